@@ -1,0 +1,85 @@
+//! Which requests count as writes, and which of them is to go wrong.
+
+use http::{Method, request::Parts};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// The write is not forwarded, and is answered with a Status of this code.
+    Refuse(u16),
+    /// The write is forwarded, and then its connection is dropped.
+    LoseAnswer,
+    /// The write is forwarded, and neither it nor any later request is answered until
+    /// [`Relay::restore`](super::Relay::restore).
+    CutOffAfter,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RelayedWrite {
+    pub method: String,
+    /// Without the query.
+    pub path: String,
+    pub body: String,
+}
+
+type Trigger = Box<dyn FnMut(&RelayedWrite) -> bool + Send>;
+
+#[derive(Default)]
+pub struct Ledger {
+    pub writes: Vec<RelayedWrite>,
+    pub unrecorded: bool,
+    armed: Option<(Trigger, Fault)>,
+}
+
+impl Ledger {
+    pub fn arm(&mut self, trigger: Trigger, fault: Fault) {
+        self.armed = Some((trigger, fault));
+    }
+
+    /// Records the request if it is a write, and returns the fault that it sets off.
+    pub fn enter(&mut self, head: &Parts, body: &[u8]) -> Option<Fault> {
+        if self.unrecorded || !is_write(head, body) {
+            return None;
+        }
+        let write = RelayedWrite {
+            method: head.method.to_string(),
+            path: head.uri.path().into(),
+            body: String::from_utf8_lossy(body).into(),
+        };
+        let sprung = self.armed.take_if(|(trigger, _)| trigger(&write));
+        self.writes.push(write);
+        sprung.map(|(_, fault)| fault)
+    }
+}
+
+fn is_write(head: &Parts, body: &[u8]) -> bool {
+    head.method != Method::GET
+        && !matches!(resource(head), Some("events" | "leases"))
+        && !is_dry_run(head, body)
+}
+
+fn is_dry_run(head: &Parts, body: &[u8]) -> bool {
+    // A deletion carries its options in the body.
+    let in_body = || {
+        serde_json::from_slice::<serde_json::Value>(body).is_ok_and(|options| options["dryRun"][0] == "All")
+    };
+    has_parameter(head, "dryRun=All") || (head.method == Method::DELETE && in_body())
+}
+
+pub fn watched_resource(head: &Parts) -> Option<&str> {
+    resource(head).filter(|_| has_parameter(head, "watch=true") || has_parameter(head, "watch=1"))
+}
+
+fn has_parameter(head: &Parts, pair: &str) -> bool {
+    head.uri.query().is_some_and(|query| query.split('&').any(|given| given == pair))
+}
+
+fn resource(head: &Parts) -> Option<&str> {
+    let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
+    let (["api", _, rest @ ..] | ["apis", _, _, rest @ ..]) = segments.as_slice() else {
+        return None;
+    };
+    match rest {
+        ["namespaces", _, resource, ..] | [resource, ..] => Some(resource),
+        [] => None,
+    }
+}
