@@ -9,7 +9,7 @@ use rcgen::{CertifiedKey, KeyPair};
 use serde_json::json;
 use tokio_rustls::{
     TlsAcceptor,
-    rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer},
+    rustls::{ServerConfig, crypto::ring, pki_types::PrivatePkcs8KeyDer},
 };
 
 use crate::scratch::Scratch;
@@ -75,7 +75,10 @@ impl Credentials {
 
     pub fn acceptor(&self) -> Result<TlsAcceptor> {
         let key = PrivatePkcs8KeyDer::from(self.serving.signing_key.serialize_der());
-        let config = ServerConfig::builder()
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which loopback can do without")]
+        let provider = Arc::new(ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![self.serving.cert.der().clone()], key.into())?;
         Ok(Arc::new(config).into())

@@ -69,6 +69,8 @@ impl ControlPlane {
             "--data-dir=etcd",
             "--unsafe-no-fsync",
             "--logger=zap",
+            // History is never compacted.
+            "--quota-backend-bytes=8000000000",
             // Even a lone member sits out part of an election before it serves.
             "--heartbeat-interval=20",
             "--election-timeout=100",
@@ -132,6 +134,8 @@ impl ControlPlane {
             "--leader-elect=false",
             "--kube-api-qps=1000",
             "--kube-api-burst=2000",
+            // Rewriting a large legacy Endpoints object for each pod is costly. Slices stay prompt.
+            "--endpoint-updates-batch-period=250ms",
         ];
         self.spawn("kube-controller-manager", &flags)
     }
