@@ -39,7 +39,17 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the controllers have been seen to work.
     pub async fn start() -> Result<Self> {
-        let plane = ControlPlane::prepare(Binaries::locate().await?)?;
+        Self::start_with(true).await
+    }
+
+    /// For [`Cluster::restart_api_server`]. Without the watch cache, a watch reads etcd's full
+    /// history, so a witness can resume across the restart with no gap.
+    pub async fn start_restartable() -> Result<Self> {
+        Self::start_with(false).await
+    }
+
+    async fn start_with(watch_cache: bool) -> Result<Self> {
+        let plane = ControlPlane::prepare(Binaries::locate().await?, watch_cache)?;
         let etcd = plane.start_etcd().await?;
         let api_server = plane.start_api_server().await?;
         let token = &plane.credentials.admin_token;

@@ -21,7 +21,7 @@ use support::{client_of, config_map, endpoints_reach, pods_reach, service, workl
 #[tokio::test]
 async fn the_witness_sees_an_outage_even_across_an_api_server_restart() -> Result<()> {
     // Spawned, to show that the future is `Send`.
-    let cluster = tokio::spawn(Cluster::start()).await??;
+    let cluster = tokio::spawn(Cluster::start_restartable()).await??;
     cluster.create_namespace("shop").await?;
     let web = workload("Deployment", "web", Some(3));
     cluster.apply("shop", "test", &web).await?;

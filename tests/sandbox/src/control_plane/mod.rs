@@ -29,10 +29,11 @@ pub(crate) struct ControlPlane {
     etcd_port: Port,
     etcd_peer_port: Port,
     api_port: Port,
+    watch_cache: bool,
 }
 
 impl ControlPlane {
-    pub fn prepare(binaries: Binaries) -> Result<Self> {
+    pub fn prepare(binaries: Binaries, watch_cache: bool) -> Result<Self> {
         let scratch = Scratch::new()?;
         let credentials = Credentials::generate(&scratch)?;
         scratch.write("audit-policy.json", audit::policy().to_string())?;
@@ -56,6 +57,7 @@ impl ControlPlane {
             etcd_port: Port::reserve()?,
             etcd_peer_port: Port::reserve()?,
             api_port,
+            watch_cache,
         })
     }
 
@@ -114,8 +116,7 @@ impl ControlPlane {
             "--audit-policy-file=audit-policy.json",
             &format!("--audit-log-path={}", audit::LOG_NAME),
             "--audit-log-maxsize=100000",
-            // Watches read etcd's full history, so one can resume across a restart with no gap.
-            "--watch-cache=false",
+            &format!("--watch-cache={}", self.watch_cache),
             "--etcd-compaction-interval=0",
             "--enable-priority-and-fairness=false",
             "--profiling=false",

@@ -1,0 +1,50 @@
+{{- define "reselect.webhook" -}}
+admissionReviewVersions: [v1]
+clientConfig:
+  service: {name: reselect, namespace: {{ .Release.Namespace | quote }}, port: 443}
+# With the operator down, Kubernetes behaves as it does without it.
+failurePolicy: Ignore
+sideEffects: NoneOnDryRun
+namespaceSelector:
+  matchLabels:
+    reselect.io/automatic: enabled
+    {{- with .Values.watchNamespace }}
+    kubernetes.io/metadata.name: {{ . | quote }}
+    {{- end }}
+matchConditions:
+  - name: not-from-reselect
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
+  - name: not-opted-out
+    expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+{{- end }}
+{{- if .Values.webhook.enabled }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ include "reselect.name" . }}
+webhooks:
+  - name: selector.reselect.io
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets, daemonsets]}
+    {{- include "reselect.webhook" . | nindent 4 }}
+      - name: selector-changes-or-hand-over-under-way
+        expression: >-
+          object.spec.?selector.orValue({}) != oldObject.spec.selector ||
+          'reselect.io/hold' in oldObject.metadata.?finalizers.orValue([]) && object.spec.template != oldObject.spec.template
+  - name: service.reselect.io
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
+    {{- include "reselect.webhook" . | nindent 4 }}
+      - name: selector-changes-or-is-on-hold
+        expression: >-
+          object.spec.?selector.orValue({}) != oldObject.spec.?selector.orValue({}) ||
+          oldObject.spec.?selector.orValue({}).exists(key, key.startsWith('reselect.io/hold-'))
+  # Keeps a workload's name free between the old object and the new.
+  - name: name.reselect.io
+    timeoutSeconds: 2
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments, statefulsets, daemonsets]}
+    {{- include "reselect.webhook" . | nindent 4 }}
+{{- end }}

@@ -1,0 +1,47 @@
+image:
+  # No image is published. Build one with `make image` and push it where the cluster can pull it.
+  repository: reselect
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads; all serve the webhook.
+replicas: 2
+
+# The one namespace to work in, with rights there only. Empty for the whole cluster.
+watchNamespace: ""
+
+# Render the Namespace too. For `helm install`, use --create-namespace instead.
+createNamespace: false
+
+# The CRD and the view, edit and admin roles. Turn off in all but one release of a cluster.
+# The CRD stays when the release is uninstalled.
+installShared: true
+
+webhook:
+  # Automatic mode. It acts only in namespaces labelled reselect.io/automatic=enabled.
+  enabled: true
+  serviceHoldSeconds: 60
+
+admissionPolicy:
+  # Refuses a SelectorMigration from anyone who couldn't make its changes themselves.
+  enabled: true
+
+# Where the pod listens. Use "[::]" in an IPv6 cluster.
+listenAddress: 0.0.0.0
+
+# text or json
+logFormat: text
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""

@@ -1,0 +1,1089 @@
+# Rendered from config/chart by `make generate`.
+---
+# Source: reselect/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "reselect-system"
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: reselect/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: reselect
+  namespace: "reselect-system"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: reselect
+
+---
+# Source: reselect/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: reselect
+  namespace: "reselect-system"
+---
+# Source: reselect/templates/crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: selectormigrations.reselect.io
+spec:
+  group: reselect.io
+  names:
+    kind: SelectorMigration
+    plural: selectormigrations
+    shortNames:
+    - selmig
+    singular: selectormigration
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.workloadRef.name
+      name: Workload
+      type: string
+    - jsonPath: .status.strategy
+      name: Strategy
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Complete")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Changes the immutable selector of a Deployment, StatefulSet or
+          DaemonSet with no outage.
+        properties:
+          spec:
+            description: The change to make.
+            properties:
+              dependentPolicy:
+                default:
+                  autoscalers: Update
+                  monitors: Update
+                  networkPolicies: Block
+                  podDisruptionBudgets: Update
+                  services: Update
+                description: What to do with objects that would stop selecting the
+                  pods.
+                properties:
+                  autoscalers:
+                    default: Update
+                    description: 'For HorizontalPodAutoscalers: Update, Block or Ignore.'
+                    enum:
+                    - Update
+                    - Block
+                    - Ignore
+                    type: string
+                  monitors:
+                    default: Update
+                    description: 'For PodMonitors, where that kind is installed: Update,
+                      Block or Ignore.'
+                    enum:
+                    - Update
+                    - Block
+                    - Ignore
+                    type: string
+                  networkPolicies:
+                    default: Block
+                    description: 'For NetworkPolicies: Update, Block or Ignore.'
+                    enum:
+                    - Update
+                    - Block
+                    - Ignore
+                    type: string
+                  podDisruptionBudgets:
+                    default: Update
+                    description: 'For PodDisruptionBudgets: Update, Block or Ignore.'
+                    enum:
+                    - Update
+                    - Block
+                    - Ignore
+                    type: string
+                  services:
+                    default: Update
+                    description: 'For Services: Update, Block or Ignore.'
+                    enum:
+                    - Update
+                    - Block
+                    - Ignore
+                    type: string
+                type: object
+              mode:
+                default: Run
+                description: Run; Plan, which only fills in status; Pause; or Abort,
+                  which can't be taken back.
+                enum:
+                - Run
+                - Plan
+                - Pause
+                - Abort
+                type: string
+              orphanPolicy:
+                default: Retain
+                description: 'What to do with ReplicaSets and pods that have no controller:
+                  Retain, Adopt or Delete.'
+                enum:
+                - Retain
+                - Adopt
+                - Delete
+                type: string
+              podLabels:
+                description: Pod label changes besides the selector's matchLabels.
+                  Old keys stay unless removed. Immutable.
+                nullable: true
+                properties:
+                  remove:
+                    description: Keys to remove.
+                    items:
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: pod-template-hash, controller-revision-hash and reselect.io/
+                          keys are reserved
+                        rule: self != 'pod-template-hash' && self != 'controller-revision-hash'
+                          && !self.startsWith('reselect.io/')
+                    maxItems: 128
+                    type: array
+                  set:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels to add or change.
+                    maxProperties: 128
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a label key is an optional DNS name and '/', then up
+                        to 63 letters, digits, '-', '_' or '.'
+                      rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                        && k.indexOf('/') <= 253)
+                    - message: pod-template-hash, controller-revision-hash and reselect.io/
+                        keys are reserved
+                      rule: self.all(k, k != 'pod-template-hash' && k != 'controller-revision-hash'
+                        && !k.startsWith('reselect.io/'))
+                type: object
+                x-kubernetes-validations:
+                - message: a key can't be in both set and remove
+                  rule: '!has(self.set) || !has(self.remove) || self.remove.all(k,
+                    !(k in self.set))'
+              progressDeadlineSeconds:
+                default: 600
+                description: Seconds without progress before the migration is marked
+                  Stalled. Nothing is rolled back.
+                format: int32
+                minimum: 1
+                type: integer
+              selector:
+                description: The new selector. With targets it defaults to the current
+                  one. Immutable.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Further requirements, all of which must hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: pod-template-hash, controller-revision-hash and
+                              reselect.io/ keys are reserved
+                            rule: self != 'pod-template-hash' && self != 'controller-revision-hash'
+                              && !self.startsWith('reselect.io/')
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 128
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist
+                          take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values)
+                          && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that a pod must have.
+                    maxProperties: 128
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a label key is an optional DNS name and '/', then up
+                        to 63 letters, digits, '-', '_' or '.'
+                      rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                        && k.indexOf('/') <= 253)
+                    - message: pod-template-hash, controller-revision-hash and reselect.io/
+                        keys are reserved
+                      rule: self.all(k, k != 'pod-template-hash' && k != 'controller-revision-hash'
+                        && !k.startsWith('reselect.io/'))
+                type: object
+                x-kubernetes-validations:
+                - message: the selector must not be empty
+                  rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions)
+                    && size(self.matchExpressions) > 0)
+              strategy:
+                description: How the pods get their new labels.
+                nullable: true
+                properties:
+                  rollingUpdate:
+                    description: Budgets for RollingUpdate. Each defaults to the Deployment's
+                      own.
+                    nullable: true
+                    properties:
+                      maxSurge:
+                        description: Extra pods allowed, as a count or a percentage
+                          rounded up.
+                        maxLength: 5
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count such as 2 or a percentage such
+                            as 25%
+                          rule: 'type(self) == int ? self >= 0 && self <= 2147483647
+                            : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
+                      maxUnavailable:
+                        description: Unavailable pods allowed, as a count or a percentage
+                          rounded down.
+                        maxLength: 5
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count such as 2 or a percentage up to
+                            100%
+                          rule: 'type(self) == int ? self >= 0 && self <= 2147483647
+                            : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                    type: object
+                    x-kubernetes-validations:
+                    - message: maxSurge and maxUnavailable can't both be 0
+                      rule: '!(has(self.maxSurge) && string(self.maxSurge) in [''0'',
+                        ''0%''] && has(self.maxUnavailable) && string(self.maxUnavailable)
+                        in [''0'', ''0%''])'
+                  type:
+                    description: RollingUpdate replaces each pod once; InPlace relabels
+                      the running pods. The default is InPlace when no pod label or
+                      name changes or the workload can't run extra pods, otherwise
+                      RollingUpdate.
+                    enum:
+                    - RollingUpdate
+                    - InPlace
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+              targets:
+                description: One entry renames the Deployment; several split it into
+                  shards. Immutable.
+                items:
+                  properties:
+                    matchLabels:
+                      additionalProperties:
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        type: string
+                      description: Added to the selector and the pods of this target.
+                        These values win over the selector's.
+                      maxProperties: 128
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a label key is an optional DNS name and '/', then
+                          up to 63 letters, digits, '-', '_' or '.'
+                        rule: self.all(k, k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                          && k.indexOf('/') <= 253)
+                      - message: pod-template-hash, controller-revision-hash and reselect.io/
+                          keys are reserved
+                        rule: self.all(k, k != 'pod-template-hash' && k != 'controller-revision-hash'
+                          && !k.startsWith('reselect.io/'))
+                    name:
+                      description: The Deployment's name. One target may keep the
+                        source's.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    weight:
+                      default: 1
+                      description: This target's share of the replicas, relative to
+                        the others.
+                      format: int32
+                      minimum: 1
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              ttlSecondsAfterFinished:
+                description: Seconds after which a finished migration is deleted.
+                  Without it, it stays.
+                format: int32
+                minimum: 0
+                nullable: true
+                type: integer
+              workloadRef:
+                description: The workload whose selector changes, in this namespace.
+                  Immutable.
+                properties:
+                  apiGroup:
+                    default: apps
+                    description: Always apps.
+                    enum:
+                    - apps
+                    type: string
+                  kind:
+                    default: Deployment
+                    description: Deployment, StatefulSet or DaemonSet.
+                    enum:
+                    - Deployment
+                    - StatefulSet
+                    - DaemonSet
+                    type: string
+                  name:
+                    description: The workload's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - workloadRef
+            type: object
+            x-kubernetes-validations:
+            - message: give a selector, targets, or both
+              rule: has(self.selector) || has(self.targets)
+            - message: only a Deployment can be renamed or split
+              rule: '!has(self.targets) || self.workloadRef.kind == ''Deployment'''
+            - message: mode is immutable once it is Abort
+              rule: oldSelf.mode != 'Abort' || self.mode == 'Abort'
+            - message: workloadRef is immutable; delete this migration and create
+                another
+              rule: has(self.workloadRef) == has(oldSelf.workloadRef) && (!has(self.workloadRef)
+                || self.workloadRef == oldSelf.workloadRef)
+            - message: selector is immutable; delete this migration and create another
+              rule: has(self.selector) == has(oldSelf.selector) && (!has(self.selector)
+                || self.selector == oldSelf.selector)
+            - message: podLabels is immutable; delete this migration and create another
+              rule: has(self.podLabels) == has(oldSelf.podLabels) && (!has(self.podLabels)
+                || self.podLabels == oldSelf.podLabels)
+            - message: targets is immutable; delete this migration and create another
+              rule: has(self.targets) == has(oldSelf.targets) && (!has(self.targets)
+                || self.targets == oldSelf.targets)
+          status:
+            default:
+              observedGeneration: -1
+            description: How far the migration has come.
+            nullable: true
+            properties:
+              completionTime:
+                description: When the migration completed or was aborted.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                description: Complete, Reconciling and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              contention:
+                description: How often a field had to be taken from another writer.
+                nullable: true
+                properties:
+                  count:
+                    format: int64
+                    type: integer
+                  lastTime:
+                    description: Time is a wrapper around time.Time which supports
+                      correct marshaling to YAML and JSON.  Wrappers are provided
+                      for many of the factory methods that the time package offers.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - lastTime
+                type: object
+              handOverTime:
+                description: When the source was deleted. From then on the migration
+                  only goes forward.
+                format: date-time
+                nullable: true
+                type: string
+              lastProgressTime:
+                description: When the migration last moved. The deadline counts from
+                  here.
+                format: date-time
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: A summary for people. Programs should read the conditions.
+                enum:
+                - Planned
+                - Blocked
+                - Migrating
+                - Paused
+                - Aborting
+                - Aborted
+                - Complete
+                - null
+                nullable: true
+                type: string
+              plan:
+                description: What the migration will do, or did.
+                nullable: true
+                properties:
+                  blockers:
+                    description: The first 50 things that stop it.
+                    items:
+                      properties:
+                        message:
+                          type: string
+                        reason:
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
+                    type: array
+                  dependents:
+                    description: The first 50 objects that refer to the pods or the
+                      workload and are affected.
+                    items:
+                      properties:
+                        action:
+                          enum:
+                          - Update
+                          - Block
+                          - Ignore
+                          type: string
+                        change:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          description: With its namespace in front, if that is another
+                            one.
+                          type: string
+                      required:
+                      - action
+                      - change
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  orphanCount:
+                    default: 0
+                    description: How many orphans there are in all.
+                    format: int64
+                    type: integer
+                  orphans:
+                    description: The first 50 orphans.
+                    items:
+                      properties:
+                        action:
+                          enum:
+                          - Retain
+                          - Adopt
+                          - Delete
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        uid:
+                          type: string
+                      required:
+                      - action
+                      - kind
+                      - name
+                      - uid
+                      type: object
+                    type: array
+                  steps:
+                    description: The steps, in order.
+                    items:
+                      type: string
+                    type: array
+                  targets:
+                    description: The selector and label changes of each target.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        removeLabels:
+                          items:
+                            type: string
+                          type: array
+                        replicas:
+                          format: int64
+                          type: integer
+                        selector:
+                          type: string
+                        setLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      required:
+                      - name
+                      - replicas
+                      - selector
+                      type: object
+                    type: array
+                  warnings:
+                    description: The first 50 things worth knowing that don't stop
+                      the migration.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              progress:
+                description: Ready pods of the targets, out of those wanted.
+                nullable: true
+                type: string
+              replicas:
+                description: The replicas wanted in all, kept while RollingUpdate
+                  scales the source down.
+                format: int64
+                nullable: true
+                type: integer
+              snapshot:
+                description: The ControllerRevision that holds the workload while
+                  the migration runs.
+                nullable: true
+                properties:
+                  hash:
+                    description: SHA-256 of the stored text.
+                    type: string
+                  name:
+                    type: string
+                  uid:
+                    type: string
+                required:
+                - hash
+                - name
+                - uid
+                type: object
+              source:
+                description: The pods of the workload being replaced.
+                nullable: true
+                properties:
+                  name:
+                    type: string
+                  readyReplicas:
+                    format: int64
+                    type: integer
+                  replicas:
+                    description: 'The pods wanted: for a target, its share when the
+                      migration is done.'
+                    format: int64
+                    type: integer
+                required:
+                - name
+                - readyReplicas
+                - replicas
+                type: object
+              startTime:
+                description: When the first change was made.
+                format: date-time
+                nullable: true
+                type: string
+              step:
+                description: The step to run next. A restarted operator resumes here.
+                nullable: true
+                type: string
+              strategy:
+                description: The strategy in use. It is fixed once the migration has
+                  started.
+                enum:
+                - RollingUpdate
+                - InPlace
+                - null
+                nullable: true
+                type: string
+              targets:
+                description: The pods of each target.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    readyReplicas:
+                      format: int64
+                      type: integer
+                    replicas:
+                      description: 'The pods wanted: for a target, its share when
+                        the migration is done.'
+                      format: int64
+                      type: integer
+                  required:
+                  - name
+                  - readyReplicas
+                  - replicas
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: SelectorMigration
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+
+---
+# Source: reselect/templates/rbac.yaml
+# docs/security.md gives the reason for each rule.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: reselect
+rules:
+  - apiGroups: [reselect.io]
+    resources: [selectormigrations]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [reselect.io]
+    resources: [selectormigrations/status]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets, replicasets, controllerrevisions]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments/finalizers, statefulsets/finalizers, daemonsets/finalizers, replicasets/finalizers]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [statefulsets/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [monitoring.coreos.com]
+    resources: [podmonitors]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+---
+# Source: reselect/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: reselect:webhook
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [reselect]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+# Source: reselect/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: reselect:view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [reselect.io]
+    resources: [selectormigrations]
+    verbs: [get, list, watch]
+---
+# Source: reselect/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: reselect:edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [reselect.io]
+    resources: [selectormigrations]
+    verbs: [create, update, patch, delete, deletecollection]
+
+---
+# Source: reselect/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: reselect
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reselect}
+subjects:
+  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+---
+# Source: reselect/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: reselect:webhook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reselect:webhook}
+subjects:
+  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+
+---
+# Source: reselect/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: reselect-election
+  namespace: "reselect-system"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [reselect]
+    verbs: [get, update]
+---
+# Source: reselect/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: reselect-election
+  namespace: "reselect-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reselect-election}
+subjects:
+  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+---
+# Source: reselect/templates/deployment.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: reselect
+  namespace: "reselect-system"
+  labels:
+    app.kubernetes.io/name: reselect
+spec:
+  selector:
+    app.kubernetes.io/name: reselect
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: admin, port: 8080, targetPort: admin}
+---
+# Source: reselect/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: reselect
+  namespace: "reselect-system"
+  labels:
+    app.kubernetes.io/name: reselect
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: reselect
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: reselect
+    spec:
+      serviceAccountName: reselect
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: reselect
+      containers:
+        - name: reselect
+          image: "reselect:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --admin-listen=0.0.0.0:8080
+            - --leader-election-namespace=reselect-system
+            - --log-format=text
+            - --webhook-listen=0.0.0.0:9443
+            - --webhook-configuration=reselect
+            - --service-hold-seconds=60
+          ports:
+            - {name: admin, containerPort: 8080}
+            - {name: webhook, containerPort: 9443}
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+# Source: reselect/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: reselect
+webhooks:
+  - name: selector.reselect.io
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets, daemonsets]}
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: reselect, namespace: "reselect-system", port: 443}
+    # With the operator down, Kubernetes behaves as it does without it.
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    namespaceSelector:
+      matchLabels:
+        reselect.io/automatic: enabled
+    matchConditions:
+      - name: not-from-reselect
+        expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
+      - name: not-opted-out
+        expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+      - name: selector-changes-or-hand-over-under-way
+        expression: >-
+          object.spec.?selector.orValue({}) != oldObject.spec.selector ||
+          'reselect.io/hold' in oldObject.metadata.?finalizers.orValue([]) && object.spec.template != oldObject.spec.template
+  - name: service.reselect.io
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: reselect, namespace: "reselect-system", port: 443}
+    # With the operator down, Kubernetes behaves as it does without it.
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    namespaceSelector:
+      matchLabels:
+        reselect.io/automatic: enabled
+    matchConditions:
+      - name: not-from-reselect
+        expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
+      - name: not-opted-out
+        expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+      - name: selector-changes-or-is-on-hold
+        expression: >-
+          object.spec.?selector.orValue({}) != oldObject.spec.?selector.orValue({}) ||
+          oldObject.spec.?selector.orValue({}).exists(key, key.startsWith('reselect.io/hold-'))
+  # Keeps a workload's name free between the old object and the new.
+  - name: name.reselect.io
+    timeoutSeconds: 2
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments, statefulsets, daemonsets]}
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: reselect, namespace: "reselect-system", port: 443}
+    # With the operator down, Kubernetes behaves as it does without it.
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    namespaceSelector:
+      matchLabels:
+        reselect.io/automatic: enabled
+    matchConditions:
+      - name: not-from-reselect
+        expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
+      - name: not-opted-out
+        expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+
+---
+# Source: reselect/templates/admission-policy.yaml
+# A migration borrows the operator's rights, so whoever writes one must hold them too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: reselect
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [reselect.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [selectormigrations, selectormigrations/status]
+  matchConditions:
+    - name: not-the-operator-or-kubernetes-cleaning-up
+      expression: >-
+        !(request.userInfo.username in [
+        'system:serviceaccount:reselect-system:reselect',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:namespace-controller',
+        'system:kube-controller-manager'])
+  variables:
+    - name: spec
+      expression: "request.operation == 'DELETE' ? oldObject.spec : object.spec"
+    - name: workloads
+      expression: variables.spec.workloadRef.kind.lowerAscii() + 's'
+  validations:
+    - expression: >-
+        ['patch', 'update'].exists(verb, authorizer.group('apps').resource(variables.workloads)
+        .namespace(request.namespace).name(variables.spec.workloadRef.name).check(verb).allowed())
+      messageExpression: "'this migration takes the right to patch ' + variables.workloads + '/' + variables.spec.workloadRef.name"
+      reason: Forbidden
+    - expression: >-
+        authorizer.group('apps').resource(variables.workloads)
+        .namespace(request.namespace).name(variables.spec.workloadRef.name).check('delete').allowed() &&
+        authorizer.group('apps').resource(variables.workloads).namespace(request.namespace).check('create').allowed()
+      messageExpression: "'this migration takes the rights to delete and create ' + variables.workloads"
+      reason: Forbidden
+    - expression: >-
+        variables.spec.dependentPolicy.services != 'Update' || ['patch', 'update'].exists(verb,
+        authorizer.group('').resource('services').namespace(request.namespace).check(verb).allowed())
+      message: this migration takes the right to patch services; or set dependentPolicy.services to Block
+      reason: Forbidden
+    - expression: >-
+        variables.spec.dependentPolicy.podDisruptionBudgets != 'Update' || ['patch', 'update'].exists(verb,
+        authorizer.group('policy').resource('poddisruptionbudgets').namespace(request.namespace).check(verb).allowed())
+      message: this migration takes the right to patch poddisruptionbudgets; or set dependentPolicy.podDisruptionBudgets to Block
+      reason: Forbidden
+    - expression: >-
+        variables.spec.dependentPolicy.autoscalers != 'Update' || ['patch', 'update'].exists(verb,
+        authorizer.group('autoscaling').resource('horizontalpodautoscalers').namespace(request.namespace).check(verb).allowed())
+      message: this migration takes the right to patch horizontalpodautoscalers; or set dependentPolicy.autoscalers to Block
+      reason: Forbidden
+    - expression: >-
+        variables.spec.dependentPolicy.networkPolicies != 'Update' || ['patch', 'update'].exists(verb,
+        authorizer.group('networking.k8s.io').resource('networkpolicies').namespace(request.namespace).check(verb).allowed())
+      message: this migration takes the right to patch networkpolicies; or set dependentPolicy.networkPolicies to Block
+      reason: Forbidden
+    - expression: >-
+        variables.spec.dependentPolicy.autoscalers != 'Update' || !has(variables.spec.targets) || size(variables.spec.targets) < 2 ||
+        authorizer.group('autoscaling').resource('horizontalpodautoscalers').namespace(request.namespace).check('create').allowed()
+      message: a split takes the right to create horizontalpodautoscalers; or set dependentPolicy.autoscalers to Block
+      reason: Forbidden
+    - expression: >-
+        variables.spec.orphanPolicy == 'Retain' ||
+        authorizer.group('').resource('pods').namespace(request.namespace).check('delete').allowed() &&
+        authorizer.group('apps').resource('replicasets').namespace(request.namespace).check('delete').allowed()
+      message: this migration takes the right to delete pods and replicasets; or set orphanPolicy to Retain
+      reason: Forbidden
+---
+# Source: reselect/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect
+spec:
+  policyName: reselect
+  validationActions: [Deny]

@@ -1,0 +1,56 @@
+//! Labels, annotations and finalizers. Migrations in flight store these, so they never change.
+
+/// Every key of ours starts with this.
+pub const PREFIX: &str = "reselect.io/";
+/// The field manager of every write.
+pub const MANAGER: &str = "reselect";
+
+/// Finalizer that keeps a migration until it has been finished or undone.
+pub const MIGRATION_FINALIZER: &str = "reselect.io/finish";
+/// Finalizer that keeps a deleted workload's name reserved during a hand-over.
+pub const HOLD_FINALIZER: &str = "reselect.io/hold";
+
+/// Label on whatever a migration has made or taken charge of. The value is its token.
+pub const MIGRATION: &str = "reselect.io/migration";
+/// Label on a ReplicaSet that already has a target's labels. The value is the target's index.
+pub const TARGET: &str = "reselect.io/target";
+/// Label shared by old and new pods, so that one selector can cover both. The value is the token.
+pub const BRIDGE: &str = "reselect.io/bridge";
+/// Label on a Service. It is copied to the EndpointSlices, which shows that a write was seen.
+pub const MARKER: &str = "reselect.io/marker";
+/// Label on a replacement Deployment: a digest of the pod template it was given.
+pub const TEMPLATE: &str = "reselect.io/template";
+
+/// Annotation on a snapshot: the name of its migration.
+pub const MIGRATION_NAME: &str = "reselect.io/migration-name";
+/// Annotation on a gated ReplicaSet: the priority class to restore, empty for none.
+pub const PRIORITY_CLASS: &str = "reselect.io/priority-class";
+/// Annotation on a migration that a command-line process runs: its id and when its claim lapses.
+pub const RUNNER: &str = "reselect.io/runner";
+
+/// Label that opts a namespace in, annotation that opts an object out, and label on a migration
+/// that the webhook made.
+pub const AUTOMATIC: &str = "reselect.io/automatic";
+/// Label on an automatic migration: a digest of its workload's kind and name.
+pub const WORKLOAD: &str = "reselect.io/workload";
+/// Annotation on an automatic migration: the user whose update caused it.
+pub const REQUESTED_BY: &str = "reselect.io/requested-by";
+/// Label on the record of a held Service change.
+pub const HELD_SERVICE: &str = "reselect.io/held-service";
+/// Start of the pod label that a held Service selects. The hold's token follows.
+pub const HOLD_PREFIX: &str = "reselect.io/hold-";
+/// Annotation on a held Service: the selector that its user wrote.
+pub const WANTED_SELECTOR: &str = "reselect.io/wanted-selector";
+/// Annotation on the record of a held Service change: who owned the selector.
+pub const SELECTOR_MANAGERS: &str = "reselect.io/selector-managers";
+/// Annotation in a webhook answer that is never stored. It keeps the answer from being a no-op.
+pub const RETRY: &str = "reselect.io/retry";
+
+/// Kubernetes' label that tells one ReplicaSet's pods from another's.
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+/// Kubernetes' label that ties a StatefulSet or DaemonSet pod to its revision.
+pub const REVISION_HASH: &str = "controller-revision-hash";
+/// Kubernetes' annotation that orders a Deployment's history.
+pub const REVISION: &str = "deployment.kubernetes.io/revision";
+/// kubectl's record of the last client-side apply.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

@@ -1,0 +1,13 @@
+//! The `SelectorMigration` resource and the names that reselect writes into a cluster.
+
+mod crd;
+pub mod keys;
+mod reason;
+mod schema;
+mod spec;
+mod status;
+
+pub use crd::crd_yaml;
+pub use reason::Reason;
+pub use spec::*;
+pub use status::*;

@@ -1,0 +1,277 @@
+//! What the user asks for. Doc comments here are what `kubectl explain` prints.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Status, schema};
+use crate::labels::Labels;
+use crate::object::Kind;
+
+/// The change to make.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "reselect.io",
+    version = "v1",
+    kind = "SelectorMigration",
+    shortname = "selmig",
+    namespaced,
+    status = "Status",
+    doc = "Changes the immutable selector of a Deployment, StatefulSet or DaemonSet with no outage.",
+    printcolumn = r#"{"name":"Workload","type":"string","jsonPath":".spec.workloadRef.name"}"#,
+    printcolumn = r#"{"name":"Strategy","type":"string","jsonPath":".status.strategy"}"#,
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Progress","type":"string","jsonPath":".status.progress"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Complete\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = schema::spec_rules()))]
+pub struct Spec {
+    /// The workload whose selector changes, in this namespace. Immutable.
+    pub workload_ref: WorkloadRef,
+    /// The new selector. With targets it defaults to the current one. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Selector>,
+    /// Pod label changes besides the selector's matchLabels. Old keys stay unless removed. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_labels: Option<PodLabels>,
+    /// One entry renames the Deployment; several split it into shards. Immutable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = 64))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub targets: Vec<TargetSpec>,
+    /// How the pods get their new labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<Strategy>,
+    /// What to do with objects that would stop selecting the pods.
+    #[serde(default)]
+    pub dependent_policy: DependentPolicy,
+    /// What to do with ReplicaSets and pods that have no controller: Retain, Adopt or Delete.
+    #[serde(default)]
+    pub orphan_policy: OrphanPolicy,
+    /// Run; Plan, which only fills in status; Pause; or Abort, which can't be taken back.
+    #[serde(default)]
+    pub mode: Mode,
+    /// Seconds without progress before the migration is marked Stalled. Nothing is rolled back.
+    #[serde(default = "default_deadline")]
+    #[schemars(range(min = 1))]
+    pub progress_deadline_seconds: i32,
+    /// Seconds after which a finished migration is deleted. Without it, it stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub ttl_seconds_after_finished: Option<i32>,
+}
+
+fn default_deadline() -> i32 {
+    600
+}
+
+impl Spec {
+    /// A migration of this workload with every default in place.
+    pub fn of(kind: WorkloadKind, name: &str) -> Self {
+        Self {
+            workload_ref: WorkloadRef { api_group: ApiGroup::Apps, kind, name: name.into() },
+            progress_deadline_seconds: default_deadline(),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadRef {
+    /// Always apps.
+    #[serde(default)]
+    pub api_group: ApiGroup,
+    /// Deployment, StatefulSet or DaemonSet.
+    #[serde(default)]
+    pub kind: WorkloadKind,
+    /// The workload's name.
+    #[schemars(schema_with = "schema::name")]
+    pub name: String,
+}
+
+impl std::fmt::Display for WorkloadRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", Kind::from(self.kind), self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum ApiGroup {
+    #[default]
+    #[serde(rename = "apps")]
+    Apps,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WorkloadKind {
+    #[default]
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+}
+
+impl From<WorkloadKind> for Kind {
+    fn from(kind: WorkloadKind) -> Self {
+        match kind {
+            WorkloadKind::Deployment => Kind::Deployment,
+            WorkloadKind::StatefulSet => Kind::StatefulSet,
+            WorkloadKind::DaemonSet => Kind::DaemonSet,
+        }
+    }
+}
+
+/// A label selector, as Kubernetes writes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = schema::selector_rules()))]
+pub struct Selector {
+    /// Labels that a pod must have.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    #[schemars(schema_with = "schema::labels")]
+    pub match_labels: Labels,
+    /// Further requirements, all of which must hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub match_expressions: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = schema::requirement_rules()))]
+pub struct Requirement {
+    /// The label's key.
+    #[schemars(schema_with = "schema::label_key")]
+    pub key: String,
+    /// In, NotIn, Exists or DoesNotExist.
+    pub operator: Operator,
+    /// The values for In and NotIn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::label_values")]
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = schema::pod_label_rules()))]
+pub struct PodLabels {
+    /// Labels to add or change.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    #[schemars(schema_with = "schema::labels")]
+    pub set: Labels,
+    /// Keys to remove.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::label_keys")]
+    pub remove: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetSpec {
+    /// The Deployment's name. One target may keep the source's.
+    #[schemars(schema_with = "schema::name")]
+    pub name: String,
+    /// Added to the selector and the pods of this target. These values win over the selector's.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    #[schemars(schema_with = "schema::labels")]
+    pub match_labels: Labels,
+    /// This target's share of the replicas, relative to the others.
+    #[serde(default = "default_weight")]
+    #[schemars(range(min = 1))]
+    pub weight: i32,
+}
+
+fn default_weight() -> i32 {
+    1
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Strategy {
+    /// RollingUpdate replaces each pod once; InPlace relabels the running pods. The default is InPlace when no pod label or name changes or the workload can't run extra pods, otherwise RollingUpdate.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<StrategyType>,
+    /// Budgets for RollingUpdate. Each defaults to the Deployment's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolling_update: Option<RollingUpdate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StrategyType {
+    RollingUpdate,
+    InPlace,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = schema::budget_rules()))]
+pub struct RollingUpdate {
+    /// Extra pods allowed, as a count or a percentage rounded up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::surge")]
+    pub max_surge: Option<IntOrString>,
+    /// Unavailable pods allowed, as a count or a percentage rounded down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::unavailable")]
+    pub max_unavailable: Option<IntOrString>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DependentPolicy {
+    /// For Services: Update, Block or Ignore.
+    pub services: DependentAction,
+    /// For PodDisruptionBudgets: Update, Block or Ignore.
+    pub pod_disruption_budgets: DependentAction,
+    /// For HorizontalPodAutoscalers: Update, Block or Ignore.
+    pub autoscalers: DependentAction,
+    /// For PodMonitors, where that kind is installed: Update, Block or Ignore.
+    pub monitors: DependentAction,
+    /// For NetworkPolicies: Update, Block or Ignore.
+    pub network_policies: DependentAction,
+}
+
+impl Default for DependentPolicy {
+    fn default() -> Self {
+        Self {
+            services: DependentAction::Update,
+            pod_disruption_budgets: DependentAction::Update,
+            autoscalers: DependentAction::Update,
+            monitors: DependentAction::Update,
+            network_policies: DependentAction::Block,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DependentAction {
+    Update,
+    Block,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OrphanPolicy {
+    #[default]
+    Retain,
+    Adopt,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    #[default]
+    Run,
+    Plan,
+    Pause,
+    Abort,
+}

@@ -1,0 +1,177 @@
+//! What the operator reports, and all that it remembers besides the snapshot.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{DependentAction, OrphanPolicy, StrategyType};
+use crate::labels::Labels;
+
+pub const COMPLETE: &str = "Complete";
+pub const RECONCILING: &str = "Reconciling";
+pub const STALLED: &str = "Stalled";
+
+/// How far the migration has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Complete, Reconciling and Stalled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// A summary for people. Programs should read the conditions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    /// The strategy in use. It is fixed once the migration has started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<StrategyType>,
+    /// Ready pods of the targets, out of those wanted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<String>,
+    /// The step to run next. A restarted operator resumes here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// When the first change was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<Time>,
+    /// When the migration last moved. The deadline counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_progress_time: Option<Time>,
+    /// When the source was deleted. From then on the migration only goes forward.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hand_over_time: Option<Time>,
+    /// When the migration completed or was aborted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completion_time: Option<Time>,
+    /// The replicas wanted in all, kept while RollingUpdate scales the source down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i64>,
+    /// The pods of the workload being replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Counts>,
+    /// The pods of each target.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Counts>,
+    /// What the migration will do, or did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Plan>,
+    /// The ControllerRevision that holds the workload while the migration runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<SnapshotRef>,
+    /// How often a field had to be taken from another writer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contention: Option<Contention>,
+}
+
+impl Status {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|c| c.type_ == kind)
+    }
+
+    /// The `Stalled` condition, if it holds.
+    pub fn stalled(&self) -> Option<&Condition> {
+        self.condition(STALLED).filter(|c| c.status == "True")
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.completion_time.is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Planned,
+    Blocked,
+    Migrating,
+    Paused,
+    Aborting,
+    Aborted,
+    Complete,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub name: String,
+    /// The pods wanted: for a target, its share when the migration is done.
+    pub replicas: i64,
+    pub ready_replicas: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Plan {
+    /// The steps, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
+    /// The selector and label changes of each target.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<PlannedTarget>,
+    /// The first 50 objects that refer to the pods or the workload and are affected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dependents: Vec<PlannedDependent>,
+    /// The first 50 orphans.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub orphans: Vec<PlannedOrphan>,
+    /// How many orphans there are in all.
+    pub orphan_count: i64,
+    /// The first 50 things worth knowing that don't stop the migration.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The first 50 things that stop it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub blockers: Vec<PlannedBlocker>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PlannedTarget {
+    pub name: String,
+    pub selector: String,
+    pub replicas: i64,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub set_labels: Labels,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remove_labels: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlannedDependent {
+    pub kind: String,
+    /// With its namespace in front, if that is another one.
+    pub name: String,
+    pub action: DependentAction,
+    pub change: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlannedOrphan {
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub action: OrphanPolicy,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlannedBlocker {
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SnapshotRef {
+    pub name: String,
+    pub uid: String,
+    /// SHA-256 of the stored text.
+    pub hash: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Contention {
+    pub count: i64,
+    pub last_time: Time,
+}

@@ -1,0 +1,126 @@
+//! The flags that describe a migration, shared by `plan`, `migrate` and `shard`.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use crate::api::{
+    DependentAction, OrphanPolicy, PodLabels, RollingUpdate, Spec, Strategy, StrategyType, WorkloadKind,
+    WorkloadRef,
+};
+use crate::labels::{Labels, Selector};
+
+#[derive(clap::Args)]
+pub struct Change {
+    /// deploy/NAME, sts/NAME or ds/NAME; a bare name is a Deployment
+    #[arg(value_parser = workload)]
+    pub workload: WorkloadRef,
+    /// The whole new selector, as in `kubectl get -l`
+    #[arg(short = 'l', long)]
+    pub selector: Option<Selector>,
+    /// More pod labels to add or change
+    #[arg(long, value_name = "KEY=VALUE,...", value_parser = labels)]
+    set: Vec<Labels>,
+    /// Pod labels to remove; old keys stay otherwise
+    #[arg(long, value_name = "KEY,...", value_delimiter = ',')]
+    remove: Vec<String>,
+    /// RollingUpdate or InPlace [default: chosen from the change and the workload]
+    #[arg(long, value_parser = choice::<StrategyType>)]
+    strategy: Option<StrategyType>,
+    /// Extra pods during a roll, as a count or a percentage [default: the Deployment's]
+    #[arg(long, value_name = "N", value_parser = budget)]
+    max_surge: Option<IntOrString>,
+    /// Unavailable pods during a roll, as a count or a percentage [default: the Deployment's]
+    #[arg(long, value_name = "N", value_parser = budget)]
+    max_unavailable: Option<IntOrString>,
+    /// Retain, Adopt or Delete
+    #[arg(long, value_name = "POLICY", default_value = "Retain", value_parser = choice::<OrphanPolicy>)]
+    orphans: OrphanPolicy,
+    /// Update, Block or Ignore
+    #[arg(long, value_name = "POLICY", default_value = "Block", value_parser = choice::<DependentAction>)]
+    network_policies: DependentAction,
+}
+
+impl Change {
+    pub fn spec(&self) -> Spec {
+        let mut spec = Spec::of(self.workload.kind, &self.workload.name);
+        let pod_labels =
+            PodLabels { set: self.set.iter().cloned().flatten().collect(), remove: self.remove.clone() };
+        let budgets = RollingUpdate {
+            max_surge: self.max_surge.clone(),
+            max_unavailable: self.max_unavailable.clone(),
+        };
+        let strategy = Strategy { kind: self.strategy, rolling_update: unless_default(budgets) };
+        spec.selector = self.selector.clone();
+        spec.pod_labels = unless_default(pod_labels);
+        spec.strategy = unless_default(strategy);
+        spec.orphan_policy = self.orphans;
+        spec.dependent_policy.network_policies = self.network_policies;
+        spec
+    }
+}
+
+fn unless_default<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}
+
+/// One of the API's own words, which may also be written `in-place`.
+fn choice<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    let capitalised = text.split('-').flat_map(|word| {
+        let mut letters = word.chars();
+        letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters)
+    });
+    serde_json::from_value(capitalised.collect::<String>().into())
+}
+
+fn labels(text: &str) -> Result<Labels, String> {
+    let selector = text.parse::<Selector>().ok().filter(|selector| selector.match_expressions.is_empty());
+    selector.map(|selector| selector.match_labels).ok_or_else(|| "write key=value".into())
+}
+
+fn budget(text: &str) -> Result<IntOrString, String> {
+    match text.strip_suffix('%').unwrap_or(text).parse::<u16>() {
+        Ok(_) if text.ends_with('%') => Ok(IntOrString::String(text.into())),
+        Ok(count) => Ok(IntOrString::Int(count.into())),
+        Err(_) => Err("write a count such as 2 or a percentage such as 25%".into()),
+    }
+}
+
+/// Names go into URLs and into commands that we print.
+pub fn dns_name(text: &str) -> Result<String, String> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let valid = text.len() <= 253
+        && text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.chars().all(|c| plain(c) || "-.".contains(c));
+    if valid { Ok(text.into()) } else { Err("a name has lower-case letters, digits, '-' and '.'".into()) }
+}
+
+pub fn workload(text: &str) -> Result<WorkloadRef, String> {
+    let (kind, name) = text.split_once('/').unwrap_or(("deploy", text));
+    let kind = match kind.to_lowercase().trim_end_matches(".apps") {
+        "deploy" | "deployment" | "deployments" => WorkloadKind::Deployment,
+        "sts" | "statefulset" | "statefulsets" => WorkloadKind::StatefulSet,
+        "ds" | "daemonset" | "daemonsets" => WorkloadKind::DaemonSet,
+        _ => return Err("write deploy/NAME, sts/NAME or ds/NAME".into()),
+    };
+    Ok(Spec::of(kind, &dns_name(name)?).workload_ref)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_workloads_as_kubectl_names_them() {
+        for (text, expected) in [
+            ("web", "Deployment web"),
+            ("deployment.apps/a.b", "Deployment a.b"),
+            ("STS/db", "StatefulSet db"),
+            ("ds/x", "DaemonSet x"),
+        ] {
+            assert_eq!(workload(text).unwrap().to_string(), expected);
+        }
+        for text in ["pod/web", "deploy/", "deploy/..", "deploy/a/b", "deploy/a;b", "deploy/Web"] {
+            assert!(workload(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Asks the API server about one object.
+//!
+//! Neither the reason nor the wording of a refusal tells an immutable field from a bad value. A
+//! second dry run does: what a create would accept and an update refuses is a forbidden change.
+
+use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use kube::core::Status;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::input::Manifest;
+use super::outcome::{Conflict, Outcome, Values};
+use super::{rebase, selection};
+use crate::api::{PodLabels, Spec, WorkloadKind, keys};
+use crate::cluster::{Cluster, Failure, escape, timed};
+use crate::labels::Change;
+use crate::object::Object;
+use crate::object::json::{self, at, merge_patch};
+use crate::workload::SELECTOR;
+
+/// Narrowing a field down takes one dry run for each changed part.
+const MOST_PARTS: usize = 64;
+
+/// One objection of the server's.
+#[derive(Clone, PartialEq)]
+struct Cause {
+    field: String,
+    message: String,
+}
+
+struct Asker<'a> {
+    cluster: &'a Cluster,
+    collection: String,
+    url: String,
+}
+
+fn causes(refusal: &Status) -> Vec<Cause> {
+    let listed = refusal.details.iter().flat_map(|details| &details.causes);
+    let causes: Vec<_> =
+        listed.map(|cause| Cause { field: cause.field.clone(), message: cause.message.clone() }).collect();
+    // An admission webhook may give no more than a message.
+    if causes.is_empty() {
+        vec![Cause { field: String::new(), message: refusal.message.clone() }]
+    } else {
+        causes
+    }
+}
+
+/// `spec.ports[0].name` as a JSON pointer.
+fn pointer(field: &str) -> String {
+    field
+        .split(['.', '[', ']'])
+        .filter(|part| !part.is_empty())
+        .fold(String::new(), |pointer, part| json::child(&pointer, part))
+}
+
+fn field(pointer: &str, object: &Value) -> String {
+    let (mut field, mut walked) = (String::new(), String::new());
+    for part in pointer.split('/').skip(1) {
+        let name = part.replace("~1", "/").replace("~0", "~");
+        field += &if at(object, &walked).is_array() { format!("[{name}]") } else { format!(".{name}") };
+        walked = format!("{walked}/{part}");
+    }
+    field.strip_prefix('.').unwrap_or("(the object)").into()
+}
+
+fn changed_parts(pointer: &str, old: &Value, new: &Value) -> Vec<String> {
+    let parts: Vec<_> = match (at(old, pointer), at(new, pointer)) {
+        (Value::Object(a), Value::Object(b)) => a
+            .keys()
+            .chain(b.keys().filter(|k| !a.contains_key(*k)))
+            .map(|k| json::child(pointer, k))
+            .collect(),
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            (0..a.len()).map(|index| format!("{pointer}/{index}")).collect()
+        }
+        _ => Vec::new(),
+    };
+    parts.into_iter().filter(|part| at(old, part) != at(new, part)).collect()
+}
+
+impl Asker<'_> {
+    /// The server's own refusals come back whole, for their causes.
+    async fn send(
+        &self,
+        method: Method,
+        url: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<Result<Value, Box<Status>>, Failure> {
+        // Under our own field manager, the webhook of automatic mode leaves the request as it is.
+        let query = if method == Method::GET {
+            String::new()
+        } else {
+            format!("?dryRun=All&fieldManager={}", keys::MANAGER)
+        };
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{url}{query}"))
+            .header("content-type", content_type)
+            .body(body);
+        timed(async {
+            match self.cluster.client.request(request.map_err(kube::Error::HttpError)?).await {
+                Err(kube::Error::Api(refusal))
+                    if refusal.code != 401 && refusal.code != 429 && refusal.code < 500 =>
+                {
+                    match refusal.code {
+                        403 if refusal.message.contains(" cannot ")
+                            && refusal.message.contains("User \"") =>
+                        {
+                            Err(kube::Error::Api(refusal))
+                        }
+                        _ => Ok(Err(refusal)),
+                    }
+                }
+                other => other.map(Ok),
+            }
+        })
+        .await
+    }
+
+    async fn update(&self, live: &Value, wished: &Value) -> Result<Vec<Cause>, Failure> {
+        let answer = self
+            .send(Method::PATCH, &self.url, "application/merge-patch+json", &merge_patch(live, wished))
+            .await?;
+        Ok(answer.err().filter(|refusal| refusal.code != 404).map_or(Vec::new(), |refusal| causes(&refusal)))
+    }
+
+    /// The smallest parts whose change alone draws this objection. A StatefulSet blames all of `spec`.
+    async fn narrow(&self, cause: &Cause, live: &Value, wished: &Value) -> Result<Vec<String>, Failure> {
+        let mut start = pointer(&cause.field);
+        while at(live, &start) == at(wished, &start) && !start.is_empty() {
+            start.truncate(start.rfind('/').unwrap_or_default());
+        }
+        let (mut open, mut found) = (vec![start], Vec::new());
+        while let Some(whole) = open.pop() {
+            let before = open.len();
+            let parts = changed_parts(&whole, live, wished);
+            for part in parts.iter().rev().filter(|_| whole != SELECTOR && parts.len() <= MOST_PARTS) {
+                let mut alone = live.clone();
+                match (alone.pointer_mut(part), at(wished, part).clone()) {
+                    (Some(slot), value) if !value.is_null() => *slot = value,
+                    (_, value) => json::set(&mut alone, part, value),
+                }
+                if self.update(live, &alone).await?.iter().any(|other| other.field == cause.field) {
+                    open.push(part.clone());
+                }
+            }
+            found.extend((open.len() == before).then_some(whole));
+        }
+        Ok(found)
+    }
+}
+
+fn cure(kind: WorkloadKind, namespace: &str, live: &Value, manifest: &Value) -> Value {
+    let [old, new] = [live, manifest].map(|json| Object::new(kind.into(), json.clone()));
+    let change = Change { old: old.template_labels(), new: new.template_labels(), selector: new.selector() };
+    let mut labels = PodLabels { set: change.set(), remove: change.removed() };
+    labels.set.retain(|key, _| !change.selector.match_labels.contains_key(key));
+    let pod_labels = (labels != PodLabels::default()).then_some(labels);
+    let name = crate::object::derived_name(
+        old.name(),
+        &crate::object::digest(&format!("{old}/{}", change.selector), 5),
+    );
+    let spec = Spec { selector: Some(change.selector), pod_labels, ..Spec::of(kind, old.name()) };
+    crate::cli::migrate::resource(&name, Some(namespace), &spec).json
+}
+
+pub async fn examine(
+    cluster: &Cluster,
+    manifest: &Manifest,
+    resource: &APIResource,
+) -> Result<Outcome, Failure> {
+    let [api_version, kind, name, own_namespace] =
+        ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"].map(|p| manifest.text(p));
+    let namespace = Some(if own_namespace.is_empty() { &cluster.namespace } else { own_namespace })
+        .filter(|_| resource.namespaced);
+    let scope = namespace.map(|namespace| format!("namespaces/{}/", escape(namespace))).unwrap_or_default();
+    let collection = format!(
+        "/{}/{api_version}/{scope}{}",
+        if api_version.contains('/') { "apis" } else { "api" },
+        resource.name
+    );
+    let asker = Asker { cluster, url: format!("{collection}/{}", escape(name)), collection };
+    let fault = |message: &str| format!("{}: {kind} {name}: {message}", manifest.origin);
+
+    let mut outcome = Outcome::of_one();
+    if name.is_empty() {
+        return Ok(outcome);
+    }
+    if [name, own_namespace]
+        .iter()
+        .any(|segment| [".", ".."].contains(segment) || segment.contains(['/', '%']))
+    {
+        return Ok(Outcome::error(fault("a name can't be '.' or '..' or hold '/' or '%'")));
+    }
+    let live = match asker.send(Method::GET, &asker.url, "application/json", &Value::Null).await? {
+        Ok(live) => live,
+        Err(refusal) if refusal.code == 404 => return Ok(outcome),
+        Err(refusal) => return Ok(Outcome::error(fault(&refusal.message))),
+    };
+    let wished = rebase::after_deploy(&live, &manifest.json);
+    outcome.warnings.extend(selection::lost_pods(cluster, &live, &wished).await?);
+    let objections = if wished == live { Vec::new() } else { asker.update(&live, &wished).await? };
+    if objections.is_empty() {
+        return Ok(outcome);
+    }
+
+    let created = asker.send(Method::POST, &asker.collection, "application/json", &manifest.json).await?;
+    let always =
+        created.err().filter(|refusal| refusal.code != 409).map_or(Vec::new(), |refusal| causes(&refusal));
+    // A refusal with no field, such as a value of the wrong type, is worded anew for each verb.
+    let is_bad_input = |cause: &&Cause| {
+        always.iter().any(|other| {
+            other == *cause || other.field.is_empty() && ["", "patch"].contains(&cause.field.as_str())
+        })
+    };
+    let (invalid, forbidden): (Vec<_>, Vec<_>) = objections.iter().partition(is_bad_input);
+    let secret = (api_version, kind) == ("v1", "Secret");
+    for cause in invalid {
+        // The server may quote the whole patch, and with it a Secret's data.
+        let cause = always.iter().find(|other| *other == cause).or(always.first()).unwrap_or(cause);
+        let detail = if secret { "the server refuses it" } else { &cause.message };
+        outcome.errors.push(fault(format!("{} is invalid: {detail}", cause.field).trim_start()));
+    }
+    let mut pointers = Vec::new();
+    for cause in forbidden {
+        pointers.extend(asker.narrow(cause, &live, &wished).await?);
+    }
+    pointers.sort();
+    pointers.dedup();
+    let workload = WorkloadKind::deserialize(at(&live, "/kind"))
+        .ok()
+        .filter(|_| api_version == "apps/v1" && pointers == [SELECTOR]);
+    outcome
+        .cures
+        .extend(workload.zip(namespace).map(|(kind, namespace)| cure(kind, namespace, &live, &wished)));
+    outcome.conflicts.extend(pointers.iter().map(|pointer| Conflict {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        namespace: namespace.map(Into::into),
+        name: name.into(),
+        origin: manifest.origin.clone(),
+        field: field(pointer, &live),
+        values:
+            (!secret).then(|| Values { old: at(&live, pointer).clone(), new: at(&wished, pointer).clone() }),
+        migratable: workload.is_some(),
+    }));
+    Ok(outcome)
+}

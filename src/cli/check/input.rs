@@ -1,0 +1,233 @@
+//! Reads manifests as kubectl does.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
+
+use crate::object::json;
+
+const MOST_BYTES: u64 = 64 << 20;
+const DEEPEST: usize = 100;
+const MOST_NODES: usize = 4_000_000;
+const MOST_DOCUMENTS: usize = 50_000;
+
+#[derive(Debug)]
+pub struct Manifest {
+    /// File and line.
+    pub origin: String,
+    pub json: Value,
+}
+
+impl Manifest {
+    pub fn text(&self, pointer: &str) -> &str {
+        json::at(&self.json, pointer).as_str().unwrap_or_default()
+    }
+}
+
+pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>, String> {
+    let mut files = Vec::new();
+    for path in paths {
+        collect(path, recursive, &mut files).map_err(|e| format!("{}: {e}", path.display()))?;
+    }
+    let (mut manifests, mut allowance) = (Vec::new(), MOST_BYTES);
+    for file in files {
+        let from_stdin = file == Path::new("-");
+        let name = if from_stdin { "<stdin>".into() } else { file.display().to_string() };
+        let source: std::io::Result<Box<dyn Read>> = if from_stdin {
+            Ok(Box::new(std::io::stdin()))
+        } else {
+            std::fs::File::open(&file).map(|f| Box::new(f) as _)
+        };
+        let mut bytes = Vec::new();
+        let length = source
+            .and_then(|s| s.take(allowance + 1).read_to_end(&mut bytes))
+            .map_err(|e| format!("{name}: {e}"))?;
+        allowance = allowance
+            .checked_sub(length as u64)
+            .ok_or(format!("{name}: the input is over the limit of {} MiB", MOST_BYTES >> 20))?;
+        manifests.extend(parse(&name, &encoding_rs::UTF_8.decode(&bytes).0)?);
+    }
+    // Passing on empty input would hide a failed `helm template` upstream in the pipe.
+    if manifests.is_empty() { Err("the input has no objects".into()) } else { Ok(manifests) }
+}
+
+fn collect(path: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    if path == Path::new("-") || !path.is_dir() {
+        files.push(path.into());
+        return Ok(());
+    }
+    let mut entries = std::fs::read_dir(path)?.collect::<Result<Vec<_>, _>>()?;
+    entries.sort_by_key(std::fs::DirEntry::path);
+    for entry in entries {
+        match entry.file_type()?.is_dir() {
+            true if recursive => collect(&entry.path(), true, files)?,
+            false if entry.path().extension().is_some_and(|e| e == "yaml" || e == "yml" || e == "json") => {
+                files.push(entry.path())
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Each document with the line that it starts on.
+fn documents(text: &str) -> Result<Vec<(u64, Value)>, String> {
+    // Objects that simply follow one another, as jq prints them, are JSON but not YAML.
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let (mut values, mut rest, mut line) = (Vec::new(), text, 1);
+    while let Some(Ok(value @ Value::Object(_))) = stream.next() {
+        let (own, after) = rest.split_at(stream.byte_offset() - (text.len() - rest.len()));
+        let lines = |text: &str| text.matches('\n').count() as u64;
+        values.push((line + lines(own) - lines(own.trim_start()), value));
+        (rest, line) = (after, line + lines(own));
+    }
+    if rest.trim().is_empty() {
+        return Ok(values);
+    }
+    // kubectl reads YAML 1.1, where 0644 is octal, and lets the last of two equal keys win.
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: DEEPEST,
+            max_nodes: MOST_NODES,
+            max_events: 2 * MOST_NODES,
+            max_documents: MOST_DOCUMENTS,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    let parsed: Vec<Spanned<Value>> =
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|e| e.to_string())?;
+    Ok(parsed.into_iter().map(|document| (document.referenced.line(), document.value)).collect())
+}
+
+fn parse(name: &str, text: &str) -> Result<Vec<Manifest>, String> {
+    let mut manifests = Vec::new();
+    for (line, document) in documents(text).map_err(|e| format!("{name}: {e}"))? {
+        flatten(document, &format!("{name}:{line}"), &mut manifests)?;
+    }
+    Ok(manifests)
+}
+
+fn flatten(mut json: Value, origin: &str, manifests: &mut Vec<Manifest>) -> Result<(), String> {
+    if json.is_null() {
+        return Ok(());
+    }
+    if let Some(item_kind) = json["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .filter(|_| json.get("items").is_some())
+    {
+        for item in json::items(&json, "/items") {
+            // The items of a typed list, as the API serves it, don't say what they are.
+            let mut typed = serde_json::json!({"apiVersion": json["apiVersion"], "kind": item_kind});
+            json_patch::merge(&mut typed, item);
+            flatten(typed, origin, manifests)?;
+        }
+        return Ok(());
+    }
+    // What `kubectl get -o yaml` adds describes the object as it was, and is no part of the wish.
+    json::set(&mut json, "/status", Value::Null);
+    let assigned = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+    json::retain_keys(&mut json, "/metadata", |key| !assigned.contains(&key));
+    let manifest = Manifest { origin: origin.into(), json };
+    let named = if manifest.text("/metadata/generateName").is_empty() { "/metadata/name" } else { "/kind" };
+    match ["/apiVersion", "/kind", named].into_iter().find(|field| manifest.text(field).is_empty()) {
+        Some(field) => Err(format!(
+            "{origin}: not a Kubernetes object: it has no {}",
+            field.trim_start_matches('/').replace('/', ".")
+        )),
+        None => {
+            manifests.push(manifest);
+            Ok(())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const CLEAN: &str =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  text: |\n    one\n    two\n";
+
+    fn read_bytes(bytes: &[u8]) -> Result<Vec<Value>, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let manifests = read(&[file.path().into()], false)
+            .map_err(|e| e.replace(&file.path().display().to_string(), "FILE"))?;
+        Ok(manifests.into_iter().map(|manifest| manifest.json).collect())
+    }
+
+    #[test]
+    fn every_way_of_saving_a_file_reads_the_same() {
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"text": "one\ntwo\n"}});
+        let mut served = object.clone();
+        json_patch::merge(
+            &mut served,
+            &json!({"status": {"x": 1}, "metadata": {"uid": "1", "resourceVersion": "2"}}),
+        );
+        let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let texts = [
+            CLEAN.into(),
+            CLEAN.replace('\n', "\r\n"),
+            format!("\u{feff}{CLEAN}"),
+            format!("# top\n---\n---\n# Source: nothing\n---\n{CLEAN}---\nnull\n---\n"),
+            CLEAN.replace("{name: a}", "{<<: &base {name: a}}"),
+            CLEAN.replace("kind: ConfigMap", "kind: Secret\nkind: ConfigMap"),
+            format!("{object:#}").replace("  ", "\t"),
+            format!("---\n{object}\n"),
+            json!({"apiVersion": "v1", "kind": "List", "items": [served]}).to_string(),
+            json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "a"}, "data": object["data"]}]}).to_string(),
+        ];
+        for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {
+            assert_eq!(read_bytes(&bytes), Ok(vec![object.clone()]), "{}", String::from_utf8_lossy(&bytes));
+        }
+        assert_eq!(read_bytes(format!("{object}\n{object}").as_bytes()), Ok(vec![object.clone(), object]));
+    }
+
+    #[test]
+    fn scalars_mean_what_they_mean_to_kubectl() {
+        let text = format!(
+            "{CLEAN}spec: {{mode: 0644, flag: yes, quoted: 'no', 80: x, date: 2020-01-01, version: 1.2.3, hex: 0x10}}\n"
+        );
+        let expected = json!({"mode": 420, "flag": true, "quoted": "no", "80": "x", "date": "2020-01-01", "version": "1.2.3", "hex": 16});
+        assert_eq!(read_bytes(text.as_bytes()).unwrap()[0]["spec"], expected);
+    }
+
+    #[test]
+    fn a_broken_file_is_named_with_its_line_and_without_its_content() {
+        let broken =
+            read_bytes(format!("{CLEAN}---\npassword: hunter2\n  indented: [\n").as_bytes()).unwrap_err();
+        assert!(
+            broken.starts_with("FILE: ") && broken.contains("line 10") && !broken.contains("hunter2"),
+            "{broken}"
+        );
+        assert_eq!(
+            read_bytes(format!("{CLEAN}---\nkind: Pod\n").as_bytes()).unwrap_err(),
+            "FILE:9: not a Kubernetes object: it has no apiVersion"
+        );
+        assert_eq!(read_bytes(b"# nothing\n").unwrap_err(), "the input has no objects");
+    }
+
+    #[test]
+    fn input_past_a_limit_is_refused() {
+        let laughs = (1..30).fold("a0: &a0 [x, x]\n".to_string(), |text, n| {
+            format!("{text}a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)
+        });
+        let deep = format!("{CLEAN}spec: {}{}", "[".repeat(DEEPEST + 1), "]".repeat(DEEPEST + 1));
+        for text in [format!("{CLEAN}{laughs}"), deep] {
+            let refusal = read_bytes(text.as_bytes()).unwrap_err();
+            assert!(refusal.contains("limit"), "{refusal}");
+        }
+        assert_eq!(
+            read(&["/dev/zero".into()], false).unwrap_err(),
+            "/dev/zero: the input is over the limit of 64 MiB"
+        );
+    }
+}

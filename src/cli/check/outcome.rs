@@ -1,0 +1,77 @@
+//! What `check` found. This is also its JSON output.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::labels::Selector;
+
+const LONGEST_SHOWN: usize = 200;
+
+#[derive(Default, Serialize)]
+pub struct Outcome {
+    pub checked: usize,
+    pub conflicts: Vec<Conflict>,
+    pub warnings: Vec<String>,
+    pub errors: Vec<String>,
+    /// SelectorMigrations.
+    #[serde(skip)]
+    pub cures: Vec<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Conflict {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+    /// File and line.
+    pub origin: String,
+    pub field: String,
+    /// The old value and the new, unless the object is a Secret.
+    #[serde(flatten)]
+    pub values: Option<Values>,
+    pub migratable: bool,
+}
+
+#[derive(Serialize)]
+pub struct Values {
+    pub old: Value,
+    pub new: Value,
+}
+
+impl Outcome {
+    pub fn of_one() -> Self {
+        Self { checked: 1, ..Self::default() }
+    }
+
+    pub fn error(message: String) -> Self {
+        Self { errors: vec![message], ..Self::default() }
+    }
+
+    pub fn and(mut self, other: Self) -> Self {
+        self.checked += other.checked;
+        self.conflicts.extend(other.conflicts);
+        self.warnings.extend(other.warnings);
+        self.errors.extend(other.errors);
+        self.cures.extend(other.cures);
+        self
+    }
+}
+
+impl Conflict {
+    /// The old value and the new, each on one short line.
+    pub fn shown(&self) -> [String; 2] {
+        let Some(Values { old, new }) = &self.values else {
+            return ["(hidden)".into(), "(hidden)".into()];
+        };
+        [old, new].map(|value| match (Selector::read(value).filter(|s| !s.is_empty()), value.to_string()) {
+            _ if value.is_null() => "(not set)".into(),
+            (Some(selector), _) => crate::cli::output::one_line(&selector.to_string()),
+            (None, text) if text.chars().count() > LONGEST_SHOWN => {
+                text.chars().take(LONGEST_SHOWN).chain("...".chars()).collect()
+            }
+            (None, text) => text,
+        })
+    }
+}

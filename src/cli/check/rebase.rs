@@ -1,0 +1,102 @@
+//! The object as it would be after a deploy: the manifest, plus whatever the live object has from
+//! others. Sending the manifest alone would blame fields that the server filled in, and merging it
+//! over the live object would miss what the manifest has dropped.
+
+use serde_json::{Map, Value};
+
+use crate::object::json::{self, at, items};
+use crate::object::managed_fields;
+
+pub fn after_deploy(live: &Value, manifest: &Value) -> Value {
+    let entries = items(live, managed_fields::POINTER).iter().filter(|entry| entry["subresource"].is_null());
+    // Whoever owns most of what the manifest sets is who deployed the last one.
+    let deployer = entries.map(|entry| &entry["fieldsV1"]).max_by_key(|owned| overlap(owned, manifest));
+    let mut result = rebase(live, manifest, deployer.unwrap_or(&Value::Null));
+    if let Some(selector) = manifest.pointer("/spec/selector") {
+        json::set(&mut result, "/spec/selector", selector.clone());
+    }
+    result
+}
+
+fn overlap(owned: &Value, manifest: &Value) -> usize {
+    let fields = manifest.as_object().into_iter().flatten();
+    fields.filter_map(|(key, value)| Some(1 + overlap(owned.get(format!("f:{key}"))?, value))).sum()
+}
+
+/// In a field set, `{}` stands for a value that is owned whole.
+fn is_whole(owned: &Value) -> bool {
+    owned.as_object().is_some_and(Map::is_empty)
+}
+
+fn rebase(live: &Value, manifest: &Value, owned: &Value) -> Value {
+    match (live, manifest) {
+        _ if is_whole(owned) => manifest.clone(),
+        (Value::Object(fields), Value::Object(_) | Value::Null)
+            if !owned.is_null() || !manifest.is_null() =>
+        {
+            let mut result = manifest.as_object().cloned().unwrap_or_default();
+            result.extend(fields.iter().map(|(key, value)| {
+                (key.clone(), rebase(value, &manifest[key], &owned[format!("f:{key}")]))
+            }));
+            result.retain(|_, value| !value.is_null());
+            if result.is_empty() && manifest.is_null() { Value::Null } else { result.into() }
+        }
+        (Value::Array(present), Value::Array(_) | Value::Null) if !owned.is_null() => {
+            let wished = items(manifest, "");
+            let twin = |item: &Value| {
+                present.iter().find(|other| item["name"].is_string() && other["name"] == item["name"])
+            };
+            let own = wished.iter().map(|item| {
+                twin(item).map_or(item.clone(), |twin| rebase(twin, item, item_fields(owned, twin)))
+            });
+            let injected = present.iter().filter(|item| {
+                item["name"].is_string()
+                    && item_fields(owned, item).is_null()
+                    && wished.iter().all(|other| other["name"] != item["name"])
+            });
+            let result: Vec<_> = own.chain(injected.cloned()).collect();
+            if result.is_empty() && manifest.is_null() { Value::Null } else { result.into() }
+        }
+        (_, Value::Null) if owned.is_null() => live.clone(),
+        _ => manifest.clone(),
+    }
+}
+
+/// The part of a list's field set that is about this item.
+fn item_fields<'a>(owned: &'a Value, item: &Value) -> &'a Value {
+    let names_item = |key: &str| {
+        let keys = key.strip_prefix("k:").and_then(|keys| keys.parse::<Map<String, Value>>().ok());
+        keys.is_some_and(|keys| keys.iter().all(|(key, value)| item[key] == *value))
+    };
+    owned
+        .as_object()
+        .into_iter()
+        .flatten()
+        .find(|(key, _)| names_item(key))
+        .map_or(at(&Value::Null, ""), |(_, fields)| fields)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn drops_what_the_deployer_dropped_and_keeps_what_others_added() {
+        let helm = json!({"f:spec": {"f:size": {}, "f:dropped": {}, "f:map": {"f:a": {}}, "f:containers": {
+            r#"k:{"name":"app"}"#: {"f:image": {}, "f:args": {}}, r#"k:{"name":"old"}"#: {"f:image": {}},
+        }}});
+        let metadata =
+            json!({"managedFields": [{"fieldsV1": helm}, {"fieldsV1": {"f:spec": {"f:volumeName": {}}}}]});
+        let live = json!({"metadata": metadata, "spec": {
+            "size": 1, "dropped": 1, "volumeName": "pv", "clusterIP": "x", "map": {"a": 1},
+            "containers": [{"name": "app", "image": "1", "args": ["x"], "mounts": [1]}, {"name": "old"}, {"name": "sidecar"}],
+        }});
+        let manifest = json!({"spec": {"size": 2, "containers": [{"name": "app", "image": "2"}]}});
+        assert_eq!(
+            after_deploy(&live, &manifest)["spec"],
+            json!({"size": 2, "volumeName": "pv", "clusterIP": "x", "containers": [{"name": "app", "image": "2", "mounts": [1]}, {"name": "sidecar"}]})
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! Finding the cluster, as kubectl does.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+use super::Error;
+use super::change::dns_name;
+use crate::cluster::{Cluster, Failure};
+use crate::labels::Selector;
+use crate::object::{Kind, Object};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The namespace; by default the context's
+    #[arg(short, long, global = true, value_parser = dns_name)]
+    pub namespace: Option<String>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true)]
+    context: Option<String>,
+    /// The kubeconfig file; by default KUBECONFIG, ~/.kube/config or the pod's service account
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+impl Connection {
+    async fn config(&self) -> Result<Config, Box<dyn std::error::Error>> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok(match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => Config::infer().await?,
+        })
+    }
+
+    pub async fn connect(&self) -> Result<Cluster, Error> {
+        let unusable = |e: &dyn std::error::Error| Error::Other(format!("no usable kubeconfig: {e}"));
+        let mut config = self.config().await.map_err(|e| unusable(&*e))?;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        // Only the planner knows whether a write is still right after a failure.
+        config.default_retry = false;
+        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Cluster::new(&Client::try_from(config).map_err(|e| unusable(&e))?, &namespace))
+    }
+}
+
+/// The migrations of the cluster's namespace, or of all.
+pub async fn migrations(cluster: &Cluster, everywhere: bool) -> Result<Vec<Object>, Error> {
+    let namespace = (!everywhere).then_some(cluster.namespace.as_str());
+    match cluster.list(Kind::SelectorMigration, namespace, &Selector::everything()).await {
+        Err(Failure::Stale(refusal)) if refusal.code == 404 => Err(Error::Other(
+            "this cluster has no SelectorMigration CRD; install reselect, or run `reselect crd | kubectl apply -f -` and use --local".into(),
+        )),
+        listed => Ok(listed?),
+    }
+}

@@ -1,0 +1,132 @@
+//! The command line, one file a command.
+
+mod change;
+mod check;
+mod connection;
+mod follow;
+mod local;
+mod migrate;
+mod orphans;
+mod output;
+mod plan;
+mod run;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::connection::Connection;
+use crate::api::Mode;
+use crate::cluster::{Failure, Unfinished};
+
+#[derive(Parser)]
+#[command(
+    name = "reselect",
+    version,
+    about = "Changes a workload's immutable selector with no outage",
+    after_help = "Examples:
+  helm template shop ./chart | reselect check -f -
+  reselect plan deploy/web --selector app.kubernetes.io/name=web --remove app
+  reselect migrate deploy/web --selector app.kubernetes.io/name=web --remove app
+  reselect shard deploy/web --by shard --count 3
+
+Linked or copied to kubectl-reselect on the PATH, it also runs as `kubectl reselect`."
+)]
+struct Cli {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Name every change to an immutable field that these manifests would make
+    Check(check::Args),
+    /// Show what a migration would do, with read rights only
+    Plan(plan::Args),
+    /// Change a workload's selector and follow the migration
+    Migrate(migrate::MigrateArgs),
+    /// Split a Deployment into shards and follow the migration
+    Shard(migrate::ShardArgs),
+    /// List migrations, or describe one
+    Status(status::Args),
+    /// Stop a migration at the next safe point
+    Pause(status::ModeArgs),
+    /// Let a paused or planned migration run
+    Resume(status::ModeArgs),
+    /// Undo a migration, or finish it if the source is already deleted
+    Abort(status::ModeArgs),
+    /// Show who owns what: orphans, overlapping selectors and the ownership tree
+    Orphans(orphans::Args),
+    /// Run the operator
+    Run(run::Args),
+    /// Print the CustomResourceDefinition
+    #[command(after_help = "Example:\n  reselect crd | kubectl apply -f -")]
+    Crd,
+    /// Print a shell completion script
+    #[command(alias = "completions", after_help = "Example:\n  source <(reselect completion bash)")]
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy)]
+enum Exit {
+    Success = 0,
+    /// The command worked, and the answer is no: a conflict, a blocker, an abort.
+    No = 1,
+    Error = 2,
+    Interrupted = 130,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Cluster(#[from] Failure),
+    #[error(transparent)]
+    Unfinished(#[from] Unfinished),
+    #[error(transparent)]
+    Certificate(#[from] crate::webhook::certificate::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Yaml(#[from] serde_saphyr::SerializeError),
+    #[error("{0}")]
+    Other(String),
+}
+
+async fn dispatch(Cli { connection, command }: Cli) -> Result<Exit, Error> {
+    match command {
+        Command::Check(args) => check::run(args, &connection).await,
+        Command::Plan(args) => plan::run(args, &connection).await,
+        Command::Migrate(args) => migrate::migrate(args, &connection).await,
+        Command::Shard(args) => migrate::shard(args, &connection).await,
+        Command::Status(args) => status::show(args, &connection).await,
+        Command::Pause(args) => status::set_mode(args, Mode::Pause, &connection).await,
+        Command::Resume(args) => status::set_mode(args, Mode::Run, &connection).await,
+        Command::Abort(args) => status::set_mode(args, Mode::Abort, &connection).await,
+        Command::Orphans(args) => orphans::run(args, &connection).await,
+        Command::Run(args) => run::run(args, &connection).await,
+        Command::Crd => output::print(crate::api::crd_yaml()?.trim_end()).map(|()| Exit::Success),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "reselect", &mut script);
+            output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
+        }
+    }
+}
+
+/// The whole program.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // Two threads whatever the node has: the work is waiting, and each thread costs memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let exit = runtime
+        .map_err(Error::from)
+        .and_then(|runtime| runtime.block_on(dispatch(cli)))
+        .unwrap_or_else(|error| {
+            eprintln!("error: {}", output::one_line(&error.to_string()));
+            Exit::Error
+        });
+    ExitCode::from(exit as u8)
+}

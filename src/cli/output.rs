@@ -1,0 +1,55 @@
+//! Printing for people and for programs.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+
+use clap::builder::styling::{AnsiColor, Style};
+use serde_json::Value;
+
+use super::Error;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub fn print(self, value: &Value) -> Result<(), Error> {
+        match self {
+            Format::Json => print(&format!("{value:#}")),
+            Format::Yaml => print(serde_saphyr::to_string(value)?.trim_end()),
+        }
+    }
+}
+
+/// A reader that has had enough, such as `head`, is no error.
+pub fn print(text: &str) -> Result<(), Error> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+pub fn paint(colour: AnsiColor, text: &str) -> String {
+    let style = if wants_colour(&std::io::stdout()) { colour.on_default().bold() } else { Style::new() };
+    format!("{style}{text}{style:#}")
+}
+
+/// Text from a cluster or a file must not break a line or steer the terminal.
+pub fn one_line(text: &str) -> String {
+    text.split(char::is_control).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// Columns as kubectl prints them.
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| {
+        column.set_padding((0, 3));
+    });
+    table.trim_fmt()
+}

@@ -1,0 +1,112 @@
+//! `reselect plan`: the operator's own preflight, run from here.
+
+use clap::builder::styling::AnsiColor;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::change::Change;
+use super::output::{Format, one_line, paint, print};
+use super::{Connection, Error, Exit};
+use crate::api::{Plan, Status};
+use crate::object::json;
+use crate::plan::Input;
+use crate::plan::preflight::{DryRuns, assess};
+
+#[derive(clap::Args)]
+#[command(mut_arg("selector", |arg| arg.required(true)), after_help = "Examples:
+  reselect plan deploy/web --selector app=site
+  reselect plan sts/db --selector app=db --remove chart -o yaml
+
+Exits with 1 if something would block the migration. It needs no operator and no CRD.")]
+pub struct Args {
+    #[command(flatten)]
+    change: Change,
+    #[arg(short, long)]
+    output: Option<Format>,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
+    let (cluster, spec) = (connection.connect().await?, args.change.spec());
+    let input = Input {
+        namespace: &cluster.namespace,
+        token: "plan",
+        spec: &spec,
+        status: &Status::default(),
+        snapshot: None,
+        deleting: false,
+        automatic: false,
+        now: Timestamp::now(),
+    };
+    let assessment = cluster.drive(Instant::now(), |view| assess(&input, view, DryRuns::Skip)).await?;
+    if let Some(refused) =
+        assessment.blockers.iter().find(|blocker| blocker.reason == crate::api::Reason::RequestRefused)
+    {
+        return Err(Error::Other(refused.message.clone()));
+    }
+    let strategy = assessment.snapshot.as_ref().map(|snapshot| snapshot.strategy);
+    match args.output {
+        Some(format) => {
+            let mut plan = json!(assessment.plan);
+            json::set(&mut plan, "/strategy", json!(strategy));
+            format.print(&plan)?;
+        }
+        None => {
+            let heading = match strategy {
+                Some(Some(strategy)) => format!("strategy {strategy:?}"),
+                Some(None) => "already has this selector".into(),
+                None => "can't be migrated".into(),
+            };
+            print(&format!("{}: {heading}{}", spec.workload_ref, render(&assessment.plan, true)))?;
+        }
+    }
+    Ok(if assessment.blockers.is_empty() { Exit::Success } else { Exit::No })
+}
+
+/// A section for each part of the plan that has something in it.
+pub fn render(plan: &Plan, with_steps: bool) -> String {
+    let targets = plan.targets.iter().flat_map(|target| {
+        let set = target.set_labels.iter().map(|(key, value)| format!("  + {key}={value}"));
+        let removed = target.remove_labels.iter().map(|key| format!("  - {key}"));
+        [format!("{}: {} pods, selector {}", target.name, target.replicas, target.selector)]
+            .into_iter()
+            .chain(set)
+            .chain(removed)
+    });
+    let unlisted = plan.orphan_count - plan.orphans.len() as i64;
+    let orphans = plan.orphans.iter().map(|o| format!("{} {}: {:?}", o.kind, o.name, o.action));
+    let steps = plan
+        .steps
+        .iter()
+        .filter(|_| with_steps)
+        .zip(1..)
+        .map(|(step, number)| format!("{number:>2}. {step}"));
+    let sections: [(&str, AnsiColor, Vec<String>); 6] = [
+        ("Targets", AnsiColor::Cyan, targets.collect()),
+        (
+            "Dependents",
+            AnsiColor::Cyan,
+            plan.dependents
+                .iter()
+                .map(|d| format!("{} {}: {:?}, {}", d.kind, d.name, d.action, d.change))
+                .collect(),
+        ),
+        (
+            "Orphans",
+            AnsiColor::Cyan,
+            orphans.chain((unlisted > 0).then(|| format!("and {unlisted} more"))).collect(),
+        ),
+        ("Steps", AnsiColor::Cyan, steps.collect()),
+        ("Warnings", AnsiColor::Yellow, plan.warnings.clone()),
+        (
+            "Blockers",
+            AnsiColor::Red,
+            plan.blockers.iter().map(|b| format!("{}: {}", b.reason, b.message)).collect(),
+        ),
+    ];
+    let filled = sections.into_iter().filter(|(.., lines)| !lines.is_empty());
+    filled.fold(String::new(), |text, (title, colour, lines)| {
+        let lines: Vec<_> = lines.iter().map(|line| one_line(line)).collect();
+        format!("{text}\n\n{}\n  {}", paint(colour, title), lines.join("\n  "))
+    })
+}

@@ -1,0 +1,170 @@
+//! `reselect status`, and `pause`, `resume` and `abort`, which only set the mode.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::change::workload;
+use super::connection::migrations;
+use super::follow::Following;
+use super::output::{Format, one_line, print, table};
+use super::{Connection, Error, Exit, local};
+use crate::api::{COMPLETE, Mode, Phase, Status};
+use crate::object::{Kind, Object};
+use crate::plan::Write;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  reselect status -A
+  reselect status deploy/web --watch")]
+pub struct Args {
+    /// A migration's name, or its workload as deploy/NAME
+    migration: Option<String>,
+    /// List the migrations of all namespaces
+    #[arg(short = 'A', long, conflicts_with = "migration")]
+    all_namespaces: bool,
+    /// Follow it to its end, with the exit codes of `migrate`
+    #[arg(short, long, requires = "migration")]
+    watch: bool,
+    #[arg(short, long)]
+    output: Option<Format>,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  reselect pause deploy/web
+  reselect resume web --local       # when the operator is gone
+  reselect abort web --wait")]
+pub struct ModeArgs {
+    /// A migration's name, or its workload as deploy/NAME
+    migration: String,
+    /// Return only when it has taken effect
+    #[arg(long)]
+    wait: bool,
+    /// Run the controller in this process until then, unless an operator is running
+    #[arg(long)]
+    local: bool,
+}
+
+fn status_of(migration: &Object) -> Status {
+    Status::deserialize(migration.at("/status")).unwrap_or_default()
+}
+
+/// By name, or else the workload's most relevant: running, then waiting, then the latest.
+fn pick(all: Vec<Object>, wanted: &str, namespace: &str) -> Result<Object, Error> {
+    let name = wanted.strip_prefix("selmig/").or(wanted.strip_prefix("selectormigration/")).unwrap_or(wanted);
+    let reference = workload(wanted).ok().map(|reference| json!(reference));
+    let candidates =
+        all.into_iter().filter(|m| m.name() == name || Some(m.at("/spec/workloadRef")) == reference.as_ref());
+    let rank = |m: &Object| {
+        let status = status_of(m);
+        (
+            m.name() == name,
+            status.step.is_some(),
+            !status.is_finished(),
+            m.text("/metadata/creationTimestamp").to_string(),
+        )
+    };
+    candidates
+        .max_by_key(rank)
+        .ok_or_else(|| Error::Other(format!("no SelectorMigration for {wanted:?} in namespace {namespace}")))
+}
+
+fn age(migration: &Object) -> String {
+    let created = migration.text("/metadata/creationTimestamp").parse::<Timestamp>().unwrap_or_default();
+    match (Timestamp::now().as_second() - created.as_second()).max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+fn list(migrations: &[Object], with_namespace: bool) -> String {
+    let skip = usize::from(!with_namespace);
+    let rows = migrations.iter().map(|m| {
+        let workload = format!(
+            "{}/{}",
+            m.text("/spec/workloadRef/kind").to_lowercase(),
+            m.text("/spec/workloadRef/name")
+        );
+        let cells = [
+            m.namespace(),
+            m.name(),
+            &workload,
+            m.text("/status/strategy"),
+            m.text("/status/phase"),
+            m.text("/status/progress"),
+            &age(m),
+        ];
+        cells.into_iter().skip(skip).map(one_line).collect()
+    });
+    table(&["NAMESPACE", "NAME", "WORKLOAD", "STRATEGY", "PHASE", "PROGRESS", "AGE"][skip..], rows)
+}
+
+fn describe(migration: &Object) -> String {
+    let status = status_of(migration);
+    let news = status
+        .condition(COMPLETE)
+        .map_or("No operator has seen it yet.".into(), |c| format!("{}: {}", c.reason, one_line(&c.message)));
+    let source = status.source.iter().map(|counts| ("source", counts));
+    let counts = source.chain(status.targets.iter().map(|counts| ("target", counts)));
+    let counts: String = counts
+        .map(|(role, c)| format!("\n  {role} {}: {}/{} ready", c.name, c.ready_replicas, c.replicas))
+        .collect();
+    let plan =
+        status.plan.as_ref().map(|plan| super::plan::render(plan, status.phase == Some(Phase::Planned)));
+    format!("{}\n\n{news}{counts}{}", list(std::slice::from_ref(migration), false), plan.unwrap_or_default())
+}
+
+pub async fn show(args: Args, connection: &Connection) -> Result<Exit, Error> {
+    let cluster = connection.connect().await?;
+    let all = migrations(&cluster, args.all_namespaces).await?;
+    let Some(wanted) = &args.migration else {
+        match args.output {
+            Some(format) => format.print(&json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(all.iter().map(|m| &m.json))}))?,
+            None if all.is_empty() => eprintln!("No migrations found."),
+            None => print(&list(&all, args.all_namespaces))?,
+        }
+        return Ok(Exit::Success);
+    };
+    let migration = pick(all, wanted, &cluster.namespace)?;
+    match args.output {
+        output if args.watch => {
+            return Following { cluster: &cluster, name: migration.name(), output }.until_done(None).await;
+        }
+        Some(format) => format.print(&migration.json)?,
+        None => print(&describe(&migration))?,
+    }
+    Ok(Exit::Success)
+}
+
+pub async fn set_mode(args: ModeArgs, mode: Mode, connection: &Connection) -> Result<Exit, Error> {
+    let cluster = connection.connect().await?;
+    let migration = pick(migrations(&cluster, false).await?, &args.migration, &cluster.namespace)?;
+    let name = migration.name();
+    if status_of(&migration).is_finished() {
+        return Err(Error::Other(format!(
+            "{migration} has already ended as {}",
+            migration.text("/status/phase")
+        )));
+    }
+    // Resuming an abort that lost its operator means finishing the abort.
+    let keep = mode == Mode::Run && args.local && migration.text("/spec/mode") == "Abort";
+    if let Some(write) = Write::edit(&migration, |m| m.set("/spec/mode", json!(mode))).filter(|_| !keep) {
+        cluster.write(&write.unguarded()).await?;
+        print(&format!("selectormigration/{name} set to {mode:?}"))?;
+    }
+    if !args.wait && !args.local {
+        return Ok(Exit::Success);
+    }
+    let exit = Following { cluster: &cluster, name, output: None }
+        .until_done(args.local.then(|| local::runner(name)))
+        .await?;
+    let phase = cluster.get(Kind::SelectorMigration, name).await?.and_then(|m| status_of(&m).phase);
+    Ok(match (mode, phase) {
+        (Mode::Pause, Some(Phase::Paused)) | (Mode::Abort, Some(Phase::Aborted)) => Exit::Success,
+        (Mode::Pause | Mode::Abort, Some(Phase::Complete)) => Exit::No,
+        _ => exit,
+    })
+}

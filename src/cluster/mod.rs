@@ -1,0 +1,144 @@
+//! The only code that reads or writes workloads. It carries out what the planner asks for.
+
+mod execute;
+mod fence;
+mod observe;
+mod wake;
+
+use std::time::Duration;
+
+use http::Method;
+use tokio::time::Instant;
+
+pub use fence::Fence;
+pub use wake::{Key, Waker};
+
+use crate::plan::{Blocker, Halt, Progress, Refusal, View};
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+/// Requests of one batch in flight at once.
+const WIDTH: usize = 32;
+const POLL: Duration = Duration::from_millis(50);
+
+/// One namespace of a cluster.
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: kube::Client,
+    pub namespace: String,
+    pub fence: Fence,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The object changed, appeared or went since it was read. Reading again is the cure.
+    #[error("{}", .0.message)]
+    Stale(Refusal),
+    #[error("{}", .0.message)]
+    Refused(Refusal),
+    /// The server or the network failed, and the write may or may not have landed.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        let kube::Error::Api(status) = error else {
+            return Failure::Unavailable(format!("can't reach the cluster: {}", root_cause(&error)));
+        };
+        let refusal = Refusal { code: status.code, message: status.message.clone() };
+        match status.code {
+            404 | 409 | 410 => Failure::Stale(refusal),
+            422 if refusal.message.contains("metadata.uid") => {
+                Failure::Stale(Refusal { code: 409, ..refusal })
+            }
+            401 | 408 | 429 | 500.. => {
+                Failure::Unavailable(format!("the API server answered {}: {}", refusal.code, refusal.message))
+            }
+            _ => Failure::Refused(refusal),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Failure::Unavailable(format!("the API server's answer can't be read: {error}"))
+    }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// Gives a call to the API server its deadline. kube sets none.
+pub async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
+    let late = |_| Failure::Unavailable(format!("the API server gave no answer in {REQUEST_DEADLINE:?}"));
+    Ok(tokio::time::timeout(REQUEST_DEADLINE, call).await.map_err(late)??)
+}
+
+/// Makes text safe as one path segment or query value.
+pub fn escape(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+/// Why [`Cluster::drive`] gave up.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfinished {
+    #[error("{}", .0.message)]
+    Blocked(Blocker),
+    #[error("still waiting for {0}")]
+    Waiting(String),
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+impl Cluster {
+    pub fn new(client: &kube::Client, namespace: &str) -> Self {
+        Self { client: client.clone(), namespace: namespace.into(), fence: Fence::default() }
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        url: String,
+        header: (&str, &str),
+        body: String,
+    ) -> Result<String, Failure> {
+        let request = http::Request::builder().method(method).uri(url).header(header.0, header.1);
+        let request = request
+            .body(body.into_bytes())
+            .map_err(|e| Failure::Refused(Refusal { code: 400, message: e.to_string() }))?;
+        timed(self.client.request_text(request)).await
+    }
+
+    /// Runs planner code to its end, for a caller that someone is waiting on and that keeps no status.
+    pub async fn drive<T>(
+        &self,
+        deadline: Instant,
+        step: impl Fn(&View) -> Progress<T>,
+    ) -> Result<T, Unfinished> {
+        let mut view = View::default();
+        loop {
+            let pending = match step(&view) {
+                Ok(value) => return Ok(value),
+                Err(Halt::Block(blocker)) => return Err(Unfinished::Blocked(blocker)),
+                Err(Halt::Read(queries)) => {
+                    self.observe(queries, &mut view).await?;
+                    continue;
+                }
+                Err(Halt::Write(batch)) => match self.execute(&batch).await {
+                    Ok(()) | Err((_, Failure::Stale(_))) => "writes to take effect".into(),
+                    Err((_, failure)) => return Err(failure.into()),
+                },
+                Err(Halt::Wait(what)) => {
+                    tokio::time::sleep(POLL).await;
+                    what
+                }
+                Err(Halt::Record(_)) => return Err(Unfinished::Waiting("the operator".into())),
+            };
+            if Instant::now() >= deadline {
+                return Err(Unfinished::Waiting(pending));
+            }
+            view = View::default();
+        }
+    }
+}

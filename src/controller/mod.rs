@@ -1,0 +1,148 @@
+//! The reconcile loops: one for SelectorMigrations and one for held Service changes.
+
+mod events;
+mod holds;
+mod migration;
+mod reconcile;
+pub mod report;
+pub mod runner;
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::ControllerRevision;
+use kube::core::PartialObjectMeta;
+use kube::runtime::controller::{self, Action};
+use kube::runtime::reflector::ObjectRef;
+use kube::runtime::{Controller, Predicate, WatchStreamExt, predicates, reflector, watcher};
+use kube::{Api, Resource, ResourceExt};
+use tracing::Instrument;
+
+use crate::api::{SelectorMigration, keys};
+use crate::cluster::{Cluster, Failure, Fence, Key, Waker};
+use crate::runtime::metrics::Metrics;
+
+/// A reconcile never waits on the cluster, so a stuck migration holds no slot.
+const CONCURRENCY: u16 = 16;
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Operator {
+    pub client: kube::Client,
+    /// `None` for all namespaces.
+    pub namespace: Option<String>,
+    pub fence: Fence,
+    pub metrics: Arc<Metrics>,
+    /// Set in a command-line process that runs one migration.
+    pub runner: Option<runner::Runner>,
+}
+
+/// What one pass over one object works with.
+struct Pass {
+    operator: Operator,
+    cluster: Cluster,
+    waker: Arc<Waker>,
+    key: Key,
+}
+
+/// When to look again if nothing wakes us, or `None` if there is nothing left to do.
+type Next = Result<Option<Duration>, Failure>;
+
+impl Operator {
+    /// Runs until dropped.
+    pub async fn run(&self) {
+        let held = watcher::Config::default().labels(keys::HELD_SERVICE);
+        let holds = self.reconcile_each::<ControllerRevision, _>(held, holds::reconcile);
+        tokio::join!(self.run_migrations(), holds);
+    }
+
+    pub async fn run_migrations(&self) {
+        let mut config = watcher::Config::default();
+        config.field_selector =
+            self.runner.as_ref().map(|runner| format!("metadata.name={}", runner.migration));
+        self.reconcile_each::<SelectorMigration, _>(config, reconcile::reconcile).await;
+    }
+
+    /// Watches metadata only, so an object that can't be parsed troubles no pass but its own.
+    async fn reconcile_each<K, F>(&self, config: watcher::Config, reconcile: fn(Pass) -> F)
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + Sync + 'static,
+        F: Future<Output = Next> + Send + 'static,
+    {
+        let api: Api<PartialObjectMeta<K>> = match &self.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        };
+        let (waker, wakes) = Waker::new(self.client.clone(), self.namespace.clone());
+        let failures = Arc::new(Mutex::new(HashMap::<Key, u32>::new()));
+        let (store, writer) = reflector::store();
+        let reference = |key: &Key| ObjectRef::new(&key.name).within(&key.namespace);
+        let key_of = |object: &PartialObjectMeta<K>| Key {
+            namespace: object.namespace().unwrap_or_default(),
+            name: object.name_any(),
+        };
+
+        let forget_deleted = {
+            let (store, waker, failures, metrics) =
+                (store.clone(), waker.clone(), failures.clone(), self.metrics.clone());
+            move |event: &watcher::Event<_>| {
+                if matches!(event, watcher::Event::Delete(_) | watcher::Event::InitDone) {
+                    let exists = |key: &Key| store.get(&reference(key)).is_some();
+                    waker.retain(exists);
+                    metrics.retain(&K::kind(&()), exists);
+                    failures.lock().unwrap_or_else(PoisonError::into_inner).retain(|key, _| exists(key));
+                }
+            }
+        };
+        let changes = watcher(api, config)
+            .default_backoff()
+            .modify(|object| object.managed_fields_mut().clear())
+            .reflect(writer)
+            .inspect_ok(forget_deleted)
+            .applied_objects()
+            .predicate_filter(predicates::generation.combine(predicates::annotations), Default::default());
+
+        let run = |object: Arc<PartialObjectMeta<K>>, _| {
+            let (key, waker, failures, metrics) =
+                (key_of(&object), waker.clone(), failures.clone(), self.metrics.clone());
+            let cluster = Cluster { fence: self.fence.clone(), ..Cluster::new(&self.client, &key.namespace) };
+            let span = tracing::info_span!("reconcile", namespace = key.namespace, name = key.name);
+            let pass =
+                reconcile(Pass { operator: self.clone(), cluster, waker: waker.clone(), key: key.clone() });
+            async move {
+                let next = pass.await;
+                let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
+                let earlier = failures.remove(&key).unwrap_or_default();
+                Ok::<_, std::convert::Infallible>(match next {
+                    Ok(Some(after)) => Action::requeue(after),
+                    Ok(None) => {
+                        waker.retain(|other| *other != key);
+                        Action::await_change()
+                    }
+                    Err(failure) => {
+                        tracing::warn!("{failure}");
+                        metrics.count_error(&failure);
+                        failures.insert(key, earlier + 1);
+                        Action::requeue((FIRST_RETRY * 2u32.pow(earlier.min(10))).min(LONGEST_RETRY))
+                    }
+                })
+            }
+            .instrument(span)
+        };
+        Controller::for_stream(changes, store)
+            .with_config(controller::Config::default().concurrency(CONCURRENCY))
+            .reconcile_on(wakes.map(move |key| reference(&key)))
+            .run(run, |_, never, _| match *never {}, Arc::new(()))
+            .for_each(|result| async move {
+                if let Err(controller::Error::QueueError(error)) = result {
+                    tracing::warn!("can't watch {}: {error}", K::plural(&()));
+                }
+            })
+            .await;
+    }
+}

@@ -1,0 +1,216 @@
+//! What a selector matches, and whether two can match the same pod.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Labels, Selector};
+use crate::api::{Operator, Requirement};
+
+impl Requirement {
+    pub fn admits(&self, value: Option<&String>) -> bool {
+        let listed = value.is_some_and(|v| self.values.contains(v));
+        match self.operator {
+            Operator::In => listed,
+            Operator::NotIn => !listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
+    }
+}
+
+impl From<Labels> for Selector {
+    fn from(match_labels: Labels) -> Self {
+        Self { match_labels, match_expressions: Vec::new() }
+    }
+}
+
+impl Selector {
+    pub fn everything() -> Self {
+        Self::default()
+    }
+
+    pub fn label(key: &str, value: &str) -> Self {
+        Labels::from([(key.into(), value.into())]).into()
+    }
+
+    /// `None` for an absent selector, which selects nothing.
+    pub fn read(json: &Value) -> Option<Self> {
+        Self::deserialize(json).ok()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.keys().all(|key| self.admits(key, labels.get(key)))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.match_labels.keys().chain(self.match_expressions.iter().map(|r| &r.key))
+    }
+
+    /// Whether every term on `key` holds for this value.
+    pub fn admits(&self, key: &str, value: Option<&String>) -> bool {
+        self.match_labels.get(key).is_none_or(|wanted| value == Some(wanted))
+            && self.match_expressions.iter().all(|r| r.key != key || r.admits(value))
+    }
+
+    pub fn without(&self, key: &str) -> Self {
+        let mut selector = self.clone();
+        selector.match_labels.remove(key);
+        selector.match_expressions.retain(|r| r.key != key);
+        selector
+    }
+
+    /// Adds the other's terms on keys that this selector says nothing about.
+    pub fn completed_by(&self, other: &Self) -> Self {
+        let missing = self.keys().fold(other.clone(), |rest, key| rest.without(key));
+        let mut selector = self.clone();
+        selector.match_labels.extend(missing.match_labels);
+        selector.match_expressions.extend(missing.match_expressions);
+        selector
+    }
+
+    /// Whether some set of labels satisfies both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        // Keys are independent, and values that no term names all behave alike.
+        let unnamed = String::from("not a label value");
+        let keys: BTreeSet<_> = self.keys().chain(other.keys()).collect();
+        keys.into_iter().all(|key| {
+            let named = self.values(key).chain(other.values(key)).map(Some);
+            let mut candidates = named.chain([None, Some(&unnamed)]);
+            candidates.any(|value| self.admits(key, value) && other.admits(key, value))
+        })
+    }
+
+    fn values<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a String> {
+        let listed = self.match_expressions.iter().filter(move |r| r.key == key);
+        self.match_labels.get(key).into_iter().chain(listed.flat_map(|r| &r.values))
+    }
+}
+
+/// The syntax of `kubectl get -l`.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pairs = self.match_labels.iter().map(|(k, v)| format!("{k}={v}"));
+        let expressions = self.match_expressions.iter().map(|r| match r.operator {
+            Operator::In => format!("{} in ({})", r.key, r.values.join(",")),
+            Operator::NotIn => format!("{} notin ({})", r.key, r.values.join(",")),
+            Operator::Exists => r.key.clone(),
+            Operator::DoesNotExist => format!("!{}", r.key),
+        });
+        f.write_str(&pairs.chain(expressions).collect::<Vec<_>>().join(","))
+    }
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error(
+    "{0:?} is not a selector term; write key=value, key!=value, key in (a,b), key notin (a,b), key or !key"
+)]
+pub struct BadTerm(String);
+
+impl std::str::FromStr for Selector {
+    type Err = BadTerm;
+
+    fn from_str(text: &str) -> Result<Self, BadTerm> {
+        let mut in_list = false;
+        let terms = text.split(|c| {
+            in_list = (in_list || c == '(') && c != ')';
+            c == ',' && !in_list
+        });
+        let mut selector = Self::default();
+        for term in terms.map(str::trim) {
+            selector.add_term(term).ok_or_else(|| BadTerm(term.into()))?;
+        }
+        Ok(selector)
+    }
+}
+
+impl Selector {
+    fn add_term(&mut self, term: &str) -> Option<()> {
+        let word = |text: &str, also: &str| {
+            let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c) || also.contains(c);
+            Some(text.trim().to_string()).filter(|text| text.chars().all(plain))
+        };
+        let key = |text: &str| word(text, "/").filter(|key| !key.is_empty());
+        let (key, operator, values) = if let Some((head, list)) = term.split_once('(') {
+            let (name, operator) = match head.trim_end().rsplit_once(' ')? {
+                (name, "in") => (name, Operator::In),
+                (name, "notin") => (name, Operator::NotIn),
+                _ => return None,
+            };
+            let values = list.strip_suffix(')')?.split(',').map(|v| word(v, ""));
+            (key(name)?, operator, values.collect::<Option<_>>()?)
+        } else if let Some((name, value)) = term.split_once("!=") {
+            (key(name)?, Operator::NotIn, vec![word(value, "")?])
+        } else if let Some((name, value)) = term.split_once("==").or(term.split_once('=')) {
+            let value = word(value, "")?;
+            let earlier = self.match_labels.insert(key(name)?, value.clone());
+            return earlier.is_none_or(|earlier| earlier == value).then_some(());
+        } else if let Some(name) = term.strip_prefix('!') {
+            (key(name)?, Operator::DoesNotExist, Vec::new())
+        } else {
+            (key(term)?, Operator::Exists, Vec::new())
+        };
+        self.match_expressions.push(Requirement { key, operator, values });
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::labels::parse;
+    use crate::testing::{any_selector, every_label_set, seeded};
+
+    fn selector(text: &str) -> Selector {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn matches_as_kubernetes_does() {
+        for (text, labels, expected) in [
+            ("a=1", "a=1,b=2", true),
+            ("a=1", "a=2", false),
+            ("a=", "", false),
+            ("a in (1,2)", "a=2", true),
+            ("a in (1,2)", "", false),
+            ("a notin (1)", "", true),
+            ("a!=1", "a=1", false),
+            ("a", "a=", true),
+            ("!a", "a=", false),
+            ("a=1,!b", "a=1,b=1", false),
+        ] {
+            assert_eq!(selector(text).matches(&parse(labels)), expected, "{text} on {labels}");
+        }
+    }
+
+    #[test]
+    fn refuses_text_that_is_no_selector() {
+        for text in ["", "a=1,", "a=1,a=2", "a=b=c", "a in (1", "a on (1)", "a b", "=1", "a=$(x)"] {
+            assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn overlap_agrees_with_trying_every_label_set(a in any_selector(), b in any_selector()) {
+            let both = every_label_set().iter().any(|l| a.matches(l) && b.matches(l));
+            prop_assert_eq!(a.overlaps(&b), both);
+        }
+
+        #[test]
+        fn printed_selectors_parse_back(a in any_selector()) {
+            prop_assume!(!a.is_empty());
+            prop_assert_eq!(a.to_string().parse(), Ok(a));
+        }
+    }
+}

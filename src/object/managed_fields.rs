@@ -1,0 +1,133 @@
+//! Field ownership. Whoever changes a field owns it, so each of our writes takes fields from their
+//! manager. Unless they are given back, the next server-side apply conflicts or stops pruning.
+
+use serde_json::{Map, Value};
+
+use super::{Object, json};
+use crate::api::keys::MANAGER;
+
+pub const POINTER: &str = "/metadata/managedFields";
+
+/// Maps whose keys a migration may remove. Owning an absent key would cause a false conflict.
+const PRUNED: [&str; 3] = [super::LABELS, super::ANNOTATIONS, crate::workload::TEMPLATE_LABELS];
+
+fn fields_pointer(pointer: &str) -> String {
+    format!("/fieldsV1{}", pointer.replace('/', "/f:"))
+}
+
+/// Who owns the field at a pointer that leads through objects only.
+pub fn managers<'a>(object: &'a Object, pointer: &str) -> Vec<&'a str> {
+    let fields = fields_pointer(pointer);
+    let owning = object.items(POINTER).iter().filter(|entry| entry.pointer(&fields).is_some());
+    owning.filter_map(|entry| entry["manager"].as_str()).collect()
+}
+
+pub fn is_ours(object: &Object, pointer: &str) -> bool {
+    managers(object, pointer).contains(&MANAGER)
+}
+
+/// Names who last wrote a field, for a message.
+pub fn writer(object: &Object, pointer: &str) -> String {
+    let other = managers(object, pointer).into_iter().find(|m| *m != MANAGER);
+    other.map_or("another writer".into(), |manager| format!("field manager {manager:?}"))
+}
+
+/// The object's entries with what we own handed back to its `earlier` managers.
+pub fn given_back(object: &Object, earlier: &[Value]) -> Vec<Value> {
+    let entries = object.items(POINTER).iter().cloned();
+    let (ours, mut entries): (Vec<_>, Vec<_>) = entries.partition(|e| e["manager"] == MANAGER);
+    let mut taken = Value::Object(Map::new());
+    for entry in &ours {
+        json_patch::merge(&mut taken, &entry["fieldsV1"]);
+    }
+    for entry in earlier.iter().filter(|e| e["manager"] != MANAGER && e["subresource"] != "status") {
+        let Some(fields) = intersection(&entry["fieldsV1"], &taken) else {
+            continue;
+        };
+        let same =
+            |other: &Value| ["manager", "operation", "subresource"].iter().all(|k| other[k] == entry[k]);
+        match entries.iter_mut().find(|e| same(e)).and_then(|e| e.get_mut("fieldsV1")) {
+            Some(present) => json_patch::merge(present, &fields),
+            None => {
+                let mut entry = entry.clone();
+                json::set(&mut entry, "/fieldsV1", fields);
+                entries.push(entry);
+            }
+        }
+    }
+    for entry in &mut entries {
+        for pointer in PRUNED {
+            let exists =
+                |key: &str| key.strip_prefix("f:").is_none_or(|k| object.at(pointer).get(k).is_some());
+            json::retain_keys(entry, &fields_pointer(pointer), exists);
+        }
+    }
+    entries
+}
+
+/// Gives our fields back. An empty list would mean "no change", so one empty entry stands for none.
+pub fn give_back(object: &mut Object, earlier: &[Value]) {
+    if object.items(POINTER).iter().any(|entry| entry["manager"] == MANAGER) {
+        let entries = given_back(object, earlier);
+        object.set(POINTER, if entries.is_empty() { vec![Map::new().into()] } else { entries });
+    }
+}
+
+/// The part of `set` that `taken` also has. In this format `{}` is a member with no children.
+fn intersection(set: &Value, taken: &Value) -> Option<Value> {
+    let (set, taken) = (set.as_object()?, taken.as_object()?);
+    if set.is_empty() {
+        return (taken.is_empty() || taken.contains_key(".")).then(|| Map::new().into());
+    }
+    let shared: Map<_, _> = set
+        .iter()
+        .filter_map(|(key, child)| Some((key.clone(), intersection(child, taken.get(key)?)?)))
+        .collect();
+    (!shared.is_empty()).then(|| shared.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::Kind;
+
+    fn entry(manager: &str, spec: Value) -> Value {
+        json!({"manager": manager, "operation": "Apply", "fieldsV1": {"f:spec": spec}})
+    }
+
+    #[test]
+    fn returns_only_what_we_took() {
+        let earlier = [
+            entry("helm", json!({"f:selector": {}, "f:ports": {}, "f:type": {}})),
+            entry("scaler", json!({"f:replicas": {}})),
+        ];
+        let now = json!({"metadata": {"managedFields": [
+            entry("helm", json!({"f:ports": {}})),
+            entry("editor", json!({"f:type": {}})),
+            entry("reselect", json!({"f:selector": {}, "f:replicas": {}, "f:paused": {}})),
+        ]}});
+        assert_eq!(
+            given_back(&Object::new(Kind::Service, now), &earlier),
+            [
+                entry("helm", json!({"f:selector": {}, "f:ports": {}})),
+                entry("editor", json!({"f:type": {}})),
+                entry("scaler", json!({"f:replicas": {}})),
+            ]
+        );
+    }
+
+    #[test]
+    fn nobody_keeps_a_label_that_is_gone() {
+        let labels = |keys: Value| json!({"f:template": {"f:metadata": {"f:labels": keys}}});
+        let now = json!({
+            "metadata": {"managedFields": [entry("helm", labels(json!({"f:app": {}, "f:tier": {}})))]},
+            "spec": {"template": {"metadata": {"labels": {"tier": "ui"}}}},
+        });
+        assert_eq!(
+            given_back(&Object::new(Kind::Deployment, now), &[]),
+            [entry("helm", labels(json!({"f:tier": {}})))]
+        );
+    }
+}

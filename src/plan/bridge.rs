@@ -1,0 +1,72 @@
+//! The bridge label. A Service can't select "old labels or new labels", so for the length of the
+//! change all the pods carry one more label, and the dependents select that.
+
+use super::context::{Context, until_observed};
+use super::{Progress, Write, apply, caches};
+use crate::api::keys::BRIDGE;
+use crate::labels::Selector;
+use crate::object::Object;
+use crate::workload::PAUSED;
+
+fn is_bridged(holder: &Object) -> bool {
+    holder.template_labels().contains_key(BRIDGE)
+}
+
+fn set_on_sets(cx: &Context, sets: &[&Object], on: bool) -> Progress {
+    apply(sets.iter().filter_map(|set| {
+        Write::edit(set, |set| {
+            set.set_template_label(BRIDGE, on.then_some(cx.token));
+            set.set_label(BRIDGE, None);
+        })
+    }))?;
+    until_observed(sets.iter().copied())
+}
+
+/// Changes a live Deployment's template without a roll: paused, it makes no ReplicaSet, and by the
+/// time it resumes the ones it has match again.
+pub fn set_on_source(cx: &Context, source: &Object, on: bool) -> Progress {
+    let sets = cx.sets_of(source)?;
+    if is_bridged(source) != on || sets.iter().any(|set| is_bridged(set) != on) {
+        apply(Write::edit(source, |source| {
+            source.set(PAUSED, true);
+            source.set_template_label(BRIDGE, on.then_some(cx.token));
+        }))?;
+        until_observed([source])?;
+    }
+    set_on_sets(cx, &sets, on)?;
+    apply(Write::edit(source, |source| source.remove(PAUSED)).filter(|_| cx.paused_by_us(source)))
+}
+
+/// Lifts our pause, whichever step was cut short by it.
+pub fn resume_source(cx: &Context, source: &Object) -> Progress {
+    set_on_source(cx, source, is_bridged(source))
+}
+
+/// So that a pod that is replaced while the operator is down still gets traffic.
+pub fn label_source_template(cx: &Context) -> Progress {
+    set_on_source(cx, cx.live_source()?, true)
+}
+
+pub fn label_set_templates(cx: &Context) -> Progress {
+    set_on_sets(cx, &cx.marked_sets()?, true)
+}
+
+pub fn unlabel_set_templates(cx: &Context) -> Progress {
+    set_on_sets(cx, &cx.marked_sets()?, false)
+}
+
+pub fn label_pods(cx: &Context) -> Progress {
+    let pods = cx.source_pods()?.into_iter();
+    caches::patch_pods(pods.map(|pod| (pod, Write::pod_label(pod, BRIDGE, Some(cx.token)))))
+}
+
+/// A Service that switched before the pod cache had the label would find no pods.
+pub fn label_pods_and_wait(cx: &Context) -> Progress {
+    label_pods(cx)?;
+    caches::until_pods_seen(cx.view, cx.token, &cx.source_pods()?)
+}
+
+pub fn unlabel_pods(cx: &Context) -> Progress {
+    let pods = cx.view.pods(Selector::label(BRIDGE, cx.token))?;
+    apply(pods.iter().filter_map(|pod| Write::pod_label(pod, BRIDGE, None)))
+}

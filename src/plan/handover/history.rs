@@ -1,0 +1,46 @@
+//! Keeps one ReplicaSet for each template. Of two that are equal, a Deployment runs the older, so a
+//! leftover twin would start a second roll.
+
+use crate::api::keys;
+use crate::object::Object;
+use crate::plan::context::Context;
+use crate::plan::{Progress, Propagation, Write, apply};
+
+/// What `rollout history` shows of a revision.
+const RECORD: [&str; 3] =
+    [keys::REVISION, "deployment.kubernetes.io/revision-history", "kubernetes.io/change-cause"];
+
+pub fn merge(cx: &Context) -> Progress {
+    let heir = cx.snapshot.heir();
+    let Some(target) = cx.snapshot.targets.get(heir) else {
+        return Ok(());
+    };
+    let is_old = |set: &Object| cx.target_of(set).is_none();
+    let mut sets = cx.marked_sets()?;
+    sets.retain(|set| cx.target_of(set).is_none_or(|(index, _)| index == heir));
+    // The best of each template comes first.
+    sets.sort_by_key(|set| (set.replicas() == 0, is_old(set), -set.revision()));
+    let mut by_template: Vec<(serde_json::Value, Vec<&Object>)> = Vec::new();
+    for set in sets {
+        let mut relabelled = set.clone();
+        if is_old(set) {
+            cx.snapshot.relabeller().relabel(&mut relabelled, &target.change);
+        }
+        let template = relabelled.plain_template();
+        match by_template.iter_mut().find(|(known, _)| *known == template) {
+            Some((_, twins)) => twins.push(set),
+            None => by_template.push((template, vec![set])),
+        }
+    }
+    let groups = || by_template.iter().filter_map(|(_, sets)| sets.split_first());
+    apply(groups().filter(|(keeper, _)| !is_old(keeper)).filter_map(|(keeper, twins)| {
+        let superseded = twins.iter().filter(|twin| is_old(twin)).max_by_key(|twin| twin.revision())?;
+        Write::edit(keeper, |keeper| {
+            RECORD.iter().for_each(|key| keeper.set_annotation(key, superseded.annotation(key)))
+        })
+    }))?;
+    // All of a template's twins can't go in one write, so the one whose record was kept goes last.
+    let spare = groups()
+        .filter_map(|(_, twins)| twins.iter().rfind(|t| t.replicas() == 0 && t.counted_replicas() == 0));
+    apply(spare.map(|twin| Write::delete(twin, Propagation::Background)))
+}

@@ -1,0 +1,161 @@
+//! Relabelling a Deployment's ReplicaSets and pods. RollingUpdate uses it too, for the history.
+//!
+//! A ReplicaSet's selector is immutable as well. One that the new labels still satisfy is *kept*.
+//! Any other gets a *successor*, and its pods move over in one patch each. Meanwhile both are
+//! *gated* with a priority class that doesn't exist, so that neither can make up for missing pods.
+
+use serde_json::json;
+
+use super::deal::deal;
+use crate::api::keys;
+use crate::object::{Kind, LABELS, Object, Pod};
+use crate::plan::context::{Context, until_observed};
+use crate::plan::snapshot::Target;
+use crate::plan::{Progress, Propagation, Query, Write, apply, caches, until};
+use crate::workload::REPLICAS;
+
+const PRIORITY_CLASS: &str = "/spec/template/spec/priorityClassName";
+const GATE: &str = "reselect-holds-new-pods-back";
+const ZONE: &str = "topology.kubernetes.io/zone";
+/// Tell the Deployment controller the size that a ReplicaSet was scaled for.
+const SIZE_RECORD: [&str; 2] =
+    ["deployment.kubernetes.io/desired-replicas", "deployment.kubernetes.io/max-replicas"];
+
+/// The targets that get a part of this ReplicaSet. History goes to the heir alone.
+fn recipients<'a>(cx: &Context<'a>, set: &Object) -> Vec<(usize, &'a Target)> {
+    let targets = cx.snapshot.targets.iter().enumerate();
+    targets.filter(|(index, _)| set.replicas() > 0 || *index == cx.snapshot.heir()).collect()
+}
+
+fn relabel(cx: &Context, set: &mut Object, index: usize, target: &Target) {
+    cx.snapshot.relabeller().relabel(set, &target.change);
+    set.set(LABELS, json!(target.change.apply(&set.labels())));
+    set.set_label(keys::MIGRATION, Some(cx.token));
+    set.set_label(keys::TARGET, Some(&index.to_string()));
+}
+
+fn successor_name(cx: &Context, set: &Object, target: &Target) -> String {
+    let hash = set.label(keys::POD_TEMPLATE_HASH).unwrap_or("0");
+    format!("{}-{hash}", cx.name_for(&target.name, set.uid()))
+}
+
+/// At its full size from the start, or it would delete the pods that it is given.
+fn successor(cx: &Context, set: &Object, index: usize, target: &Target) -> Object {
+    let mut successor = set.fresh();
+    successor.set("/metadata/name", successor_name(cx, set, target));
+    successor.replace_owners(|owner| owner.uid == cx.snapshot.source.uid(), None);
+    relabel(cx, &mut successor, index, target);
+    let mut selector = target.change.selector.clone();
+    selector.match_labels.extend(set.selector().match_labels.remove_entry(keys::POD_TEMPLATE_HASH));
+    successor.set_selector(&selector);
+    if cx.snapshot.targets.len() > 1 {
+        successor.set(REPLICAS, json!(cx.snapshot.shares(set.replicas()).get(index)));
+        SIZE_RECORD.iter().for_each(|key| successor.set_annotation(key, None));
+    }
+    if successor.replicas() > 0 {
+        successor.set_annotation(keys::PRIORITY_CLASS, Some(set.text(PRIORITY_CLASS)));
+        successor.set(PRIORITY_CLASS, GATE);
+    }
+    successor
+}
+
+/// The writes that give one of the source's ReplicaSets to the targets.
+pub fn conversion(cx: &Context, set: &Object) -> Vec<Write> {
+    match recipients(cx, set).as_slice() {
+        [(index, target)] if set.selector().matches(&target.change.apply(&set.template_labels())) => {
+            Vec::from_iter(Write::edit(set, |set| relabel(cx, set, *index, target)))
+        }
+        recipients => {
+            recipients.iter().map(|(i, target)| Write::create(successor(cx, set, *i, target))).collect()
+        }
+    }
+}
+
+/// The marked ReplicaSets that still have the old labels, and those that have the new.
+fn old_and_new<'a>(cx: &Context<'a>) -> Progress<(Vec<&'a Object>, Vec<&'a Object>)> {
+    Ok(cx.marked_sets()?.into_iter().partition(|set| cx.target_of(set).is_none()))
+}
+
+fn is_gated(set: &Object) -> bool {
+    set.text(PRIORITY_CLASS) == GATE
+}
+
+pub fn convert(cx: &Context) -> Progress {
+    let (old, new) = old_and_new(cx)?;
+    let conversions = old.iter().flat_map(|set| conversion(cx, set));
+    apply(conversions.filter(|write| new.iter().all(|set| set.name() != write.name)))?;
+    for set in new.iter().filter(|set| is_gated(set)) {
+        until(set.condition("ReplicaFailure").is_some(), || {
+            format!("{set} to be refused new pods, which takes the API server's Priority admission plugin")
+        })?;
+    }
+    let active = old.iter().filter(|set| set.replicas() > 0);
+    apply(active.filter_map(|set| Write::edit(set, |set| set.set(PRIORITY_CLASS, GATE))))?;
+    until_observed(old.into_iter().chain(new))
+}
+
+/// Labels and owner change in one patch, so a pod is never up for adoption.
+pub fn move_pods(cx: &Context) -> Progress {
+    let (old, new) = old_and_new(cx)?;
+    let (leaving, arrived) = (cx.pods_of(&old)?, cx.pods_of(&new)?);
+    let splitting = cx.snapshot.targets.len() > 1 && !leaving.is_empty();
+    let nodes = if splitting {
+        cx.view.if_allowed(Query::OutlinesEverywhere(Kind::Node))?.unwrap_or_default()
+    } else {
+        &[]
+    };
+    let zone = |pod: &Pod| {
+        nodes.iter().find(|n| n.name() == pod.node).and_then(|n| n.label(ZONE)).unwrap_or_default().into()
+    };
+    let mut patches = Vec::new();
+    for set in &old {
+        let find =
+            |target| new.iter().find(|s| s.name() == successor_name(cx, set, target)).map(|s| (*s, target));
+        let successors: Vec<_> =
+            recipients(cx, set).into_iter().filter_map(|(_, target)| find(target)).collect();
+        let quotas: Vec<_> =
+            successors.iter().map(|(s, _)| (s.replicas() - live_count(&arrived, s)).max(0)).collect();
+        let pods = leaving.iter().copied().filter(|pod| pod.is_controlled_by(set.uid())).collect();
+        for (pod, shard) in deal(pods, &quotas, zone) {
+            if let Some((successor, target)) = successors.get(shard) {
+                patches.push((
+                    pod,
+                    Write::pod(pod, &target.change.apply(&pod.labels), Some(successor.as_controller())),
+                ));
+            }
+        }
+    }
+    for set in &new {
+        if let Some((_, target)) = cx.target_of(set) {
+            let kept = arrived.iter().filter(|pod| pod.is_controlled_by(set.uid()));
+            patches.extend(kept.map(|pod| (*pod, Write::pod(pod, &target.change.apply(&pod.labels), None))));
+        }
+    }
+    caches::patch_pods(patches)
+}
+
+fn live_count(pods: &[&Pod], set: &Object) -> i64 {
+    pods.iter().filter(|pod| pod.is_live && pod.is_controlled_by(set.uid())).count() as i64
+}
+
+/// A pod that died while the gates were down is replaced now.
+pub fn lift_gates(cx: &Context) -> Progress {
+    let (old, new) = old_and_new(cx)?;
+    let gated: Vec<_> = new.iter().copied().filter(|set| is_gated(set)).collect();
+    let pods = cx.pods_of(&gated)?;
+    for set in &gated {
+        let live = live_count(&pods, set);
+        until(set.counted_replicas() == live, || format!("{set} to count its {live} pods"))?;
+    }
+    let lifts = gated.iter().filter_map(|set| {
+        Write::edit(set, |lifted| {
+            lifted
+                .set(PRIORITY_CLASS, set.annotation(keys::PRIORITY_CLASS).filter(|class| !class.is_empty()));
+            lifted.set_annotation(keys::PRIORITY_CLASS, None);
+        })
+    });
+    // Orphaning, in case one still has a pod that no successor could take.
+    let deletions = old.iter().map(|set| Write::delete(set, Propagation::Orphan));
+    apply(lifts.chain(deletions).map(Write::unguarded))?;
+    until_observed(new)
+}

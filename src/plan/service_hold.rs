@@ -1,0 +1,252 @@
+//! Holding back a Service's new selector until the pods have the labels that it asks for.
+//!
+//! Helm changes the Service before the workload, which would empty it. So the Service selects a
+//! label of its own on its present pods meanwhile. That selector has none of the user's keys, so
+//! any later write of theirs, a revert included, shows as a change and arrives whole.
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::context::Context;
+use super::snapshot::Identity;
+use super::{Batch, Progress, View, Write, apply, caches, cleanup, until};
+use crate::api::{Operator, Requirement, keys};
+use crate::labels::{Labels, Selector};
+use crate::object::{Kind, Object, Pod, digest, managed_fields};
+use crate::workload::SELECTOR;
+
+const VERSION: u32 = 1;
+/// Longer than any admission request lasts. After this, an unchanged Service will stay unchanged.
+const ADMISSION_SECONDS: i64 = 45;
+/// How far a running migration can put the expiry off.
+const GRACE_SECONDS: i64 = 240;
+
+/// The record of one hold. It is a ControllerRevision, so a Service's annotations can't forge one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hold {
+    version: u32,
+    token: String,
+    service: Identity,
+    /// The version that the held update was made against.
+    resource_version: String,
+    previous: Labels,
+    began: i64,
+    expires: i64,
+}
+
+pub fn selector_of(service: &Object) -> Labels {
+    Labels::deserialize(service.at(SELECTOR)).unwrap_or_default()
+}
+
+/// The key that a held Service selects.
+pub fn hold_key(service: &Object) -> Option<String> {
+    selector_of(service).into_keys().find(|key| key.starts_with(keys::HOLD_PREFIX))
+}
+
+fn wanted(service: &Object) -> Option<Labels> {
+    serde_json::from_str(service.annotation(keys::WANTED_SELECTOR)?).ok()
+}
+
+fn live<'a>(view: &'a View, selector: &Labels) -> Progress<Vec<&'a Pod>> {
+    let pods = if selector.is_empty() { &[] } else { view.pods(selector.clone().into())? };
+    Ok(pods.iter().filter(|pod| pod.is_live).collect())
+}
+
+fn having(key: &str) -> Selector {
+    let requirement = Requirement { key: key.into(), operator: Operator::Exists, values: Vec::new() };
+    Selector { match_expressions: vec![requirement], ..Selector::default() }
+}
+
+/// Whether giving this Service the selector now would leave it without pods that a workload runs.
+pub fn would_empty(view: &View, service: &Object, selector: &Labels) -> Progress<bool> {
+    let serving = live(view, &selector_of(service))?;
+    Ok(!selector.is_empty()
+        && serving.iter().any(|pod| pod.controller().is_some())
+        && live(view, selector)?.is_empty())
+}
+
+/// A migration must not relabel pods while the EndpointSlice controller still has the old selector.
+pub fn until_seen(cx: &Context) -> Progress {
+    let marked = cx.view.list(Kind::Service, having(keys::MARKER))?.iter();
+    marked
+        .filter(|service| hold_key(service).is_some())
+        .try_for_each(|service| caches::until_service_seen(cx.view, service))
+}
+
+/// Passes once no hold is left that could be released.
+pub fn until_released(view: &View) -> Progress {
+    for hold in view.list(Kind::ControllerRevision, having(keys::HELD_SERVICE))?.iter().filter_map(Hold::open)
+    {
+        let service = hold.service(view)?;
+        let stays = match service.filter(|service| hold.holds(service)) {
+            Some(service) => !hold.is_covered_by(view, &hold.wish(service))?,
+            None => service.is_some_and(|service| hold.is_pending(service)),
+        };
+        until(stays, || format!("Service {} to get its new selector", hold.service.name))?;
+    }
+    Ok(())
+}
+
+impl Hold {
+    pub fn new(service: &Object, now: Timestamp, seconds: i64) -> Self {
+        let resource_version = service.text("/metadata/resourceVersion").to_string();
+        Self {
+            version: VERSION,
+            token: digest(&format!("{}/{resource_version}/{now}", service.uid()), 10),
+            service: service.into(),
+            resource_version,
+            previous: selector_of(service),
+            began: now.as_second(),
+            expires: now.as_second() + seconds,
+        }
+    }
+
+    pub fn open(record: &Object) -> Option<Self> {
+        Self::deserialize(record.at("/data"))
+            .ok()
+            .filter(|hold| hold.version == VERSION && hold.record().name() == record.name())
+    }
+
+    /// The hold that this Service is really under.
+    pub fn of(view: &View, service: &Object) -> Progress<Option<Self>> {
+        let Some(key) = hold_key(service) else {
+            return Ok(None);
+        };
+        let record = view.get(Kind::ControllerRevision, &key.replace(keys::PREFIX, "reselect-"))?;
+        Ok(record.and_then(Self::open).filter(|hold| hold.service.uid == service.uid()))
+    }
+
+    fn record(&self) -> Object {
+        let mut record = Object::named(Kind::ControllerRevision, &format!("reselect-hold-{}", self.token));
+        record.set_label(keys::MIGRATION, Some(&self.token));
+        record.set_label(keys::HELD_SERVICE, Some("true"));
+        record.set("/revision", 1);
+        record.set("/data", json!(self));
+        record
+    }
+
+    fn key(&self) -> String {
+        format!("{}{}", keys::HOLD_PREFIX, self.token)
+    }
+
+    fn selector(&self) -> Labels {
+        Labels::from([(self.key(), "true".into())])
+    }
+
+    fn service<'a>(&self, view: &'a View) -> Progress<Option<&'a Object>> {
+        view.get_same(Kind::Service, &self.service.name, &self.service.uid)
+    }
+
+    fn holds(&self, service: &Object) -> bool {
+        hold_key(service) == Some(self.key())
+    }
+
+    fn is_pending(&self, service: &Object) -> bool {
+        service.text("/metadata/resourceVersion") == self.resource_version
+    }
+
+    pub fn wish(&self, service: &Object) -> Labels {
+        wanted(service).unwrap_or_else(|| self.previous.clone())
+    }
+
+    pub fn is_covered_by(&self, view: &View, selector: &Labels) -> Progress<bool> {
+        let wished = Selector::from(selector.clone());
+        Ok(live(view, &self.selector())?.iter().all(|pod| wished.matches(&pod.labels)))
+    }
+
+    /// Makes an update of the Service a held one.
+    pub fn put_on(&self, service: &mut Object, wish: &Labels) {
+        service.set(SELECTOR, json!(self.selector()));
+        service.set_label(keys::MARKER, Some(&self.token));
+        service.set_annotation(keys::WANTED_SELECTOR, Some(&json!(wish).to_string()));
+    }
+
+    pub fn take_off(service: &mut Object, wish: &Labels) {
+        service.set(SELECTOR, (!wish.is_empty()).then(|| json!(wish)));
+        service.set_label(keys::MARKER, None);
+        service.set_annotation(keys::WANTED_SELECTOR, None);
+    }
+
+    fn label_pods(&self, view: &View, selector: &Labels) -> Progress {
+        let pods = live(view, selector)?.into_iter();
+        caches::patch_pods(pods.map(|pod| (pod, Write::pod_label(pod, &self.key(), Some("true")))))
+    }
+
+    /// What has to be in place before the Service may select the hold's label.
+    pub fn prepare(&self, view: &View) -> Progress {
+        let record = self.record();
+        if view.get(record.kind, record.name())?.is_none() {
+            apply([Write::create(record)])?;
+        }
+        self.label_pods(view, &self.previous)?;
+        caches::until_pods_seen(view, &self.token, &live(view, &self.selector())?)
+    }
+
+    /// The Service, if this batch ends its hold only because the time is up.
+    pub fn expiring<'a>(&self, view: &'a View, batch: &Batch) -> Option<&'a Object> {
+        let service = self.service(view).ok()??;
+        let releases = self.holds(service)
+            && batch.writes.iter().any(|w| w.kind == Kind::Service && w.name == service.name());
+        (releases && !self.is_covered_by(view, &self.wish(service)).ok()?).then_some(service)
+    }
+
+    fn has_expired(&self, view: &View, now: i64) -> Progress<bool> {
+        if now <= self.expires {
+            return Ok(false);
+        }
+        let mut records = view.list(Kind::ControllerRevision, having(keys::MIGRATION))?.iter();
+        Ok(now > self.expires + GRACE_SECONDS
+            || !records.any(|record| record.annotation(keys::MIGRATION_NAME).is_some()))
+    }
+
+    fn release(&self, view: &View, service: &Object, record: &Object, now: i64) -> Progress {
+        let wish = self.wish(service);
+        self.label_pods(view, &self.previous)?;
+        self.label_pods(view, &wish)?;
+        if self.is_covered_by(view, &wish)? {
+            caches::until_pods_seen(view, &self.token, &live(view, &self.selector())?)?;
+        } else {
+            until(self.has_expired(view, now)?, || format!("the pods of {service} to get the new labels"))?;
+        }
+        let owning = service
+            .items(managed_fields::POINTER)
+            .iter()
+            .filter(|e| e.pointer("/fieldsV1/f:spec/f:selector").is_some());
+        let managers = owning.cloned().collect::<Value>().to_string();
+        apply(Write::edit(record, |record| record.set_annotation(keys::SELECTOR_MANAGERS, Some(&managers))))?;
+        apply(Write::edit(service, |service| Self::take_off(service, &wish)))
+    }
+
+    /// Sees the hold through to its end, and removes every trace of it.
+    pub fn run(&self, view: &View, now: Timestamp) -> Progress {
+        let (now, wished) = (now.as_second(), self.record());
+        if let (Some(service), Some(record)) = (self.service(view)?, view.get(wished.kind, wished.name())?) {
+            if self.holds(service) {
+                self.release(view, service, record, now)?;
+            }
+            until(!self.is_pending(service) || now > self.began + ADMISSION_SECONDS, || {
+                format!("the update of {service}")
+            })?;
+            if let Some(managers) = record.annotation(keys::SELECTOR_MANAGERS) {
+                let earlier: Vec<Value> = serde_json::from_str(managers).unwrap_or_default();
+                // A migration that has the Service on its bridge gives the fields back itself.
+                let ours_to_return = service.label(keys::MARKER).is_none();
+                apply(
+                    Write::edit(service, |service| managed_fields::give_back(service, &earlier))
+                        .filter(|_| ours_to_return),
+                )?;
+            }
+            if !selector_of(service).is_empty() {
+                caches::until_service_seen(view, service)?;
+            }
+        }
+        apply(
+            view.pods(self.selector().into())?
+                .iter()
+                .filter_map(|pod| Write::pod_label(pod, &self.key(), None)),
+        )?;
+        cleanup::clean_up(view, &self.token)
+    }
+}

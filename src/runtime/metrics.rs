@@ -1,0 +1,170 @@
+//! Prometheus metrics. No label holds a name or a namespace, so the number of series is fixed.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::api::{Phase, Status};
+use crate::cluster::{Failure, Key};
+use crate::object::Kind;
+use crate::plan::protocol;
+
+type Labels = Vec<(&'static str, String)>;
+
+const PHASES: [Phase; 7] = [
+    Phase::Planned,
+    Phase::Blocked,
+    Phase::Migrating,
+    Phase::Paused,
+    Phase::Aborting,
+    Phase::Aborted,
+    Phase::Complete,
+];
+
+pub struct Metrics {
+    registry: Registry,
+    /// What the gauges are worked out from at each scrape.
+    known: Mutex<HashMap<Key, Known>>,
+    migrations: Family<Labels, Gauge>,
+    stalled: Family<Labels, Gauge>,
+    longest_hand_over: Gauge,
+    leader: Gauge,
+    durations: Family<Labels, Histogram>,
+    hand_overs: Histogram,
+    errors: Family<Labels, Counter>,
+    admissions: Family<Labels, Counter>,
+}
+
+struct Known {
+    phase: Option<Phase>,
+    stalled: Option<String>,
+    hand_over_began: Option<Time>,
+}
+
+fn seconds_histogram() -> Histogram {
+    Histogram::new(exponential_buckets(1.0, 2.0, 13))
+}
+
+fn age(time: &Time) -> i64 {
+    Timestamp::now().as_second() - time.0.as_second()
+}
+
+fn hand_over_began(status: &Status) -> Option<&Time> {
+    status.hand_over_time.as_ref().filter(|_| status.step.as_deref().is_some_and(protocol::is_in_hand_over))
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut m = Self {
+            registry: Registry::with_prefix("reselect"),
+            known: Mutex::default(),
+            migrations: Family::default(),
+            stalled: Family::default(),
+            longest_hand_over: Gauge::default(),
+            leader: Gauge::default(),
+            durations: Family::new_with_constructor(seconds_histogram),
+            hand_overs: seconds_histogram(),
+            errors: Family::default(),
+            admissions: Family::default(),
+        };
+        let registry = &mut m.registry;
+        registry.register("migrations", "SelectorMigrations by phase", m.migrations.clone());
+        registry.register("stalled_migrations", "Stalled SelectorMigrations by reason", m.stalled.clone());
+        registry.register(
+            "longest_handover_seconds",
+            "Age of the oldest hand-over in progress",
+            m.longest_hand_over.clone(),
+        );
+        registry.register("leader", "1 while this replica runs the migrations", m.leader.clone());
+        registry.register(
+            "migration_duration_seconds",
+            "From start to end of a migration",
+            m.durations.clone(),
+        );
+        registry.register(
+            "handover_duration_seconds",
+            "How long a workload had no controller",
+            m.hand_overs.clone(),
+        );
+        registry.register("errors", "Requests to the API server that failed", m.errors.clone());
+        registry.register("admission_requests", "Calls to the webhook", m.admissions.clone());
+        m
+    }
+}
+
+impl Metrics {
+    fn known(&self) -> MutexGuard<'_, HashMap<Key, Known>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn observe(&self, key: &Key, status: &Status) {
+        let stalled = status.stalled().map(|condition| condition.reason.clone());
+        self.known().insert(
+            key.clone(),
+            Known { phase: status.phase, stalled, hand_over_began: hand_over_began(status).cloned() },
+        );
+    }
+
+    /// Forgets migrations that are gone.
+    pub fn retain(&self, kind: &str, exists: impl Fn(&Key) -> bool) {
+        if kind == Kind::SelectorMigration.name() {
+            self.known().retain(|key, _| exists(key));
+        }
+    }
+
+    pub fn record_transition(&self, before: &Status, after: &Status) {
+        if let (Some(began), None) = (hand_over_began(before), hand_over_began(after)) {
+            self.hand_overs.observe(age(began) as f64);
+        }
+        let ended = after.is_finished() && !before.is_finished();
+        if let (true, Some(start), Some(strategy), Some(phase)) =
+            (ended, &after.start_time, after.strategy, after.phase)
+        {
+            let labels = vec![("strategy", format!("{strategy:?}")), ("outcome", format!("{phase:?}"))];
+            self.durations.get_or_create(&labels).observe(age(start) as f64);
+        }
+    }
+
+    pub fn set_leading(&self, leading: bool) {
+        self.leader.set(leading.into());
+        self.known().clear();
+    }
+
+    pub fn count_error(&self, failure: &Failure) {
+        let kind = match failure {
+            Failure::Stale(_) => "conflict",
+            Failure::Refused(_) => "refused",
+            Failure::Unavailable(_) => "unavailable",
+        };
+        self.errors.get_or_create(&vec![("kind", kind.into())]).inc();
+    }
+
+    pub fn count_admission(&self, outcome: &str) {
+        self.admissions.get_or_create(&vec![("outcome", outcome.into())]).inc();
+    }
+
+    pub fn encode(&self) -> String {
+        let known = self.known();
+        for phase in PHASES {
+            let count = known.values().filter(|known| known.phase == Some(phase)).count();
+            self.migrations.get_or_create(&vec![("phase", format!("{phase:?}"))]).set(count as i64);
+        }
+        self.stalled.clear();
+        for reason in known.values().filter_map(|known| known.stalled.clone()) {
+            self.stalled.get_or_create(&vec![("reason", reason)]).inc();
+        }
+        self.longest_hand_over.set(
+            known.values().filter_map(|k| k.hand_over_began.as_ref()).map(age).max().unwrap_or_default(),
+        );
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
+        text
+    }
+}

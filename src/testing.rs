@@ -1,0 +1,49 @@
+//! Generators for property tests, over a universe small enough to collide and to enumerate.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use crate::api::{Operator, Requirement};
+use crate::labels::{self, Labels, Selector};
+
+const KEYS: &[&str] = &["a", "b", "c"];
+const VALUES: &[&str] = &["1", "2", "3"];
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(512)
+    }
+}
+
+fn one_of(words: &'static [&'static str]) -> impl Strategy<Value = String> {
+    select(words).prop_map(String::from)
+}
+
+pub fn any_labels() -> impl Strategy<Value = Labels> {
+    prop::collection::btree_map(one_of(KEYS), one_of(VALUES), 0..=3)
+}
+
+pub fn any_selector() -> impl Strategy<Value = Selector> {
+    let operator = select(vec![Operator::In, Operator::NotIn, Operator::Exists, Operator::DoesNotExist]);
+    let values = prop::collection::vec(one_of(VALUES), 1..3);
+    let requirement = (one_of(KEYS), operator, values).prop_map(|(key, operator, mut values)| {
+        if matches!(operator, Operator::Exists | Operator::DoesNotExist) {
+            values.clear();
+        }
+        Requirement { key, operator, values }
+    });
+    (any_labels(), prop::collection::vec(requirement, 0..3))
+        .prop_map(|(match_labels, match_expressions)| Selector { match_labels, match_expressions })
+}
+
+/// Each key absent, with each known value, or with one that no selector names.
+pub fn every_label_set() -> Vec<Labels> {
+    KEYS.iter().fold(vec![Labels::new()], |sets, key| {
+        let values = || VALUES.iter().chain(&["other"]);
+        let extended = sets.iter().flat_map(|set| values().map(|v| labels::with(set, key, v)));
+        extended.chain(sets.iter().cloned()).collect()
+    })
+}

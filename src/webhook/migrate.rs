@@ -1,0 +1,192 @@
+//! Creates the SelectorMigration for an update and waits for it.
+
+use std::time::Duration;
+
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::jiff::Timestamp;
+use kube::Api;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{Denied, Review};
+use crate::api::{DependentAction, Phase, Spec, Status, WorkloadRef, keys};
+use crate::cluster::{Failure, timed};
+use crate::labels::Selector;
+use crate::object::{Kind, Object, derived_name, digest};
+use crate::plan::{Propagation, Write, service_hold};
+
+const TTL_SECONDS: i32 = 3600;
+/// An upgrade, its rollback and two more attempts at both stay within this.
+const MOST_RETURNS: usize = 3;
+const FLAP_WINDOW_SECONDS: i64 = 600;
+const POLL: Duration = Duration::from_millis(50);
+const RELEASE_WAIT: Duration = Duration::from_secs(8);
+
+fn status(migration: &Object) -> Status {
+    Status::deserialize(migration.at("/status")).unwrap_or_default()
+}
+
+fn workload_label(workload: &WorkloadRef) -> String {
+    digest(&workload.to_string(), 16)
+}
+
+async fn history(review: &Review<'_>, workload: &WorkloadRef) -> Result<Vec<Object>, Failure> {
+    let selector = Selector::label(keys::WORKLOAD, &workload_label(workload));
+    review.cluster.list(Kind::SelectorMigration, Some(&review.cluster.namespace), &selector).await
+}
+
+fn is_unfinished(migration: &Object) -> bool {
+    !status(migration).is_finished()
+}
+
+pub async fn unfinished(review: &Review<'_>, workload: &WorkloadRef) -> Result<Option<Object>, Failure> {
+    Ok(history(review, workload).await?.into_iter().find(is_unfinished))
+}
+
+/// A migration edits with our rights, so it may edit only what the requester could. NetworkPolicies
+/// stay at their default, Block, whoever asks.
+pub async fn limit_to_requester(review: &Review<'_>, spec: &mut Spec) -> Result<(), Failure> {
+    let policy = &mut spec.dependent_policy;
+    let kinds = [
+        (Kind::Service, &mut policy.services),
+        (Kind::PodDisruptionBudget, &mut policy.pod_disruption_budgets),
+        (Kind::PodMonitor, &mut policy.monitors),
+    ];
+    for (kind, action) in kinds {
+        if !may(review, "patch", kind).await? && !may(review, "update", kind).await? {
+            *action = DependentAction::Block;
+        }
+    }
+    Ok(())
+}
+
+async fn may(review: &Review<'_>, verb: &str, kind: Kind) -> Result<bool, Failure> {
+    let user = review.user.clone();
+    let attributes = ResourceAttributes {
+        namespace: Some(review.cluster.namespace.clone()),
+        verb: Some(verb.into()),
+        group: kind.api_version().split_once('/').map(|(group, _)| group.into()),
+        resource: Some(kind.plural().into()),
+        ..ResourceAttributes::default()
+    };
+    let spec = SubjectAccessReviewSpec {
+        user: user.username,
+        uid: user.uid,
+        groups: user.groups,
+        extra: user.extra,
+        resource_attributes: Some(attributes),
+        non_resource_attributes: None,
+    };
+    let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+    let answer =
+        timed(Api::all(review.cluster.client.clone()).create(&Default::default(), &question)).await?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
+}
+
+/// Two writers that disagree would relabel the pods back and forth for ever.
+fn check_flapping(history: &[Object], spec: &Spec) -> Result<(), Denied> {
+    let recent = |migration: &&Object| {
+        let status = status(migration);
+        let age = status.completion_time.map(|end| Timestamp::now().as_second() - end.0.as_second());
+        status.phase == Some(Phase::Complete)
+            && status.strategy.is_some()
+            && age.is_some_and(|age| age < FLAP_WINDOW_SECONDS)
+    };
+    let returns = history.iter().filter(recent).filter(|m| Some(m.selector()) == spec.selector);
+    if returns.count() < MOST_RETURNS {
+        return Ok(());
+    }
+    let mut writers: Vec<_> =
+        history.iter().filter(recent).filter_map(|m| m.annotation(keys::REQUESTED_BY)).collect();
+    writers.sort_unstable();
+    writers.dedup();
+    Err(Denied::for_good(format!(
+        "the selector of {} is flapping: it was changed to this value {MOST_RETURNS} times in {} minutes, in updates by {}. Make the writers agree; `kubectl delete selmig -l {}={}` lifts the limit",
+        spec.workload_ref,
+        FLAP_WINDOW_SECONDS / 60,
+        writers.join(" and "),
+        keys::WORKLOAD,
+        workload_label(&spec.workload_ref),
+    )))
+}
+
+/// Named after the object that it replaces, so that concurrent requests agree on one migration.
+fn migration(review: &Review<'_>, mut spec: Spec, old: &Object, earlier: usize) -> Object {
+    let name = derived_name(old.name(), &digest(&format!("{}/{earlier}", old.uid()), 8));
+    let mut migration = Object::named(Kind::SelectorMigration, &name);
+    migration.set_label(keys::AUTOMATIC, Some("true"));
+    migration.set_label(keys::WORKLOAD, Some(&workload_label(&spec.workload_ref)));
+    migration.set_annotation(keys::REQUESTED_BY, review.user.username.as_deref());
+    spec.ttl_seconds_after_finished = Some(TTL_SECONDS);
+    migration.set("/spec", json!(spec));
+    migration
+}
+
+/// Returns the name of the migration once the workload has the selector.
+pub async fn and_wait(review: &Review<'_>, spec: Spec, old: &Object) -> Result<String, Denied> {
+    let history = history(review, &spec.workload_ref).await?;
+    let running = match history.iter().find(|migration| is_unfinished(migration)) {
+        Some(running) => running.clone(),
+        None => {
+            check_flapping(&history, &spec)?;
+            match review
+                .cluster
+                .write(&Write::create(migration(review, spec.clone(), old, history.len())))
+                .await
+            {
+                Err(Failure::Refused(refusal)) => return Err(Denied::for_good(refusal.message)),
+                created => created?,
+            }
+        }
+    };
+    if Some(running.selector()) != spec.selector {
+        return Err(Denied::for_now(format!(
+            "{running} is changing the selector of {old} to {}; try again when it has finished",
+            running.selector()
+        )));
+    }
+    wait(review, running.name()).await?;
+    // So that the client finds its Services as it wrote them. They get there without us if not.
+    let deadline = review.deadline.min(Instant::now() + RELEASE_WAIT);
+    review.cluster.drive(deadline, service_hold::until_released).await.ok();
+    Ok(running.name().into())
+}
+
+async fn wait(review: &Review<'_>, name: &str) -> Result<(), Denied> {
+    loop {
+        let Some(migration) = review.cluster.get(Kind::SelectorMigration, name).await? else {
+            return Err(Denied::for_now(format!(
+                "SelectorMigration {name} was deleted before it finished; try again"
+            )));
+        };
+        let status = status(&migration);
+        let message =
+            status.condition(crate::api::COMPLETE).map_or("no operator has started it yet", |c| &c.message);
+        match (status.phase, status.stalled()) {
+            (Some(Phase::Complete), _) => return Ok(()),
+            (Some(Phase::Aborted), _) => return Err(Denied::for_good(format!("{migration}: {message}"))),
+            (_, Some(stalled)) => {
+                // The client is told no, so the change must not happen by itself later.
+                let fate = match status.hand_over_time {
+                    None => review
+                        .cluster
+                        .write(&Write::delete(&migration, Propagation::Background))
+                        .await
+                        .map(|_| String::new())?,
+                    Some(_) => format!(" {migration} goes on once that is cured."),
+                };
+                return Err(Denied::for_good(format!(
+                    "the selector can't be changed ({}): {message}{fate}",
+                    stalled.reason
+                )));
+            }
+            _ if Instant::now() >= review.deadline => {
+                return Err(Denied::for_now(format!(
+                    "{migration} is still running ({message}); retry when it has finished"
+                )));
+            }
+            _ => tokio::time::sleep(POLL).await,
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Automatic mode. A mutating webhook runs before validation, so it sees a selector change that is
+//! about to be refused. It has the controller migrate the workload, and answers only afterwards.
+
+pub mod certificate;
+mod migrate;
+mod service;
+mod workload;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::post;
+use axum::{Json, Router};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::api::authentication::v1::UserInfo;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use crate::api::{WorkloadKind, keys};
+use crate::cluster::{Cluster, Failure, Unfinished};
+use crate::object::{Kind, Object};
+use crate::runtime::metrics::Metrics;
+
+/// A review holds an object twice, and the API server takes objects of up to 3 MiB.
+const LARGEST_REVIEW: usize = 8 << 20;
+
+pub struct Webhook {
+    pub client: kube::Client,
+    pub namespace: Option<String>,
+    pub metrics: Arc<Metrics>,
+    /// How long an answer may take. The API server gives up after 30 s.
+    pub patience: Duration,
+    pub service_hold: Duration,
+}
+
+/// kube's admission types parse the objects, and these have to stay raw.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    kind: Value,
+    namespace: String,
+    name: String,
+    user_info: UserInfo,
+    object: Value,
+    old_object: Value,
+    dry_run: bool,
+    options: Value,
+}
+
+/// One request that concerns us.
+struct Review<'a> {
+    webhook: &'a Webhook,
+    cluster: Cluster,
+    user: &'a UserInfo,
+    dry_run: bool,
+    deadline: Instant,
+    new: Object,
+}
+
+/// Lets the request through, as this object.
+struct Admitted {
+    object: Object,
+    warning: Option<String>,
+}
+
+#[derive(Debug)]
+struct Denied {
+    code: u16,
+    message: String,
+}
+
+type Verdict = Result<Admitted, Denied>;
+
+impl Denied {
+    /// Clients take a conflict as a reason to try again.
+    fn for_now(message: String) -> Self {
+        Self { code: 409, message }
+    }
+
+    fn for_good(message: String) -> Self {
+        Self { code: 403, message }
+    }
+}
+
+impl From<Failure> for Denied {
+    fn from(failure: Failure) -> Self {
+        Unfinished::from(failure).into()
+    }
+}
+
+impl From<Unfinished> for Denied {
+    fn from(why: Unfinished) -> Self {
+        Self::for_now(format!("the selector change could not be prepared ({why}); try again"))
+    }
+}
+
+impl Review<'_> {
+    fn unchanged(&self) -> Verdict {
+        Ok(Admitted { object: self.new.clone(), warning: None })
+    }
+}
+
+impl Webhook {
+    pub fn router(self) -> Router {
+        Router::new()
+            .fallback(post(answer))
+            .layer(DefaultBodyLimit::max(LARGEST_REVIEW))
+            .with_state(Arc::new(self))
+    }
+
+    /// `None` if the request is none of our business.
+    async fn judge(&self, request: &Request) -> Option<(Object, Verdict)> {
+        let workload = WorkloadKind::deserialize(&request.kind["kind"]).ok();
+        let kind =
+            workload.map(Kind::from).or((request.kind["kind"] == "Service").then_some(Kind::Service))?;
+        let new = Object { kind, json: request.object.clone() };
+        let old = request.old_object.is_object().then(|| Object { kind, json: request.old_object.clone() });
+        // Posing as us gains a client nothing but Kubernetes' ordinary behaviour.
+        let exempt = request.options["fieldManager"] == keys::MANAGER
+            || new.annotation(keys::AUTOMATIC) == Some("disabled")
+            || self.namespace.as_ref().is_some_and(|namespace| *namespace != request.namespace);
+        if exempt {
+            return None;
+        }
+        let review = Review {
+            webhook: self,
+            cluster: Cluster::new(&self.client, &request.namespace),
+            user: &request.user_info,
+            dry_run: request.dry_run,
+            deadline: Instant::now() + self.patience,
+            new,
+        };
+        let verdict = async {
+            match (workload, &old) {
+                (Some(kind), Some(old)) => workload::update(&review, kind, old).await,
+                (Some(kind), None) => workload::create(&review, kind).await,
+                (None, Some(old)) => service::update(&review, old).await,
+                (None, None) => review.unchanged(),
+            }
+        };
+        let late = |_| {
+            Err(Denied::for_now(
+                "the API server was too slow to prepare the selector change; try again".into(),
+            ))
+        };
+        let verdict =
+            tokio::time::timeout(self.patience + Duration::from_secs(2), verdict).await.unwrap_or_else(late);
+        Some((review.new, verdict))
+    }
+}
+
+async fn answer(State(webhook): State<Arc<Webhook>>, Json(review): Json<Value>) -> Json<Value> {
+    let request = Request::deserialize(&review["request"]).unwrap_or_default();
+    let span = tracing::info_span!("admit", namespace = request.namespace, name = request.name);
+    let (outcome, response) = match webhook.judge(&request).instrument(span.clone()).await {
+        None => ("ignored", json!({"uid": request.uid, "allowed": true})),
+        Some((asked, Ok(Admitted { object, warning }))) => {
+            let patch = BASE64_STANDARD.encode(json_patch::diff(&asked.json, &object.json).to_string());
+            let warnings = Vec::from_iter(warning);
+            let response = json!({"uid": request.uid, "allowed": true, "patchType": "JSONPatch", "patch": patch, "warnings": warnings});
+            (if object == asked { "unchanged" } else { "changed" }, response)
+        }
+        Some((_, Err(Denied { code, message }))) => {
+            span.in_scope(|| tracing::info!("denied: {message}"));
+            let reason = match code {
+                409 => "Conflict",
+                422 => "Invalid",
+                _ => "Forbidden",
+            };
+            (
+                "denied",
+                json!({"uid": request.uid, "allowed": false, "status": {"code": code, "reason": reason, "message": message}}),
+            )
+        }
+    };
+    webhook.metrics.count_admission(outcome);
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}

@@ -1,0 +1,88 @@
+//! Reading and editing whatever has a selector and a pod template.
+
+pub mod pod_spec;
+mod relabel;
+pub mod revision;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+pub use relabel::Relabeller;
+
+use crate::api::keys::{BRIDGE, POD_TEMPLATE_HASH, REVISION};
+use crate::labels::{Labels, Selector};
+use crate::object::{Kind, Object, json};
+
+pub const REPLICAS: &str = "/spec/replicas";
+pub const PAUSED: &str = "/spec/paused";
+pub const SELECTOR: &str = "/spec/selector";
+pub const TEMPLATE: &str = "/spec/template";
+pub const TEMPLATE_LABELS: &str = "/spec/template/metadata/labels";
+
+impl Object {
+    pub fn selector(&self) -> Selector {
+        Selector::read(self.at(SELECTOR)).unwrap_or_default()
+    }
+
+    pub fn set_selector(&mut self, selector: &Selector) {
+        self.set(SELECTOR, json!(selector));
+    }
+
+    pub fn template_labels(&self) -> Labels {
+        Labels::deserialize(self.at(TEMPLATE_LABELS)).unwrap_or_default()
+    }
+
+    pub fn set_template_label(&mut self, key: &str, value: Option<&str>) {
+        self.set(&json::child(TEMPLATE_LABELS, key), value);
+    }
+
+    /// The template without the labels that Kubernetes and we add, for comparing and copying.
+    pub fn plain_template(&self) -> Value {
+        let mut template = self.at(TEMPLATE).clone();
+        json::retain_keys(&mut template, "/metadata/labels", |key| key != POD_TEMPLATE_HASH && key != BRIDGE);
+        template
+    }
+
+    /// The pods wanted.
+    pub fn replicas(&self) -> i64 {
+        match self.kind {
+            Kind::DaemonSet => self.count("/status/desiredNumberScheduled"),
+            _ => self.count(REPLICAS),
+        }
+    }
+
+    pub fn ready_replicas(&self) -> i64 {
+        self.status_count("readyReplicas", "numberReady")
+    }
+
+    pub fn available_replicas(&self) -> i64 {
+        self.status_count("availableReplicas", "numberAvailable")
+    }
+
+    pub fn updated_replicas(&self) -> i64 {
+        self.status_count("updatedReplicas", "updatedNumberScheduled")
+    }
+
+    /// The pods that its controller has counted.
+    pub fn counted_replicas(&self) -> i64 {
+        self.status_count("replicas", "currentNumberScheduled")
+    }
+
+    fn status_count(&self, usual: &str, daemon_set: &str) -> i64 {
+        let field = if self.kind == Kind::DaemonSet { daemon_set } else { usual };
+        self.count(&format!("/status/{field}"))
+    }
+
+    pub fn is_fully_available(&self) -> bool {
+        self.is_observed() && self.available_replicas() >= self.replicas()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.at(PAUSED) == true
+    }
+
+    /// A ReplicaSet's place in `rollout history`.
+    pub fn revision(&self) -> i64 {
+        self.annotation(REVISION).and_then(|r| r.parse().ok()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,53 @@
+//! The places in a pod spec that depend on labels and can't change in a running pod.
+
+use serde_json::Value;
+
+use crate::labels::Selector;
+use crate::object::json::{at, items};
+
+/// A scheduling rule that selects pods of the pod's own namespace.
+pub struct Term {
+    /// From the pod spec to the selector.
+    pub pointer: String,
+    pub selector: Selector,
+    pub what: &'static str,
+}
+
+pub const REQUIRED_ANTI_AFFINITY: &str = "required pod anti-affinity";
+
+pub fn terms(spec: &Value, namespace: &str) -> Vec<Term> {
+    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+    const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+    let lists = [
+        (format!("/affinity/podAffinity/{REQUIRED}"), "", "required pod affinity"),
+        (format!("/affinity/podAffinity/{PREFERRED}"), "/podAffinityTerm", "preferred pod affinity"),
+        (format!("/affinity/podAntiAffinity/{REQUIRED}"), "", REQUIRED_ANTI_AFFINITY),
+        (format!("/affinity/podAntiAffinity/{PREFERRED}"), "/podAffinityTerm", "preferred pod anti-affinity"),
+        ("/topologySpreadConstraints".into(), "", "topology spread constraint"),
+    ];
+    let mut terms = Vec::new();
+    for (list, inner, what) in lists {
+        for (index, item) in items(spec, &list).iter().enumerate() {
+            let term = at(item, inner);
+            let named = items(term, "/namespaces");
+            let local = named.is_empty() || named.iter().any(|n| n == namespace);
+            if let Some(selector) = Selector::read(&term["labelSelector"]).filter(|_| local) {
+                terms.push(Term { pointer: format!("{list}/{index}{inner}/labelSelector"), selector, what });
+            }
+        }
+    }
+    terms
+}
+
+/// Environment variables read from a label: the variable's name and the label's key.
+pub fn label_variables(spec: &Value) -> Vec<(&str, &str)> {
+    let containers = items(spec, "/initContainers").iter().chain(items(spec, "/containers"));
+    let variables = containers.flat_map(|container| items(container, "/env"));
+    variables
+        .filter_map(|variable| {
+            let path = at(variable, "/valueFrom/fieldRef/fieldPath").as_str()?;
+            let key = path.strip_prefix("metadata.labels['")?.strip_suffix("']")?;
+            Some((variable["name"].as_str()?, key))
+        })
+        .collect()
+}

@@ -1,0 +1,79 @@
+//! Carries a pod template over to a target. Every template goes through this one function, so
+//! templates that were equal stay equal and Kubernetes sees no reason to roll.
+
+use serde_json::json;
+
+use super::{TEMPLATE, TEMPLATE_LABELS, pod_spec};
+use crate::labels::{self, Change, Form, Labels, Move, Selector, translate};
+use crate::object::Object;
+
+/// The label changes of all targets of one migration.
+pub struct Relabeller<'a> {
+    pub namespace: &'a str,
+    pub changes: Vec<&'a Change>,
+}
+
+impl Relabeller<'_> {
+    pub fn moved(&self, before: Labels) -> Move {
+        Move { after: self.changes.iter().map(|c| c.apply(&before)).collect(), before }
+    }
+
+    /// What stands in for a removed key: the terms that all the new selectors share, or failing
+    /// that the labels that all the new pods share.
+    pub fn fallback(&self) -> Selector {
+        let shared = labels::common(self.changes.iter().map(|c| &c.selector.match_labels));
+        let first = self.changes.first().map(|c| c.selector.match_expressions.clone());
+        Selector {
+            match_labels: if shared.is_empty() {
+                labels::common(self.changes.iter().map(|c| &c.new))
+            } else {
+                shared
+            },
+            match_expressions: first.unwrap_or_default(),
+        }
+    }
+
+    /// Gives the holder's template a target's labels, and makes the selectors inside the pod spec
+    /// that chose the workload's own pods follow them.
+    pub fn relabel(&self, holder: &mut Object, change: &Change) {
+        let before = holder.template_labels();
+        holder.set(TEMPLATE_LABELS, json!(change.apply(&before)));
+        let moves = [self.moved(before)];
+        for term in pod_spec::terms(holder.at(&format!("{TEMPLATE}/spec")), self.namespace) {
+            if moves.iter().any(|m| m.leaves(&term.selector)) {
+                let translated = translate(&term.selector, Form::Full, &moves, &self.fallback());
+                holder.set(&format!("{TEMPLATE}/spec{}", term.pointer), json!(translated.last));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::labels::parse;
+    use crate::object::Kind;
+
+    #[test]
+    fn rewrites_only_terms_on_the_own_pods_and_keeps_unknown_fields() {
+        let deployment = |own: &str| {
+            let term = |app: &str| json!({"labelSelector": {"matchLabels": {"app": app}}});
+            let elsewhere =
+                json!({"namespaces": ["other"], "labelSelector": {"matchLabels": {"app": "web"}}});
+            let template = json!({"metadata": {"labels": {"app": own}}, "spec": {
+                "fieldFromTheFuture": {"x": 1},
+                "topologySpreadConstraints": [term(own)],
+                "affinity": {"podAntiAffinity": {
+                    "requiredDuringSchedulingIgnoredDuringExecution": [term(own), term("db"), elsewhere],
+                    "preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": term(own)}],
+                }},
+            }});
+            Object::new(Kind::Deployment, json!({"spec": {"template": template}}))
+        };
+        let change =
+            Change { old: parse("app=web"), new: parse("app=site"), selector: parse("app=site").into() };
+        let mut relabelled = deployment("web");
+        Relabeller { namespace: "shop", changes: vec![&change] }.relabel(&mut relabelled, &change);
+        assert_eq!(relabelled, deployment("site"));
+    }
+}

@@ -1,0 +1,92 @@
+//! What a user sees, on a real control plane. One file a behaviour.
+//!
+//! A story gets a namespace and an operator of its own in a cluster that all stories share. Tests
+//! that disturb a whole cluster start their own.
+
+mod cases;
+mod generated;
+
+use std::sync::{Arc, LazyLock};
+
+use sandbox::{Report, Witness};
+use stage::{Scene, Stage};
+use tokio::runtime::Runtime;
+use tokio::sync::OnceCell;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_reselect");
+
+/// One runtime for all tests, because a shared cluster's nodes are tasks on it.
+fn run<T>(test: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    RUNTIME.block_on(test)
+}
+
+fn test_name() -> String {
+    std::thread::current().name().unwrap_or("main").into()
+}
+
+async fn shared_stage() -> &'static Arc<Stage> {
+    static STAGE: OnceCell<Arc<Stage>> = OnceCell::const_new();
+    STAGE.get_or_init(|| Stage::start(BINARY)).await
+}
+
+fn story(play: impl AsyncFnOnce(Scene)) {
+    run(async { play(shared_stage().await.scene(&test_name()).await).await });
+}
+
+/// Whether to run every combination instead of a sample.
+fn is_full_run() -> bool {
+    std::env::var_os("RESELECT_FULL").is_some()
+}
+
+/// What a witness saw, in the terms that the tests assert.
+#[derive(Debug)]
+struct Seen {
+    namespace: String,
+    report: Report,
+}
+
+impl Seen {
+    /// Lets the EndpointSlice controller catch up first, so that a late dip is not missed.
+    async fn by(witness: &Witness, scene: &Scene) -> Self {
+        scene.endpoints_settled().await;
+        let mut report = witness.report().await.unwrap();
+        report.label_history.clear();
+        Self { namespace: scene.namespace.clone(), report }
+    }
+
+    #[track_caller]
+    fn endpoints_at_least(&self, service: &str, least: usize) -> &Self {
+        assert!(
+            self.report.fewest_endpoints[service] >= least,
+            "{}: Service {service} fell below {least}: {:?}",
+            self.namespace,
+            self.report
+        );
+        self
+    }
+
+    #[track_caller]
+    fn live_at_most(&self, most: usize) -> &Self {
+        assert!(
+            self.report.most_live_pods <= most,
+            "{}: more than {most} live pods: {:?}",
+            self.namespace,
+            self.report
+        );
+        self
+    }
+
+    /// Exactly this many pods were started, and as many stopped.
+    #[track_caller]
+    fn replaced(&self, pods: usize) -> &Self {
+        assert_eq!(
+            (self.report.pods_created, self.report.pods_deleted),
+            (pods, pods),
+            "{}: {:?}",
+            self.namespace,
+            self.report
+        );
+        self
+    }
+}

@@ -1,0 +1,22 @@
+//! reselect in a sandbox. A [`Stage`] is a cluster with `config/install.yaml` applied, an
+//! [`Operator`] is the built binary under the shipped service account, and a [`Scene`] is one
+//! namespace in which a story plays. Helpers panic on failure, so that a test reads as its story.
+
+mod case;
+pub mod manifests;
+mod operator;
+mod scene;
+mod stage;
+mod traces;
+
+use std::path::{Path, PathBuf};
+
+pub use case::Case;
+pub use operator::Operator;
+pub use scene::Scene;
+pub use stage::{Stage, free_address};
+
+/// A file of the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}

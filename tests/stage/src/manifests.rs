@@ -1,0 +1,140 @@
+//! Small manifests. Labels are written `a=b,c=d`.
+
+use serde_json::{Value, json};
+
+pub fn labels(text: &str) -> Value {
+    text.split(',')
+        .filter_map(|pair| pair.split_once('='))
+        .map(|(k, v)| (k.to_string(), Value::from(v)))
+        .collect()
+}
+
+pub trait With {
+    /// The manifest with a JSON merge patch applied.
+    fn with(self, patch: Value) -> Value;
+
+    fn with_spec(self, patch: Value) -> Value
+    where
+        Self: Sized,
+    {
+        self.with(json!({"spec": patch}))
+    }
+
+    fn with_pod_spec(self, patch: Value) -> Value
+    where
+        Self: Sized,
+    {
+        self.with_spec(json!({"template": {"spec": patch}}))
+    }
+
+    fn with_pod_labels(self, text: &str) -> Value
+    where
+        Self: Sized,
+    {
+        self.with_spec(json!({"template": {"metadata": {"labels": labels(text)}}}))
+    }
+
+    fn with_image(self, image: &str) -> Value
+    where
+        Self: Sized,
+    {
+        self.with_pod_spec(json!({"containers": [container(image)]}))
+    }
+}
+
+impl With for Value {
+    fn with(mut self, patch: Value) -> Value {
+        json_patch::merge(&mut self, &patch);
+        self
+    }
+}
+
+/// The command has the characters that Go's JSON encoder escapes.
+pub fn container(image: &str) -> Value {
+    json!({"name": "app", "image": image, "command": ["sh", "-c", "prepare && serve > /dev/null < /dev/null"]})
+}
+
+fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn workload(kind: &str, name: &str, replicas: usize, selector: &str) -> Value {
+    let template =
+        json!({"metadata": {"labels": labels(selector)}, "spec": {"containers": [container("app:1")]}});
+    let common = object(
+        "apps/v1",
+        kind,
+        name,
+        json!({"selector": {"matchLabels": labels(selector)}, "template": template}),
+    );
+    common.with_spec(match kind {
+        "Deployment" => {
+            json!({"replicas": replicas, "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}})
+        }
+        "StatefulSet" => json!({"replicas": replicas, "serviceName": name}),
+        "ReplicaSet" => json!({"replicas": replicas}),
+        _ => json!({}),
+    })
+}
+
+/// With a budget of one extra pod and none unavailable.
+pub fn deployment(name: &str, replicas: usize, selector: &str) -> Value {
+    workload("Deployment", name, replicas, selector)
+}
+
+pub fn pod(name: &str, text: &str) -> Value {
+    object("v1", "Pod", name, json!({"containers": [container("app:1")]}))
+        .with(json!({"metadata": {"labels": labels(text)}}))
+}
+
+pub fn service(name: &str, selector: &str) -> Value {
+    object("v1", "Service", name, json!({"selector": labels(selector), "ports": [{"port": 80}]}))
+}
+
+pub fn disruption_budget(name: &str, selector: &str, min_available: usize) -> Value {
+    object(
+        "policy/v1",
+        "PodDisruptionBudget",
+        name,
+        json!({"selector": {"matchLabels": labels(selector)}, "minAvailable": min_available}),
+    )
+}
+
+pub fn autoscaler(name: &str, least: usize, most: usize) -> Value {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+    object(
+        "autoscaling/v2",
+        "HorizontalPodAutoscaler",
+        name,
+        json!({"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}),
+    )
+}
+
+pub fn network_policy(name: &str, subject: &str) -> Value {
+    object(
+        "networking.k8s.io/v1",
+        "NetworkPolicy",
+        name,
+        json!({"podSelector": {"matchLabels": labels(subject)}}),
+    )
+}
+
+/// Named after its workload, a Deployment.
+pub fn migration(name: &str, selector: &str) -> Value {
+    let selector = (!selector.is_empty()).then(|| json!({"matchLabels": labels(selector)}));
+    object("reselect.io/v1", "SelectorMigration", name, json!({"workloadRef": {"name": name}}))
+        .with_spec(json!({"selector": selector}))
+}
+
+pub fn in_place(name: &str, selector: &str) -> Value {
+    migration(name, selector).with_spec(json!({"strategy": {"type": "InPlace"}}))
+}
+
+/// Shards of `web`, the first of which keeps the name.
+pub fn split(weights: &[usize], strategy: &str) -> Value {
+    let targets = weights.iter().zip(1..).map(|(weight, n)| {
+        json!({"name": if n == 1 { "web".into() } else { format!("web-{n}") }, "matchLabels": {"shard": n.to_string()}, "weight": weight})
+    });
+    migration("web", "")
+        .with_spec(json!({"targets": targets.collect::<Value>(), "strategy": {"type": strategy}}))
+}

@@ -1,0 +1,51 @@
+use std::path::{Path, PathBuf};
+
+use sandbox::{Process, Relay};
+
+/// A running `reselect run`. All its requests pass through the relay.
+pub struct Operator {
+    pub process: Process,
+    pub relay: Relay,
+    binary: PathBuf,
+    arguments: Vec<String>,
+    pub log_path: PathBuf,
+}
+
+fn spawn(binary: &Path, arguments: &[String], relay: &Relay, log: &Path) -> Process {
+    Process::spawn(binary, arguments, &[("KUBECONFIG", relay.kubeconfig().to_str().unwrap())], log).unwrap()
+}
+
+impl Operator {
+    pub fn start(binary: &Path, relay: Relay, name: &str, flags: &[&str]) -> Self {
+        let logs = binary.with_file_name("logs");
+        std::fs::create_dir_all(&logs).unwrap();
+        let log_path = logs.join(format!("{name}.log"));
+        std::fs::write(&log_path, "").unwrap();
+        let arguments: Vec<_> = ["run"].iter().chain(flags).map(|flag| flag.to_string()).collect();
+        Self {
+            process: spawn(binary, &arguments, &relay, &log_path),
+            relay,
+            binary: binary.into(),
+            arguments,
+            log_path,
+        }
+    }
+
+    pub async fn kill(&mut self) {
+        self.process.kill().await.unwrap();
+    }
+
+    /// SIGKILL, then a new process that knows nothing of the old one.
+    pub async fn restart(&mut self) {
+        self.kill().await;
+        self.relay.restore();
+        self.process = spawn(&self.binary, &self.arguments, &self.relay, &self.log_path);
+    }
+
+    /// A line of `/proc/<pid>/status`, such as `VmRSS` or `VmHWM`, in MiB.
+    pub fn memory(&self, field: &str) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+}

@@ -1,0 +1,257 @@
+use std::collections::BTreeSet;
+use std::process::{Output, Stdio};
+use std::sync::Arc;
+
+use sandbox::{Relay, Witness, eventually};
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+
+use crate::{Operator, Stage};
+
+/// One namespace.
+pub struct Scene {
+    pub stage: Arc<Stage>,
+    pub namespace: String,
+    pub operator: Option<Operator>,
+}
+
+fn count(value: &Value) -> i64 {
+    value.as_i64().unwrap_or_default()
+}
+
+/// Whether all its pods are up to date and available.
+fn is_settled(workload: &Value) -> bool {
+    let status = &workload["status"];
+    let (wanted, counts) = match workload["kind"].as_str() {
+        Some("DaemonSet") => {
+            (4, &["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"][..])
+        }
+        Some("ReplicaSet") => (count(&workload["spec"]["replicas"]), &["replicas", "availableReplicas"][..]),
+        _ => {
+            (count(&workload["spec"]["replicas"]), &["replicas", "updatedReplicas", "availableReplicas"][..])
+        }
+    };
+    status["observedGeneration"] == workload["metadata"]["generation"]
+        && counts.iter().all(|field| count(&status[field]) == wanted)
+}
+
+fn is_ready(pod: &Value) -> bool {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|c| c["type"] == "Ready" && c["status"] == "True")
+}
+
+impl Scene {
+    pub fn operator(&mut self) -> &mut Operator {
+        self.operator.as_mut().unwrap()
+    }
+
+    pub fn relay(&self) -> &Relay {
+        &self.operator.as_ref().unwrap().relay
+    }
+
+    /// A server-side apply, as the field manager `user`.
+    pub async fn apply(&self, object: &Value) -> Value {
+        self.stage.apply(&self.namespace, "user", object).await.unwrap()
+    }
+
+    /// Applies the objects, and returns once the workloads are up and the Services list their pods.
+    pub async fn given(&self, objects: &[Value]) {
+        for object in objects {
+            self.apply(object).await;
+        }
+        for object in objects {
+            let (kind, name) =
+                (object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
+            match kind {
+                "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => self.settled(kind, name).await,
+                "Pod" => self.until(kind, name, "to be ready", is_ready).await,
+                _ => continue,
+            };
+        }
+        self.endpoints_settled().await;
+    }
+
+    /// Waits until each Service's ready endpoints are the ready pods that it selects.
+    pub async fn endpoints_settled(&self) {
+        self.eventually("the endpoints to match the pods", async || {
+            let (pods, slices) = (self.pods().await, self.list("EndpointSlice").await);
+            let agrees = |service: &Value| {
+                let Some(selector) = service["spec"]["selector"].as_object() else { return true };
+                let selected = pods.iter().filter(|pod| {
+                    is_ready(pod) && selector.iter().all(|(k, v)| pod["metadata"]["labels"][k] == *v)
+                });
+                let own: Vec<_> = slices
+                    .iter()
+                    .filter(|s| {
+                        s["metadata"]["labels"]["kubernetes.io/service-name"] == service["metadata"]["name"]
+                    })
+                    .collect();
+                let listed = own
+                    .iter()
+                    .flat_map(|s| s["endpoints"].as_array())
+                    .flatten()
+                    .filter(|e| e["conditions"]["ready"] == true);
+                !own.is_empty() && listed.count() == selected.count()
+            };
+            self.list("Service").await.iter().all(agrees).then_some(())
+        })
+        .await;
+    }
+
+    pub async fn find(&self, kind: &str, name: &str) -> Option<Value> {
+        self.stage.get(&self.namespace, kind, name).await.unwrap()
+    }
+
+    pub async fn get(&self, kind: &str, name: &str) -> Value {
+        self.find(kind, name).await.unwrap_or_else(|| panic!("{}: no {kind} {name}", self.namespace))
+    }
+
+    pub async fn list(&self, kind: &str) -> Vec<Value> {
+        self.stage.list(&self.namespace, kind).await.unwrap()
+    }
+
+    pub async fn names(&self, kind: &str) -> Vec<String> {
+        self.list(kind).await.iter().map(|o| o["metadata"]["name"].as_str().unwrap().into()).collect()
+    }
+
+    pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
+        self.stage.patch(&self.namespace, kind, name, &patch).await.unwrap()
+    }
+
+    pub async fn delete(&self, kind: &str, name: &str) {
+        self.stage.delete(&self.namespace, kind, name).await.unwrap();
+    }
+
+    /// The pods that are not terminating.
+    pub async fn pods(&self) -> Vec<Value> {
+        self.list("Pod")
+            .await
+            .into_iter()
+            .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+            .collect()
+    }
+
+    pub async fn pod_uids(&self) -> BTreeSet<String> {
+        self.pods().await.iter().map(|pod| pod["metadata"]["uid"].as_str().unwrap().into()).collect()
+    }
+
+    pub async fn witness(&self) -> Witness {
+        Witness::start(&self.stage, &self.namespace).await.unwrap()
+    }
+
+    /// On failure, says where the migrations stand.
+    pub async fn eventually<T>(&self, what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+        match eventually(what, async || Ok(check().await)).await {
+            Ok(found) => found,
+            Err(error) => {
+                let migrations = self.list("SelectorMigration").await;
+                let states: Vec<_> =
+                    migrations.iter().map(|m| m["status"]["conditions"][0].to_string()).collect();
+                panic!("{}: {error:#}\nmigrations: {states:#?}", self.namespace)
+            }
+        }
+    }
+
+    pub async fn until(&self, kind: &str, name: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        self.eventually(&format!("{kind} {name} {what}"), async || self.find(kind, name).await.filter(&holds))
+            .await
+    }
+
+    pub async fn gone(&self, kind: &str, name: &str) {
+        self.eventually(&format!("{kind} {name} to go"), async || {
+            self.find(kind, name).await.is_none().then_some(())
+        })
+        .await;
+    }
+
+    pub async fn settled(&self, kind: &str, name: &str) -> Value {
+        self.until(kind, name, "to settle", is_settled).await
+    }
+
+    /// Waits for the migration to show this phase for its present spec.
+    pub async fn phase(&self, name: &str, phase: &str) -> Value {
+        let current = |m: &Value| m["status"]["observedGeneration"] == m["metadata"]["generation"];
+        let reached = |m: &Value| {
+            m["status"]["phase"] == phase && current(m) || m["status"]["completionTime"].is_string()
+        };
+        let migration = self.until("SelectorMigration", name, &format!("to be {phase}"), reached).await;
+        assert_eq!(
+            migration["status"]["phase"], phase,
+            "{}: {}",
+            self.namespace, migration["status"]["conditions"][0]
+        );
+        migration
+    }
+
+    /// Waits for the `Stalled` condition with this reason, and returns its message.
+    pub async fn stalled(&self, name: &str, reason: &str) -> String {
+        let condition = |m: &Value| {
+            let mut conditions = m["status"]["conditions"].as_array()?.iter();
+            conditions
+                .find(|c| c["type"] == "Stalled" && c["status"] == "True" && c["reason"] == reason)
+                .cloned()
+        };
+        let what = format!("to stall with {reason}");
+        let migration = self
+            .until("SelectorMigration", name, &what, |m| {
+                condition(m).is_some() || m["status"]["completionTime"].is_string()
+            })
+            .await;
+        let found =
+            condition(&migration).unwrap_or_else(|| panic!("{}: ended without {reason}", self.namespace));
+        found["message"].as_str().unwrap().into()
+    }
+
+    pub async fn set_mode(&self, name: &str, mode: &str) {
+        self.patch("SelectorMigration", name, json!({"spec": {"mode": mode}})).await;
+    }
+
+    /// Applies a migration and sees it through.
+    pub async fn migrate(&self, migration: &Value) -> Value {
+        self.apply(migration).await;
+        self.completed(migration["metadata"]["name"].as_str().unwrap()).await
+    }
+
+    /// Waits for the end, and checks that nothing of ours is left at that very moment.
+    pub async fn completed(&self, name: &str) -> Value {
+        let migration = self.phase(name, "Complete").await;
+        self.assert_no_traces().await;
+        migration
+    }
+
+    /// Runs kubectl or Helm by name, or any program by path, in this namespace.
+    pub async fn run(&self, program: impl AsRef<std::path::Path>, arguments: &[&str], input: &str) -> Output {
+        let mut command = self.stage.command(program);
+        command.args(arguments).args(["--namespace", &self.namespace]);
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut stdin = child.stdin.take().unwrap();
+        let (_, output) =
+            tokio::join!(async move { stdin.write_all(input.as_bytes()).await }, child.wait_with_output());
+        output.unwrap()
+    }
+
+    /// Standard output, or standard error if it fails.
+    pub async fn attempt(
+        &self,
+        program: impl AsRef<std::path::Path>,
+        arguments: &[&str],
+        input: &str,
+    ) -> Result<String, String> {
+        let output = self.run(program, arguments, input).await;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    }
+
+    pub async fn kubectl(&self, line: &str) -> String {
+        let result = self.attempt("kubectl", &line.split(' ').collect::<Vec<_>>(), "").await;
+        result.unwrap_or_else(|error| panic!("{}: kubectl {line}: {error}", self.namespace))
+    }
+
+    /// `kubectl <line> -f -` with these objects.
+    pub async fn kubectl_with(&self, line: &str, objects: &[Value]) -> Result<String, String> {
+        let input: Vec<_> = objects.iter().map(Value::to_string).collect();
+        self.attempt("kubectl", &line.split(' ').chain(["-f", "-"]).collect::<Vec<_>>(), &input.join("\n"))
+            .await
+    }
+}
