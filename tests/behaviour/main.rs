@@ -3,11 +3,26 @@
 //! A story gets a namespace and an operator of its own in a cluster that all stories share. Tests
 //! that disturb a whole cluster start their own.
 
+mod automatic;
 mod cases;
+mod cli;
+mod dependents;
+mod examples;
+mod faults;
 mod generated;
+mod in_place;
+mod modes;
+mod orphans;
+mod production;
+mod refusals;
+mod rights;
+mod rolling;
+mod shards;
+mod stateful;
 
 use std::sync::{Arc, LazyLock};
 
+use futures::future::join_all;
 use sandbox::{Report, Witness};
 use stage::{Scene, Stage};
 use tokio::runtime::Runtime;
@@ -32,6 +47,29 @@ async fn shared_stage() -> &'static Arc<Stage> {
 
 fn story(play: impl AsyncFnOnce(Scene)) {
     run(async { play(shared_stage().await.scene(&test_name()).await).await });
+}
+
+/// Plays the story once for each strategy, side by side.
+fn story_for_each_strategy(play: impl AsyncFn(Scene, &str)) {
+    run(join_all(["RollingUpdate", "InPlace"].map(async |strategy| {
+        play(shared_stage().await.scene(&format!("{strategy}-{}", test_name())).await, strategy).await;
+    })));
+}
+
+fn example(name: &str) -> String {
+    stage::repository("examples").join(name).to_str().unwrap().into()
+}
+
+/// The body of a plain HTTP answer, if there is one and it is a 200.
+async fn fetch(address: std::net::SocketAddr, path: &str) -> Option<String> {
+    let client =
+        kube::Client::try_from(kube::Config::new(format!("http://{address}").parse().unwrap())).unwrap();
+    client.request_text(http::Request::get(path).body(Vec::new()).unwrap()).await.ok()
+}
+
+#[track_caller]
+fn assert_mentions(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in: {text}");
 }
 
 /// Whether to run every combination instead of a sample.
@@ -75,6 +113,12 @@ impl Seen {
             self.report
         );
         self
+    }
+
+    /// RollingUpdate replaced each of this many pods once; InPlace replaced none.
+    #[track_caller]
+    fn replaced_by(&self, strategy: &str, pods: usize) -> &Self {
+        self.replaced(if strategy == "InPlace" { 0 } else { pods })
     }
 
     /// Exactly this many pods were started, and as many stopped.

@@ -100,7 +100,12 @@ fn documents(text: &str) -> Result<Vec<(u64, Value)>, String> {
         },
     };
     let parsed: Vec<Spanned<Value>> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|e| e.to_string())?;
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| match error.to_string() {
+            text if text.contains("budget breached") => {
+                format!("the input is past a limit on nesting, size or aliases: {text}")
+            }
+            text => text,
+        })?;
     Ok(parsed.into_iter().map(|document| (document.referenced.line(), document.value)).collect())
 }
 

@@ -144,7 +144,10 @@ fn until_frozen(cx: &Context, holder: &Object) -> Progress {
         return Ok(());
     }
     until_observed([holder])?;
-    until(holder.counted_replicas() == 0, || format!("Kubernetes to see that {holder} has no pods any more"))
+    // A deleted StatefulSet may never count again, but it leaves its pods alone from here on.
+    until(holder.kind == Kind::StatefulSet || holder.counted_replicas() == 0, || {
+        format!("Kubernetes to see that {holder} has no pods any more")
+    })
 }
 
 pub fn await_frozen(cx: &Context) -> Progress {

@@ -164,6 +164,11 @@ impl Cluster {
         self.objects.create(namespace, object).await
     }
 
+    /// A PUT.
+    pub async fn replace(&self, namespace: &str, object: &Value) -> Result<Value> {
+        self.objects.replace(namespace, object).await
+    }
+
     /// A server-side apply that doesn't force conflicts.
     pub async fn apply(&self, namespace: &str, manager: &str, object: &Value) -> Result<Value> {
         self.objects.apply(namespace, manager, object).await

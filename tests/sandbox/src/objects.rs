@@ -50,6 +50,14 @@ impl Objects {
         self.client.request(request).await.with_context(|| format!("creating a {kind}"))
     }
 
+    pub async fn replace(&self, namespace: &str, object: &Value) -> Result<Value> {
+        let (kind, requests) = self.requests_for(namespace, object).await?;
+        let name = object["metadata"]["name"].as_str().context("the object has no name")?;
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+        let request = requests.replace(name, &params, serde_json::to_vec(object)?)?;
+        self.client.request(request).await.with_context(|| format!("replacing {kind} {name}"))
+    }
+
     pub async fn apply(&self, namespace: &str, manager: &str, object: &Value) -> Result<Value> {
         let (kind, requests) = self.requests_for(namespace, object).await?;
         let name = object["metadata"]["name"].as_str().context("the object has no name")?;

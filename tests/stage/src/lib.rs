@@ -8,12 +8,13 @@ mod operator;
 mod scene;
 mod stage;
 mod traces;
+mod versions;
 
 use std::path::{Path, PathBuf};
 
 pub use case::Case;
 pub use operator::Operator;
-pub use scene::Scene;
+pub use scene::{Scene, is_ready};
 pub use stage::{Stage, free_address};
 
 /// A file of the repository.

@@ -9,35 +9,27 @@ pub fn labels(text: &str) -> Value {
         .collect()
 }
 
-pub trait With {
+pub trait With: Sized {
     /// The manifest with a JSON merge patch applied.
     fn with(self, patch: Value) -> Value;
 
-    fn with_spec(self, patch: Value) -> Value
-    where
-        Self: Sized,
-    {
+    fn with_spec(self, patch: Value) -> Value {
         self.with(json!({"spec": patch}))
     }
 
-    fn with_pod_spec(self, patch: Value) -> Value
-    where
-        Self: Sized,
-    {
+    fn with_pod_spec(self, patch: Value) -> Value {
         self.with_spec(json!({"template": {"spec": patch}}))
     }
 
-    fn with_pod_labels(self, text: &str) -> Value
-    where
-        Self: Sized,
-    {
+    fn with_pod_labels(self, text: &str) -> Value {
         self.with_spec(json!({"template": {"metadata": {"labels": labels(text)}}}))
     }
 
-    fn with_image(self, image: &str) -> Value
-    where
-        Self: Sized,
-    {
+    fn with_strategy(self, strategy: &str) -> Value {
+        self.with_spec(json!({"strategy": {"type": strategy}}))
+    }
+
+    fn with_image(self, image: &str) -> Value {
         self.with_pod_spec(json!({"containers": [container(image)]}))
     }
 }
@@ -54,7 +46,7 @@ pub fn container(image: &str) -> Value {
     json!({"name": "app", "image": image, "command": ["sh", "-c", "prepare && serve > /dev/null < /dev/null"]})
 }
 
-fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
@@ -119,6 +111,23 @@ pub fn network_policy(name: &str, subject: &str) -> Value {
     )
 }
 
+/// A CRD with no schema to speak of, for a kind that some other project defines.
+pub fn definition(group: &str, kind: &str, spec: Value) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let spec = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}).with(spec);
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+    let definition = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]});
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"), definition)
+}
+
+/// A reference that makes this live object the controller.
+pub fn controlled_by(owner: &Value) -> Value {
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"], "controller": true});
+    json!({"metadata": {"ownerReferences": [reference]}})
+}
+
 /// Named after its workload, a Deployment.
 pub fn migration(name: &str, selector: &str) -> Value {
     let selector = (!selector.is_empty()).then(|| json!({"matchLabels": labels(selector)}));
@@ -127,7 +136,7 @@ pub fn migration(name: &str, selector: &str) -> Value {
 }
 
 pub fn in_place(name: &str, selector: &str) -> Value {
-    migration(name, selector).with_spec(json!({"strategy": {"type": "InPlace"}}))
+    migration(name, selector).with_strategy("InPlace")
 }
 
 /// Shards of `web`, the first of which keeps the name.

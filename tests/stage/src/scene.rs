@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::process::{Output, Stdio};
 use std::sync::Arc;
 
-use sandbox::{Relay, Witness, eventually};
+use sandbox::{Fault, Relay, Witness, eventually};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
@@ -35,7 +35,7 @@ fn is_settled(workload: &Value) -> bool {
         && counts.iter().all(|field| count(&status[field]) == wanted)
 }
 
-fn is_ready(pod: &Value) -> bool {
+pub fn is_ready(pod: &Value) -> bool {
     let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
     conditions.any(|c| c["type"] == "Ready" && c["status"] == "True")
 }
@@ -59,6 +59,10 @@ impl Scene {
         for object in objects {
             self.apply(object).await;
         }
+        self.until_up(objects).await;
+    }
+
+    pub async fn until_up(&self, objects: &[Value]) {
         for object in objects {
             let (kind, name) =
                 (object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap());
@@ -129,6 +133,11 @@ impl Scene {
             .into_iter()
             .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
             .collect()
+    }
+
+    /// Of the pods, in the order of their names.
+    pub async fn images(&self) -> Vec<Value> {
+        self.pods().await.iter().map(|pod| pod["spec"]["containers"][0]["image"].clone()).collect()
     }
 
     pub async fn pod_uids(&self) -> BTreeSet<String> {
@@ -204,6 +213,14 @@ impl Scene {
 
     pub async fn set_mode(&self, name: &str, mode: &str) {
         self.patch("SelectorMigration", name, json!({"spec": {"mode": mode}})).await;
+    }
+
+    /// Applies a migration, and cuts the operator off as it enters this step. A restart goes on.
+    pub async fn migrate_until(&self, migration: &Value, step: &str) {
+        let entering = format!(r#""step":"{step}""#);
+        self.relay().inject_when(move |write| write.body.contains(&entering), Fault::CutOffAfter);
+        self.apply(migration).await;
+        self.eventually(&format!("the step {step}"), async || self.relay().has_fired().then_some(())).await;
     }
 
     /// Applies a migration and sees it through.

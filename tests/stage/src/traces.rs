@@ -53,6 +53,16 @@ impl Scene {
         found
     }
 
+    /// For automatic mode, where a Service's hold ends on its own schedule.
+    pub async fn until_no_traces(&self) {
+        if sandbox::eventually("no traces", async || Ok(self.traces().await.is_empty().then_some(())))
+            .await
+            .is_err()
+        {
+            self.assert_no_traces().await;
+        }
+    }
+
     pub async fn assert_no_traces(&self) {
         let traces = self.traces().await;
         assert!(traces.is_empty(), "{}: left behind: {:#}", self.namespace, traces[0]);

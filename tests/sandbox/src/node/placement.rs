@@ -11,7 +11,7 @@ use kube::{
 type Labels = BTreeMap<String, String>;
 pub type NodeLabels = BTreeMap<String, Labels>;
 
-/// The least loaded node that fits, given the pods already `placed` and their nodes.
+/// The fitting node with the fewest pods of its namespace, given the pods already `placed` and their nodes.
 pub fn choose<'a>(
     pod: &Pod,
     nodes: &NodeLabels,
@@ -33,7 +33,7 @@ pub fn choose<'a>(
             break;
         }
         if let Some(load) = loads.get_mut(node) {
-            *load += 1;
+            *load += usize::from(other.namespace() == pod.namespace());
         }
         if !ports.is_empty() && host_ports(other).any(|port| ports.contains(&port)) {
             loads.remove(node);

@@ -102,6 +102,11 @@ impl Relay {
         ledger.arm(Box::new(matches), fault);
     }
 
+    /// Takes back a fault that has not happened.
+    pub fn disarm(&self) {
+        self.inject_when(|_| false, Fault::LoseAnswer);
+    }
+
     /// Waits, with no time limit, until the armed fault has happened. For a fault that forwards
     /// its write, the API server has answered by then.
     pub async fn fired(&self) {

@@ -1,0 +1,27 @@
+# Example Prometheus rules. Load the file, or put its groups into a PrometheusRule.
+groups:
+  - name: reselect
+    rules:
+      - alert: SelectorMigrationStalled
+        expr: sum by (reason) (reselect_stalled_migrations) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A migration is stalled with {{ $labels.reason }}. `reselect status -A` names it."
+      - alert: SelectorHandOverIsLong
+        expr: max(reselect_longest_handover_seconds) > 120
+        labels: {severity: critical}
+        annotations:
+          summary: A workload has had no controller for two minutes. Its pods serve, but may not be replaced.
+      - alert: ReselectHasNoLeader
+        expr: (sum(reselect_leader) or vector(0)) < 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica runs migrations.
+      - alert: ReselectRequestsFail
+        expr: sum(rate(reselect_errors_total{kind!="conflict"}[5m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server keeps refusing or failing the operator's requests.

@@ -1,0 +1,18 @@
+# Gives the all-in-one Jaeger "traces", whose resource sets the label team=observability, the
+# selector that jaeger-operator 1.19 wants. The pod has these labels already and keeps running.
+apiVersion: reselect.io/v1
+kind: SelectorMigration
+metadata:
+  name: traces
+spec:
+  workloadRef:
+    name: traces
+  selector:
+    matchLabels:
+      app: jaeger
+      app.kubernetes.io/name: traces
+      app.kubernetes.io/instance: traces
+      app.kubernetes.io/component: all-in-one
+      app.kubernetes.io/part-of: jaeger
+      app.kubernetes.io/managed-by: jaeger-operator
+      team: observability

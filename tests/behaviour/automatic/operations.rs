@@ -1,0 +1,86 @@
+//! The webhook when it is slow, down, or renewing its certificate. Each change disturbs the whole
+//! cluster, so they follow one another in a cluster of their own.
+
+use std::sync::Arc;
+
+use stage::manifests::*;
+use stage::{Stage, free_address};
+
+use super::release;
+use crate::{BINARY, Seen, assert_mentions, fetch, run};
+
+#[test]
+fn the_webhook_copes_with_time_and_with_being_away() {
+    run(async {
+        let stage = Stage::start(BINARY).await;
+        let admin = free_address();
+        let flags = [
+            "--webhook-wait-seconds=3",
+            "--service-hold-seconds=2",
+            "--webhook-certificate-seconds=16",
+            &format!("--admin-listen={admin}"),
+        ];
+        let mut operator = stage.webhook_operator("operations", &flags).await;
+
+        let calls = async || {
+            fetch(admin, "/metrics")
+                .await
+                .unwrap()
+                .lines()
+                .filter(|line| line.contains("admission_requests_total"))
+                .collect::<String>()
+        };
+        let scene = stage.automatic("ordinary").await;
+        scene.given(&release("app=web")).await;
+        let before = calls().await;
+        scene
+            .given(&[
+                service("web", "app=web").with_spec(serde_json::json!({"ports": [{"port": 81}]})),
+                deployment("web", 3, "app=web").with_image("app:2"),
+            ])
+            .await;
+        assert_eq!(calls().await, before, "an ordinary update is none of the webhook's business");
+
+        a_hold_expires_into_what_the_user_wrote(&stage).await;
+        let renewals = || operator.process.log().matches("renewed").count();
+        scene
+            .eventually("the first certificate to be long replaced", async || (renewals() >= 2).then_some(()))
+            .await;
+        a_slow_migration_asks_for_a_retry(&stage).await;
+
+        operator.kill().await;
+        scene
+            .given(&[deployment("web", 2, "app=web").with_image("app:3"), deployment("new", 1, "app=new")])
+            .await;
+        let refused =
+            stage.apply(&scene.namespace, "user", &deployment("web", 2, "app=site")).await.unwrap_err();
+        assert_mentions(&format!("{refused:#}"), &["field is immutable"]);
+    });
+}
+
+async fn a_hold_expires_into_what_the_user_wrote(stage: &Arc<Stage>) {
+    let scene = stage.automatic("expiry").await;
+    scene.given(&release("app=web")).await;
+    assert_ne!(scene.apply(&service("web", "app=nobody")).await["spec"]["selector"], labels("app=nobody"));
+    scene.until_no_traces().await;
+    assert_eq!(scene.get("Service", "web").await["spec"]["selector"], labels("app=nobody"));
+    scene
+        .eventually("an Event", async || {
+            scene.kubectl("events --for service/web").await.contains("SelectorHoldExpired").then_some(())
+        })
+        .await;
+    scene.apply(&service("web", "app=web")).await;
+}
+
+async fn a_slow_migration_asks_for_a_retry(stage: &Arc<Stage>) {
+    let scene = stage.automatic("slow").await;
+    scene.given(&release("app=web")).await;
+    let (witness, upgrade) = (scene.witness().await, deployment("web", 2, "app=site").with_image("app:2"));
+    stage.delay_watch("deployments", std::time::Duration::from_secs(3600));
+    let told = stage.apply(&scene.namespace, "user", &upgrade).await.unwrap_err();
+    assert_mentions(&format!("{told:#}"), &["is still running", "retry"]);
+    stage.delay_watch("deployments", std::time::Duration::ZERO);
+    scene.completed(&scene.names("SelectorMigration").await[0]).await;
+    scene.given(&[upgrade]).await;
+    Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(2);
+}

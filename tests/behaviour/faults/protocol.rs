@@ -1,0 +1,208 @@
+//! One small migration for each order of steps, and what must hold whatever happens to it.
+
+use std::sync::Arc;
+
+use sandbox::{Fault, Witness};
+use serde_json::{Value, json};
+use stage::manifests::*;
+use stage::{Scene, Stage};
+
+use crate::Seen;
+
+pub struct Protocol {
+    pub name: &'static str,
+    pub kind: &'static str,
+    pub pods: usize,
+    rolls: bool,
+    /// Started with the new pods held unready, and aborted.
+    pub aborts: bool,
+    neighbours: Vec<Value>,
+    migration: Value,
+}
+
+/// How a run with no fault went.
+pub struct Baseline {
+    pub writes: usize,
+    pub end: Value,
+}
+
+pub struct Run<'a> {
+    pub protocol: &'a Protocol,
+    pub scene: Scene,
+    pub witness: Witness,
+    pub start: Value,
+}
+
+impl Protocol {
+    pub fn all() -> Vec<Self> {
+        let of = |name, migration: Value| Self {
+            name,
+            kind: "Deployment",
+            pods: 2,
+            rolls: migration["spec"]["strategy"]["type"] != "InPlace",
+            aborts: false,
+            neighbours: Vec::new(),
+            migration,
+        };
+        let direct = |name, kind, pods| Self {
+            kind,
+            pods,
+            ..of(
+                name,
+                in_place("web", "suite=shop,app=site").with_spec(json!({"workloadRef": {"kind": kind}})),
+            )
+        };
+        let sibling = || vec![deployment("sibling", 0, "suite=shop")];
+        vec![
+            of("rolling", migration("web", "suite=shop,app=site")),
+            of("kept", in_place("web", "suite=shop,app=web,tier=ui")),
+            of("gated", in_place("web", "suite=shop,app=site")),
+            Self { neighbours: sibling(), ..of("parked", in_place("web", "suite=shop,app=site")) },
+            Self { neighbours: sibling(), ..of("parked-rolling", migration("web", "suite=shop,app=site")) },
+            of("shards", split(&[1, 1], "InPlace")),
+            Self {
+                neighbours: vec![autoscaler("web", 2, 4)],
+                ..of("shards-rolling", split(&[1, 1], "RollingUpdate"))
+            },
+            direct("statefulset", "StatefulSet", 2),
+            direct("daemonset", "DaemonSet", 4),
+            Self { aborts: true, ..of("abort", migration("web", "suite=shop,app=site")) },
+        ]
+    }
+
+    pub fn splits(&self) -> bool {
+        self.migration["spec"]["targets"].is_array()
+    }
+
+    pub async fn set_up(&self, stage: &Arc<Stage>, what: &str) -> Run<'_> {
+        let scene = stage.scene(&format!("{}-{what}", self.name)).await;
+        let web = |pods| workload(self.kind, "web", pods, "suite=shop,app=web");
+        // An earlier revision, so that there is history to lose.
+        if self.kind != "DaemonSet" {
+            scene.given(&[web(0).with_image("app:0")]).await;
+        }
+        scene.given(&[&[service("web", "app=web"), web(self.pods)], &self.neighbours[..]].concat()).await;
+        scene.stage.hold_readiness(&scene.namespace, self.aborts);
+        Run { protocol: self, witness: scene.witness().await, start: state(&scene).await, scene }
+    }
+
+    pub async fn baseline(&self, stage: &Arc<Stage>) -> Baseline {
+        let mut run = self.set_up(stage, "baseline").await;
+        run.start().await;
+        run.play(false, |_| {}).await;
+        let end = run.judge().await;
+        assert_eq!(end == run.start, self.aborts, "{}", run.scene.namespace);
+        Baseline { writes: run.scene.relay().writes().len(), end }
+    }
+}
+
+impl Run<'_> {
+    pub async fn start(&self) {
+        self.scene.apply(&self.protocol.migration).await;
+    }
+
+    /// Starts, and returns with the operator cut off just after this write, or done if it needed fewer.
+    pub async fn start_until(&self, write: usize) {
+        self.scene.relay().inject(write, Fault::CutOffAfter);
+        self.start().await;
+        self.scene
+            .eventually("the chosen write", async || {
+                (self.scene.relay().has_fired() || self.is_over().await).then_some(())
+            })
+            .await;
+    }
+
+    async fn is_over(&self) -> bool {
+        let migration = self.scene.get("SelectorMigration", "web").await;
+        if self.protocol.aborts
+            && migration["spec"]["mode"] == "Run"
+            && self.scene.pods().await.len() > self.protocol.pods
+        {
+            self.scene.set_mode("web", "Abort").await;
+        }
+        migration["status"]["completionTime"].is_string()
+    }
+
+    /// Plays to the end. With `kill`, a fault that has fired ends the operator, and `rearm` may set the next.
+    pub async fn play(&mut self, mut kill: bool, rearm: impl Fn(&Scene)) {
+        loop {
+            let fired = || kill && self.scene.relay().has_fired();
+            let over = self.scene.eventually("the end", async || {
+                if fired() { Some(false) } else { self.is_over().await.then_some(true) }
+            });
+            if over.await {
+                return;
+            }
+            self.scene.operator().kill().await;
+            rearm(&self.scene);
+            kill = !self.scene.relay().has_fired();
+            self.scene.operator().restart().await;
+        }
+    }
+
+    /// The witness's invariants. Returns the end state.
+    pub async fn judge(&self) -> Value {
+        let Protocol { pods, rolls, aborts, .. } = *self.protocol;
+        self.scene.assert_no_traces().await;
+        let end = state(&self.scene).await;
+        let seen = Seen::by(&self.witness, &self.scene).await;
+        seen.endpoints_at_least("web", pods).live_at_most(pods + usize::from(rolls));
+        seen.replaced(if aborts {
+            1
+        } else if rolls {
+            pods
+        } else {
+            0
+        });
+        end
+    }
+
+    pub async fn ends_as(&self, baseline: &Baseline) {
+        assert_eq!(self.judge().await, baseline.end, "{}", self.scene.namespace);
+    }
+}
+
+fn without_hashes(labels: &Value) -> Value {
+    let pairs = labels.as_object().into_iter().flatten();
+    pairs.filter(|(key, _)| !key.ends_with("hash")).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// What a user can tell one end from another by, once the workloads have settled.
+pub async fn state(scene: &Scene) -> Value {
+    let mut state = Vec::new();
+    for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+        for name in scene.names(kind).await {
+            let object = scene.settled(kind, &name).await;
+            let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+            let applied: Vec<_> =
+                entries.filter(|e| e["manager"] == "user").map(|e| &e["fieldsV1"]).collect();
+            state.push(json!([kind, name, object["metadata"]["labels"], object["spec"], applied]));
+        }
+    }
+    for kind in ["Service", "HorizontalPodAutoscaler", "ReplicaSet", "ControllerRevision", "Pod"] {
+        let objects = if kind == "Pod" { scene.pods().await } else { scene.list(kind).await };
+        state.extend(objects.iter().map(|object| {
+            let (metadata, spec) = (&object["metadata"], &object["spec"]);
+            let owners: Vec<_> = metadata["ownerReferences"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|o| [&o["kind"], &o["controller"]])
+                .collect();
+            let selector = if kind == "Service" { &spec["selector"] } else { &spec["scaleTargetRef"] };
+            let revision =
+                [&metadata["annotations"]["deployment.kubernetes.io/revision"], &object["revision"]];
+            json!([
+                kind,
+                without_hashes(&metadata["labels"]),
+                owners,
+                selector,
+                spec["replicas"],
+                spec["maxReplicas"],
+                revision
+            ])
+        }));
+    }
+    state.sort_by_key(Value::to_string);
+    state.into()
+}

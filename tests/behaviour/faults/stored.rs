@@ -1,0 +1,116 @@
+//! What an earlier release stored still opens, and nothing else does.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use stage::Scene;
+use stage::manifests::*;
+
+use crate::{Seen, assert_mentions, story};
+
+fn sha256(text: &str) -> String {
+    format!("{:x}", Sha256::digest(text))
+}
+
+async fn uid(scene: &Scene, kind: &str) -> String {
+    scene.get(kind, "web").await["metadata"]["uid"].as_str().unwrap().into()
+}
+
+async fn token(scene: &Scene) -> String {
+    sha256(&uid(scene, "SelectorMigration").await)[..10].into()
+}
+
+/// Stores a snapshot, and returns the reference to it that status holds.
+async fn store(scene: &Scene, name: &str, token: &str, snapshot: &Value) -> Value {
+    let text = BASE64_STANDARD.encode(snapshot.to_string());
+    let metadata = json!({"name": name, "labels": {"reselect.io/migration": token}});
+    let stored = scene.apply(&json!({"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata, "revision": 1, "data": {"snapshot": text}})).await;
+    json!({"name": name, "uid": stored["metadata"]["uid"], "hash": sha256(&text)})
+}
+
+async fn write_status(scene: &Scene, status: Value) {
+    let patch = json!({"status": status}).to_string();
+    scene
+        .attempt(
+            "kubectl",
+            &["patch", "selmig/web", "--subresource=status", "--type=merge", "-p", &patch],
+            "",
+        )
+        .await
+        .unwrap();
+}
+
+#[test]
+fn a_migration_resumes_from_format_1() {
+    story(async |mut scene| {
+        scene.operator().kill().await;
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        scene
+            .apply(
+                &in_place("web", "app=site")
+                    .with(json!({"metadata": {"finalizers": ["reselect.io/finish"]}})),
+            )
+            .await;
+        let (witness, token) = (scene.witness().await, token(&scene).await);
+        let fixture = include_str!("../../fixtures/format-1.json")
+            .replace("$NAMESPACE", &scene.namespace)
+            .replace("$TOKEN", &token)
+            .replace("$DEPLOYMENT", &uid(&scene, "Deployment").await)
+            .replace("$SERVICE", &uid(&scene, "Service").await);
+        let fixture: Value = serde_json::from_str(&fixture).unwrap();
+
+        // The cluster as that release left it: the source is deleted and held.
+        scene.kubectl(&format!("label replicasets --all reselect.io/migration={token}")).await;
+        scene.patch("Deployment", "web", json!({"metadata": {"finalizers": ["reselect.io/hold"]}})).await;
+        scene.kubectl("delete deploy/web --cascade=orphan --wait=false").await;
+        let snapshot = store(&scene, "stored", &token, &fixture["stored"]).await;
+        write_status(&scene, fixture["status"].clone().with(json!({"snapshot": snapshot}))).await;
+
+        scene.operator().restart().await;
+        scene.completed("web").await;
+        assert_eq!(
+            scene.settled("Deployment", "web").await["spec"]["selector"]["matchLabels"],
+            labels("app=site")
+        );
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+        scene.given(&[service("web", "app=site"), deployment("web", 3, "app=site")]).await;
+    });
+}
+
+#[test]
+fn a_look_alike_snapshot_is_not_trusted() {
+    story(async |mut scene| {
+        scene.given(&[deployment("web", 1, "app=web")]).await;
+        scene.migrate_until(&in_place("web", "app=site"), "Swap").await;
+        let name = scene.get("SelectorMigration", "web").await["status"]["snapshot"]["name"]
+            .as_str()
+            .unwrap()
+            .to_string();
+        let real = BASE64_STANDARD
+            .decode(scene.get("ControllerRevision", &name).await["data"]["snapshot"].as_str().unwrap())
+            .unwrap();
+        let forged =
+            serde_json::from_str(&String::from_utf8(real).unwrap().replace("app:1", "forged:1")).unwrap();
+        scene.delete("ControllerRevision", &name).await;
+        store(&scene, &name, &token(&scene).await, &forged).await;
+
+        scene.operator().restart().await;
+        assert_mentions(&scene.stalled("web", "SnapshotUnusable").await, &[&name, "not the snapshot"]);
+        assert_eq!(scene.images().await, ["app:1"]);
+    });
+}
+
+#[test]
+fn a_forged_status_can_not_borrow_another_migrations_snapshot() {
+    story(async |mut scene| {
+        scene.operator().kill().await;
+        scene.apply(&in_place("web", "app=site")).await;
+        let fixture: Value = serde_json::from_str(include_str!("../../fixtures/format-1.json")).unwrap();
+        let snapshot = store(&scene, "theirs", "0123456789", &fixture["stored"]).await;
+        write_status(&scene, json!({"step": "Swap", "snapshot": snapshot})).await;
+        scene.operator().restart().await;
+        scene.stalled("web", "SnapshotUnusable").await;
+        assert!(scene.list("Deployment").await.is_empty());
+    });
+}

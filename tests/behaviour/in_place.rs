@@ -1,0 +1,118 @@
+//! InPlace on Deployments.
+
+use serde_json::{Value, json};
+use stage::manifests::*;
+
+use crate::{Seen, assert_mentions, story};
+
+#[test]
+fn it_is_the_default_for_recreate_and_a_later_image_rolls_normally() {
+    story(async |scene| {
+        let single = |selector| {
+            deployment("web", 1, selector)
+                .with_spec(json!({"strategy": {"type": "Recreate", "rollingUpdate": null}}))
+        };
+        scene.given(&[service("web", "app=web"), single("app=web")]).await;
+        let witness = scene.witness().await;
+        assert_eq!(scene.migrate(&migration("web", "app=site")).await["status"]["strategy"], "InPlace");
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 1).replaced(0);
+        scene.given(&[single("app=site").with_image("app:2")]).await;
+        Seen::by(&witness, &scene).await.live_at_most(1).replaced(1);
+    });
+}
+
+#[test]
+fn a_rollout_under_way_goes_on_afterwards() {
+    story(async |scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;
+        scene.stage.hold_readiness(&scene.namespace, true);
+        scene.apply(&deployment("web", 3, "app=web").with_image("app:2")).await;
+        scene.until("Deployment", "web", "to surge", |web| web["status"]["replicas"] == 4).await;
+        let witness = scene.witness().await;
+        scene.migrate(&in_place("web", "app=site")).await;
+        Seen::by(&witness, &scene).await.replaced(0);
+
+        scene.stage.hold_readiness(&scene.namespace, false);
+        scene.settled("Deployment", "web").await;
+        let seen = Seen::by(&witness, &scene).await;
+        assert_eq!(seen.endpoints_at_least("web", 3).live_at_most(4).report.pods_created, 2);
+    });
+}
+
+#[test]
+fn a_pod_that_dies_during_the_hand_over_is_replaced() {
+    story(async |mut scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;
+        let witness = scene.witness().await;
+        scene.migrate_until(&in_place("web", "app=site"), "MovePods").await;
+        scene.delete("Pod", &scene.names("Pod").await[0]).await;
+        scene.operator().restart().await;
+        scene.completed("web").await;
+        scene.settled("Deployment", "web").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).live_at_most(3).replaced(1);
+    });
+}
+
+/// Another operator creates its Deployment between our release of the name and our create.
+async fn lose_the_name_to(scene: &mut stage::Scene, theirs: &Value) {
+    let releases = |write: &sandbox::RelayedWrite| {
+        write.path.ends_with("/deployments/web") && write.body.contains(r#""finalizers":[]"#)
+    };
+    scene.relay().inject_when(releases, sandbox::Fault::CutOffAfter);
+    scene.apply(&in_place("web", "app=site")).await;
+    scene.gone("Deployment", "web").await;
+    scene.stage.create(&scene.namespace, theirs).await.unwrap();
+    scene.operator().restart().await;
+}
+
+#[test]
+fn another_operator_that_wins_the_name_with_the_new_selector_adopts_the_pods() {
+    story(async |mut scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        let witness = scene.witness().await;
+        lose_the_name_to(&mut scene, &deployment("web", 2, "app=site")).await;
+        scene.completed("web").await;
+        scene.settled("Deployment", "web").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+    });
+}
+
+#[test]
+fn one_that_wins_it_with_the_old_selector_is_named_and_the_pods_serve_on() {
+    story(async |mut scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        let witness = scene.witness().await;
+        lose_the_name_to(&mut scene, &deployment("web", 2, "app=web")).await;
+        assert_mentions(
+            &scene.stalled("web", "NameTaken").await,
+            &["\"sandbox\"", "app=web", "kubectl delete"],
+        );
+        assert_eq!(Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).report.pods_deleted, 0);
+
+        scene.kubectl("delete deployment web --cascade=orphan").await;
+        scene.completed("web").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
+fn the_plan_says_what_a_running_pod_keeps() {
+    story(async |scene| {
+        let own = json!({"labelSelector": {"matchLabels": labels("app=web")}, "topologyKey": "kubernetes.io/hostname"});
+        let variable =
+            json!({"name": "APP", "valueFrom": {"fieldRef": {"fieldPath": "metadata.labels['app']"}}});
+        let spec = json!({
+            "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [own]}},
+            "containers": [container("app:1").with(json!({"env": [variable]}))],
+        });
+        scene.given(&[deployment("web", 2, "app=web").with_pod_spec(spec)]).await;
+        let witness = scene.witness().await;
+        let done = scene.migrate(&in_place("web", "app=site")).await;
+        let expected =
+            ["required pod anti-affinity on app=web becomes app=site", "keep the old term", "variable APP"];
+        assert_mentions(&done["status"]["plan"]["warnings"].to_string(), &expected);
+        let web = scene.settled("Deployment", "web").await;
+        assert_mentions(&web["spec"]["template"]["spec"]["affinity"].to_string(), &[r#""app":"site""#]);
+        Seen::by(&witness, &scene).await.replaced(0);
+    });
+}
