@@ -117,8 +117,7 @@ fn an_updated_network_policy_selects_the_same_pods_at_every_moment() {
         let policy =
             peer_policy("web", peer).with_spec(json!({"podSelector": {"matchLabels": labels("app=web")}}));
         scene.given(&[policy, deployment("web", 2, "app=web"), deployment("db", 1, "app=db")]).await;
-        let (witness, versions) =
-            (scene.witness().await, scene.versions("networking.k8s.io/v1", "networkpolicies").await);
+        let (witness, first) = (scene.witness().await, scene.get("NetworkPolicy", "web").await);
         scene
             .migrate(&with_policy(
                 migration("web", "app=site").with_strategy(strategy),
@@ -130,7 +129,7 @@ fn an_updated_network_policy_selects_the_same_pods_at_every_moment() {
         // Pods and policies share etcd's revision, which puts their changes in one order.
         let last = scene.get("NetworkPolicy", "web").await;
         let (policies, history) =
-            (versions.until(&last).await, witness.report().await.unwrap().label_history);
+            (scene.versions("networkpolicies", &first, &last).await, witness.report().await.unwrap().label_history);
         let version =
             |policy: &Value| policy["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
         assert!(policies.len() >= 3);

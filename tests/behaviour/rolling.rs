@@ -46,7 +46,7 @@ fn an_old_pod_goes_only_after_a_new_one_has_been_ready_for_min_ready_seconds() {
     story(async |scene| {
         scene.given(&[deployment("web", 1, "app=web")]).await;
         let old = scene.pod_uids().await;
-        let slow = deployment("web", 1, "app=web").with_spec(json!({"minReadySeconds": 3600}));
+        let slow = deployment("web", 1, "app=web").with_spec(json!({"minReadySeconds": 500}));
         scene.apply(&slow).await;
         let deadline = json!({"progressDeadlineSeconds": 3});
         scene.apply(&migration("web", "app=site").with_spec(deadline)).await;

@@ -47,6 +47,25 @@ fn a_daemon_set_keeps_its_history_and_rolls_normally_afterwards() {
 }
 
 #[test]
+fn a_revision_that_the_deleted_stateful_set_makes_again_restarts_no_pod() {
+    story(async |mut scene| {
+        scene.given(&[workload("StatefulSet", "web", 1, "app=web")]).await;
+        let (witness, revision) = (scene.witness().await, scene.names("ControllerRevision").await.remove(0));
+        let path = format!("/controllerrevisions/{revision}");
+        scene.relay().inject_when(move |write| write.method == "DELETE" && write.path.ends_with(&path), sandbox::Fault::CutOffAfter);
+        scene.apply(&migration_of("StatefulSet", "app=site")).await;
+        scene.relay().fired().await;
+        scene.kubectl("annotate statefulset/web wakes=controller").await;
+        scene.until("ControllerRevision", &revision, "to be made again", |_| true).await;
+
+        scene.operator().restart().await;
+        scene.completed("web").await;
+        scene.settled("StatefulSet", "web").await;
+        Seen::by(&witness, &scene).await.replaced(0);
+    });
+}
+
+#[test]
 fn a_stale_daemon_set_pod_does_not_count_as_updated() {
     story(async |scene| {
         let agent = |image| {

@@ -86,15 +86,20 @@ fn sentinel(cx: &Context) -> Object {
     sentinel
 }
 
+/// The snapshot's revisions as the successor needs them.
+fn relabelled(cx: &Context) -> Vec<Object> {
+    let (relabeller, revisions) = (cx.snapshot.relabeller(), cx.snapshot.revisions.iter());
+    let changes = relabeller.changes.iter();
+    changes.flat_map(|change| revisions.clone().map(|old| revision::relabelled(old, &relabeller, change))).collect()
+}
+
 pub fn recreate(cx: &Context) -> Progress {
-    apply(stored(cx)?.into_iter().map(|old| Write::delete(old, Propagation::Background)))?;
-    let (present, relabeller) = (present(cx)?, cx.snapshot.relabeller());
-    let missing =
-        cx.snapshot.revisions.iter().filter(|old| present.iter().all(|new| new.name() != old.name()));
-    let changes = || cx.snapshot.targets.iter().map(|target| &target.change);
-    apply(missing.flat_map(|old| {
-        changes().map(|change| Write::create(revision::relabelled(old, &relabeller, change)))
-    }))?;
+    let (stored, present) = (stored(cx)?, present(cx)?);
+    // Even a deleted StatefulSet makes its revision again, old labels and all, if it finds none.
+    let outdated = present.iter().filter(|r| stored.contains(r) || r.is_owned_by(cx.snapshot.source.uid()));
+    apply(outdated.map(|old| Write::delete(old, Propagation::Background)))?;
+    let missing = relabelled(cx).into_iter().filter(|new| present.iter().all(|r| r.name() != new.name()));
+    apply(missing.map(Write::create))?;
     let sentinel = sentinel(cx);
     if cx.view.get(sentinel.kind, sentinel.name())?.is_some() {
         return Ok(());
@@ -141,8 +146,10 @@ pub fn adopt(cx: &Context) -> Progress {
             })?;
         }
     }
+    // Going by the snapshot, a revision that got lost keeps the pods under OnDelete.
+    let wished = relabelled(cx);
     let latest =
-        revisions.iter().filter(|r| revision::is_current(r, workload)).max_by_key(|r| r.count("/revision"));
+        wished.iter().filter(|r| revision::is_current(r, workload)).max_by_key(|r| r.count("/revision"));
     let up_to_date = latest.map_or(0, |latest| pods_at(revision::pod_hash(latest, workload.kind)));
     until(workload.updated_replicas() >= up_to_date, || {
         format!("{workload} to find {up_to_date} of its pods up to date")
