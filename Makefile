@@ -1,10 +1,11 @@
 IMAGE ?= reselect:0.1.0
-BUILDER ?= docker
+ENGINE ?= docker
 # Most of a test's time is spent waiting for Kubernetes.
 THREADS ?= 5
-TOOL = cargo run --quiet --package stage --example
+BEHAVIOUR = cargo test --workspace --locked --test behaviour --
+TOOLS = target/debug/examples
 
-.PHONY: build test lint generate demo sandbox matrix faults bench test-node image
+.PHONY: build test lint generate tools demo sandbox matrix faults bench test-node test-install image
 
 build:
 	cargo build --release --locked --bin reselect
@@ -15,29 +16,35 @@ test:
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	shellcheck .ci/run tests/node/*.sh
+	shellcheck --external-sources .ci/run tests/*.sh tests/node/*.sh
 
 # Rewrites crds/, the chart's copy of the CRD and config/install.yaml.
 generate:
-	RESELECT_REGENERATE=1 cargo test --workspace --test behaviour generated::
+	RESELECT_REGENERATE=1 $(BEHAVIOUR) generated::
 
-demo sandbox:
-	cargo build --bin reselect
-	$(TOOL) $@
+tools:
+	cargo build --workspace --locked --bins --examples
+
+demo sandbox: tools
+	@$(TOOLS)/$@ target/debug/reselect
 
 # Automatic mode with every client, on the newest and the oldest supported Kubernetes.
 matrix:
-	RESELECT_FULL=1 cargo test --workspace --test behaviour automatic -- --test-threads=2
-	RESELECT_FULL=1 RESELECT_K8S_VERSION=1.30.3 cargo test --workspace --test behaviour automatic -- --test-threads=2
+	RESELECT_FULL=1 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
+	RESELECT_FULL=1 RESELECT_K8S_VERSION=1.30.3 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
 
 faults:
-	RESELECT_FULL=1 cargo test --workspace --test behaviour faults:: -- --test-threads=1 --nocapture
+	RESELECT_FULL=1 $(BEHAVIOUR) faults:: --test-threads=2 --nocapture
 
-bench:
-	cargo bench --bench floor
+# ONLY=<word> picks the benchmarks whose name has that word.
+bench: build tools
+	$(TOOLS)/bench target/release/reselect $(ONLY)
 
-test-node:
+test-node: tools
 	tests/node/run.sh
 
+test-install: tools
+	tests/install.sh
+
 image:
-	$(BUILDER) build --tag $(IMAGE) .
+	$(ENGINE) build --tag $(IMAGE) .

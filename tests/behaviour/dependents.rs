@@ -128,8 +128,10 @@ fn an_updated_network_policy_selects_the_same_pods_at_every_moment() {
 
         // Pods and policies share etcd's revision, which puts their changes in one order.
         let last = scene.get("NetworkPolicy", "web").await;
-        let (policies, history) =
-            (scene.versions("networkpolicies", &first, &last).await, witness.report().await.unwrap().label_history);
+        let (policies, history) = (
+            scene.versions("networkpolicies", &first, &last).await,
+            witness.report().await.unwrap().label_history,
+        );
         let version =
             |policy: &Value| policy["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
         assert!(policies.len() >= 3);

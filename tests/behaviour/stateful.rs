@@ -52,7 +52,10 @@ fn a_revision_that_the_deleted_stateful_set_makes_again_restarts_no_pod() {
         scene.given(&[workload("StatefulSet", "web", 1, "app=web")]).await;
         let (witness, revision) = (scene.witness().await, scene.names("ControllerRevision").await.remove(0));
         let path = format!("/controllerrevisions/{revision}");
-        scene.relay().inject_when(move |write| write.method == "DELETE" && write.path.ends_with(&path), sandbox::Fault::CutOffAfter);
+        scene.relay().inject_when(
+            move |write| write.method == "DELETE" && write.path.ends_with(&path),
+            sandbox::Fault::CutOffAfter,
+        );
         scene.apply(&migration_of("StatefulSet", "app=site")).await;
         scene.relay().fired().await;
         scene.kubectl("annotate statefulset/web wakes=controller").await;

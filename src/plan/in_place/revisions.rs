@@ -90,7 +90,9 @@ fn sentinel(cx: &Context) -> Object {
 fn relabelled(cx: &Context) -> Vec<Object> {
     let (relabeller, revisions) = (cx.snapshot.relabeller(), cx.snapshot.revisions.iter());
     let changes = relabeller.changes.iter();
-    changes.flat_map(|change| revisions.clone().map(|old| revision::relabelled(old, &relabeller, change))).collect()
+    changes
+        .flat_map(|change| revisions.clone().map(|old| revision::relabelled(old, &relabeller, change)))
+        .collect()
 }
 
 pub fn recreate(cx: &Context) -> Progress {

@@ -1,5 +1,7 @@
 //! Works out the whole migration before anything changes, and everything that stands in its way.
 
+#[cfg(test)]
+mod properties;
 mod rehearsal;
 mod scheduling;
 mod targets;

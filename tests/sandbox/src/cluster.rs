@@ -79,6 +79,13 @@ impl Cluster {
         &self.kubeconfig
     }
 
+    /// A kubeconfig that acts with this bearer token and passes no relay.
+    pub fn kubeconfig_for(&self, token: &str) -> Result<PathBuf> {
+        self.plane
+            .scratch
+            .write("direct.kubeconfig", self.plane.credentials.kubeconfig(&self.plane.api_url(), token))
+    }
+
     /// Holds the logs, and is free for a test's own files.
     pub fn dir(&self) -> &Path {
         self.plane.scratch.path()

@@ -76,6 +76,16 @@ impl Process {
         String::from_utf8_lossy(bytes.get(self.log_start..).unwrap_or_default()).into_owned()
     }
 
+    /// A line of `/proc/<pid>/status`, such as `VmRSS` or `VmHWM`, in MiB.
+    pub fn memory(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let kib = status
+            .lines()
+            .find(|line| line.starts_with(field))
+            .and_then(|line| line.split_whitespace().nth(1));
+        Ok(kib.context("no such field")?.parse::<f64>()? / 1024.0)
+    }
+
     /// `None` while the program runs.
     pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)

@@ -17,6 +17,11 @@ pub use operator::Operator;
 pub use scene::{Scene, is_ready};
 pub use stage::{Stage, free_address};
 
+/// The `reselect` that a tool was given as its first argument.
+pub fn binary_argument() -> PathBuf {
+    std::fs::canonicalize(std::env::args_os().nth(1).expect("name the reselect binary")).unwrap()
+}
+
 /// A file of the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)

@@ -41,11 +41,4 @@ impl Operator {
         self.relay.restore();
         self.process = spawn(&self.binary, &self.arguments, &self.relay, &self.log_path);
     }
-
-    /// A line of `/proc/<pid>/status`, such as `VmRSS` or `VmHWM`, in MiB.
-    pub fn memory(&self, field: &str) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.pid())).unwrap();
-        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
-    }
 }

@@ -97,7 +97,12 @@ impl Scene {
                     .filter(|e| e["conditions"]["ready"] == true);
                 !own.is_empty() && listed.count() == selected.count()
             };
-            self.list("Service").await.iter().filter(|s| s["spec"]["publishNotReadyAddresses"] != true).all(agrees).then_some(())
+            self.list("Service")
+                .await
+                .iter()
+                .filter(|s| s["spec"]["publishNotReadyAddresses"] != true)
+                .all(agrees)
+                .then_some(())
         })
         .await;
     }

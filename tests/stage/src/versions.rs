@@ -9,8 +9,12 @@ use crate::Scene;
 impl Scene {
     /// From `first` to `last`, in order. The object is the only one of its kind in the namespace.
     pub async fn versions(&self, plural: &str, first: &Value, last: &Value) -> Vec<Value> {
-        let [api_version, since] = [&first["apiVersion"], &first["metadata"]["resourceVersion"]].map(|text| text.as_str().unwrap());
-        let path = format!("/apis/{api_version}/namespaces/{}/{plural}?watch=true&resourceVersion={since}", self.namespace);
+        let [api_version, since] =
+            [&first["apiVersion"], &first["metadata"]["resourceVersion"]].map(|text| text.as_str().unwrap());
+        let path = format!(
+            "/apis/{api_version}/namespaces/{}/{plural}?watch=true&resourceVersion={since}",
+            self.namespace
+        );
         let request = http::Request::get(path).body(Vec::new()).unwrap();
         let mut events = self.stage.client().request_events(request).await.unwrap().boxed();
         let mut versions = vec![first.clone()];

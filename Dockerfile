@@ -1,0 +1,14 @@
+# The two images must have the same C library.
+ARG BUILDER=rust:1.95-bookworm
+ARG RUNTIME=debian:bookworm-slim
+
+FROM ${BUILDER} AS build
+WORKDIR /src
+COPY . .
+RUN cargo install --locked --path . --root /out
+
+FROM ${RUNTIME}
+COPY --from=build /out/bin/reselect /usr/local/bin/reselect
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/reselect"]
+CMD ["run"]

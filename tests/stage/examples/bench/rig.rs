@@ -1,0 +1,76 @@
+//! A cluster in which the operator and the baselines talk to the API server directly, as one account.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sandbox::{AuditEntry, Process};
+use serde_json::Value;
+use stage::{Scene, Stage};
+
+/// Lets the controllers finish with one thing before the next is timed.
+const QUIET: Duration = Duration::from_secs(3);
+
+pub struct Rig {
+    pub stage: Arc<Stage>,
+    pub kubeconfig: PathBuf,
+}
+
+pub struct Cost {
+    pub seconds: f64,
+    pub requests: f64,
+    pub peak_mib: f64,
+}
+
+pub async fn timed(work: impl Future<Output = ()>) -> f64 {
+    tokio::time::sleep(QUIET).await;
+    let began = Instant::now();
+    work.await;
+    began.elapsed().as_secs_f64()
+}
+
+pub fn compare(work: &str, ours: f64, baseline: f64, unit: &str, target: f64) {
+    let ratio = ours / baseline;
+    let verdict = if ratio <= target { "met" } else { "MISSED" };
+    println!("{work}: {ours:.1} {unit} against {baseline:.1}, {ratio:.2}x (target {target}x, {verdict})");
+}
+
+impl Rig {
+    pub async fn start() -> Self {
+        let stage = Stage::start(stage::binary_argument()).await;
+        Self { kubeconfig: stage.kubeconfig_for(&stage.token).unwrap(), stage }
+    }
+
+    /// Each measurement has a process of its own, so that its peak memory is its own too.
+    pub fn operator(&self, flags: &[&str]) -> Process {
+        let environment = [("KUBECONFIG", self.kubeconfig.to_str().unwrap())];
+        Process::spawn(
+            &self.stage.binary,
+            ["run"].iter().chain(flags),
+            &environment,
+            self.stage.binary.with_file_name("bench.log"),
+        )
+        .unwrap()
+    }
+
+    pub async fn requests(&self) -> Vec<AuditEntry> {
+        self.stage.audit().await.unwrap()
+    }
+
+    /// Applies all the migrations at once and waits for the last.
+    pub async fn migrate(&self, scene: &Scene, migrations: &[Value]) -> Cost {
+        let (operator, earlier) = (self.operator(&[]), self.requests().await.len());
+        let seconds = timed(async {
+            futures::future::join_all(migrations.iter().map(|migration| scene.apply(migration))).await;
+            for migration in migrations {
+                scene.phase(migration["metadata"]["name"].as_str().unwrap(), "Complete").await;
+            }
+        })
+        .await;
+        Cost {
+            seconds,
+            requests: (self.requests().await.len() - earlier) as f64,
+            peak_mib: operator.memory("VmHWM").unwrap(),
+        }
+    }
+}

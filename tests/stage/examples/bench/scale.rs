@@ -1,0 +1,97 @@
+//! How the cost grows.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use stage::free_address;
+use stage::manifests::*;
+
+use crate::rig::{Cost, Rig, compare, timed};
+
+fn compare_to_a_tenth(work: &str, whole: &Cost, tenth: &Cost) {
+    compare(&format!("{work}, against a tenth"), whole.seconds, tenth.seconds, "s", 12.0);
+    compare("  and in requests", whole.requests, tenth.requests, "requests", 12.0);
+    println!("  peak memory {:.1} MiB", whole.peak_mib);
+}
+
+pub async fn many_pods(rig: Rig) {
+    let cost = async |pods| {
+        let scene = rig.stage.namespace("pods").await;
+        scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
+        rig.migrate(&scene, &[in_place("web", "app=site")]).await
+    };
+    let tenth = cost(200).await;
+    compare_to_a_tenth("InPlace, value changed behind a Service, 2000 pods", &cost(2000).await, &tenth);
+}
+
+pub async fn many_migrations(rig: Rig) {
+    let cost = async |count| {
+        let scene = rig.stage.namespace("migrations").await;
+        let names: Vec<_> = (0..count).map(|n| format!("web-{n}")).collect();
+        let objects = names.iter().flat_map(|name| {
+            [service(name, &format!("app={name}")), deployment(name, 2, &format!("app={name}"))]
+        });
+        scene.given(&Vec::from_iter(objects)).await;
+        rig.migrate(
+            &scene,
+            &Vec::from_iter(names.iter().map(|name| in_place(name, &format!("app=new-{name}")))),
+        )
+        .await
+    };
+    let tenth = cost(20).await;
+    compare_to_a_tenth("200 migrations at once in one namespace", &cost(200).await, &tenth);
+}
+
+pub async fn idle(rig: Rig) {
+    let observe = async |title| {
+        let (admin, hook) = (free_address(), free_address());
+        let operator = rig.operator(&[
+            "--leader-election-namespace=reselect-system",
+            &format!("--admin-listen={admin}"),
+            &format!("--webhook-listen={hook}"),
+            &format!("--webhook-url=https://{hook}/"),
+        ]);
+        // Long enough to take the lease over from the process before.
+        tokio::time::sleep(Duration::from_secs(20)).await;
+        let earlier = rig.requests().await.len();
+        tokio::time::sleep(Duration::from_secs(20)).await;
+        let requests: BTreeSet<_> =
+            rig.requests().await[earlier..].iter().map(|r| format!("{} {}", r.verb, r.resource)).collect();
+        println!(
+            "Idle, {title}: {:.1} MiB; requests in 20 s: {requests:?}",
+            operator.memory("VmRSS").unwrap()
+        );
+    };
+    observe("empty cluster").await;
+    let scene = rig.stage.namespace("unrelated").await;
+    for n in 0..5 {
+        scene.given(&[deployment(&format!("other-{n}"), 1000, &format!("app=other-{n}"))]).await;
+    }
+    observe("beside 5000 pods").await;
+}
+
+pub async fn webhook(rig: Rig) {
+    let hook = free_address();
+    let _operator =
+        rig.operator(&[&format!("--webhook-listen={hook}"), &format!("--webhook-url=https://{hook}/")]);
+    rig.stage.until_webhook_answers().await;
+    for pods in [250, 500, 1000, 2000] {
+        let scene = rig.stage.automatic("webhook").await;
+        scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
+        let mut fits = true;
+        for object in [service("web", "app=site"), deployment("web", pods, "app=site")] {
+            let seconds =
+                timed(async { fits &= rig.stage.apply(&scene.namespace, "user", &object).await.is_ok() })
+                    .await;
+            println!(
+                "Automatic, {pods} pods, {}: {seconds:.1} s{}",
+                object["kind"],
+                if fits { "" } else { ", told to retry" }
+            );
+        }
+        if !fits {
+            break;
+        }
+        scene.until_no_traces().await;
+    }
+}
