@@ -43,7 +43,7 @@ impl Change {
     pub fn spec(&self) -> Spec {
         let mut spec = Spec::of(self.workload.kind, &self.workload.name);
         let pod_labels =
-            PodLabels { set: self.set.iter().cloned().flatten().collect(), remove: self.remove.clone() };
+            PodLabels { set: self.set.clone().into_iter().flatten().collect(), remove: self.remove.clone() };
         let budgets = RollingUpdate {
             max_surge: self.max_surge.clone(),
             max_unavailable: self.max_unavailable.clone(),

@@ -169,6 +169,7 @@ async fn serve_webhook(args: &Args, operator: &Operator, ready: &AtomicBool) -> 
         name: args.webhook_configuration.clone(),
         url: args.webhook_url.clone(),
         lifetime: Duration::from_secs(args.webhook_certificate_seconds),
+        path: Default::default(),
     };
     let webhook = Webhook {
         client: operator.client.clone(),
@@ -176,6 +177,7 @@ async fn serve_webhook(args: &Args, operator: &Operator, ready: &AtomicBool) -> 
         metrics: operator.metrics.clone(),
         patience: Duration::from_secs(args.webhook_wait_seconds),
         service_hold: Duration::from_secs(args.service_hold_seconds),
+        path: certificates.path.subscribe(),
     };
     let (tls, issued) = certificates.first().await?;
     let server =

@@ -3,13 +3,12 @@
 use futures::{StreamExt, stream};
 use http::Method;
 
-use super::{Cluster, Failure, WIDTH, escape};
+use super::{Cluster, Failure, JSON, METADATA, WIDTH, escape};
 use crate::api::keys::MANAGER;
 use crate::object::json::encode_like_go;
 use crate::object::{Kind, Object};
 use crate::plan::{Action, Batch, Write};
 
-const JSON: &str = "application/json";
 const MERGE: &str = "application/merge-patch+json";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
 
@@ -67,6 +66,8 @@ impl Cluster {
         }
         let dry_run = if dry_run { "&dryRun=All" } else { "" };
         let url = format!("{}{path}?fieldManager={MANAGER}{dry_run}", write.kind.path(Some(&self.namespace)));
-        self.send(method, url, ("content-type", content_type), encode_like_go(&body)).await
+        // Nobody reads the answer to a pod patch, and there are many.
+        let accept = if write.kind == Kind::Pod && method == Method::PATCH { METADATA } else { JSON };
+        self.send(method, url, [accept, content_type], encode_like_go(&body)).await
     }
 }

@@ -13,11 +13,15 @@ use tokio::time::Instant;
 pub use fence::Fence;
 pub use wake::{Key, Waker};
 
+pub use crate::object::escape;
 use crate::plan::{Blocker, Halt, Progress, Refusal, View};
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 /// Requests of one batch in flight at once.
 const WIDTH: usize = 32;
+const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const POLL: Duration = Duration::from_millis(50);
 
 /// One namespace of a cluster.
@@ -75,11 +79,6 @@ pub async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, 
     Ok(tokio::time::timeout(REQUEST_DEADLINE, call).await.map_err(late)??)
 }
 
-/// Makes text safe as one path segment or query value.
-pub fn escape(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect()
-}
-
 /// Why [`Cluster::drive`] gave up.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfinished {
@@ -100,10 +99,14 @@ impl Cluster {
         &self,
         method: Method,
         url: String,
-        header: (&str, &str),
+        [accept, content_type]: [&str; 2],
         body: String,
     ) -> Result<String, Failure> {
-        let request = http::Request::builder().method(method).uri(url).header(header.0, header.1);
+        let request = http::Request::builder()
+            .method(method)
+            .uri(url)
+            .header("accept", accept)
+            .header("content-type", content_type);
         let request = request
             .body(body.into_bytes())
             .map_err(|e| Failure::Refused(Refusal { code: 400, message: e.to_string() }))?;

@@ -6,15 +6,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, Failure, WIDTH, escape};
+use super::{Cluster, Failure, JSON, METADATA_LIST, WIDTH, escape};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 use crate::plan::{Answer, Query, View};
 
 /// Bounds the text held in memory at once.
 const PAGE_SIZE: u32 = 250;
-const JSON: &str = "application/json";
-pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 #[derive(Deserialize)]
 struct Page<T> {
@@ -92,7 +90,7 @@ impl Cluster {
 
     pub async fn get(&self, kind: Kind, name: &str) -> Result<Option<Object>, Failure> {
         let url = format!("{}/{}", kind.path(Some(&self.namespace)), escape(name));
-        match self.send(Method::GET, url, ("accept", JSON), String::new()).await {
+        match self.send(Method::GET, url, [JSON, JSON], String::new()).await {
             Err(Failure::Stale(_)) => Ok(None),
             text => Ok(Some(Object::new(kind, serde_json::from_str(&text?)?))),
         }
@@ -132,7 +130,7 @@ impl Cluster {
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {
             let url = format!("{list}&continue={}", escape(&next));
-            let page: Page<T> = match self.send(Method::GET, url, ("accept", accept), String::new()).await {
+            let page: Page<T> = match self.send(Method::GET, url, [accept, JSON], String::new()).await {
                 Err(Failure::Stale(refusal)) if refusal.code == 404 && kind == Kind::PodMonitor => {
                     return Ok(items);
                 }

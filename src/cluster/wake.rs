@@ -14,12 +14,10 @@ use kube::core::{ObjectMeta, WatchEvent};
 use serde::Deserialize;
 use tokio::task::AbortHandle;
 
-use super::observe::METADATA_LIST;
-use super::{Failure, timed};
+use super::{Failure, METADATA, METADATA_LIST, timed};
 use crate::object::Kind;
 use crate::plan::Query;
 
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const WATCH_SECONDS: u64 = 280;
 const RETRY: Duration = Duration::from_secs(1);
 const RETRY_WHEN_REFUSED: Duration = Duration::from_secs(60);

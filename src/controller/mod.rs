@@ -3,6 +3,7 @@
 mod events;
 mod holds;
 mod migration;
+mod pace;
 mod reconcile;
 pub mod report;
 pub mod runner;
@@ -47,6 +48,7 @@ struct Pass {
     operator: Operator,
     cluster: Cluster,
     waker: Arc<Waker>,
+    pace: Arc<pace::Pace>,
     key: Key,
 }
 
@@ -62,9 +64,8 @@ impl Operator {
     }
 
     pub async fn run_migrations(&self) {
-        let mut config = watcher::Config::default();
-        config.field_selector =
-            self.runner.as_ref().map(|runner| format!("metadata.name={}", runner.migration));
+        let field_selector = self.runner.as_ref().map(|runner| format!("metadata.name={}", runner.migration));
+        let config = watcher::Config { field_selector, ..Default::default() };
         self.reconcile_each::<SelectorMigration, _>(config, reconcile::reconcile).await;
     }
 
@@ -79,6 +80,7 @@ impl Operator {
             None => Api::all(self.client.clone()),
         };
         let (waker, wakes) = Waker::new(self.client.clone(), self.namespace.clone());
+        let pace = Arc::new(pace::Pace::default());
         let failures = Arc::new(Mutex::new(HashMap::<Key, u32>::new()));
         let (store, writer) = reflector::store();
         let reference = |key: &Key| ObjectRef::new(&key.name).within(&key.namespace);
@@ -90,10 +92,12 @@ impl Operator {
         let forget_deleted = {
             let (store, waker, failures, metrics) =
                 (store.clone(), waker.clone(), failures.clone(), self.metrics.clone());
+            let pace = pace.clone();
             move |event: &watcher::Event<_>| {
                 if matches!(event, watcher::Event::Delete(_) | watcher::Event::InitDone) {
                     let exists = |key: &Key| store.get(&reference(key)).is_some();
                     waker.retain(exists);
+                    pace.retain(exists);
                     metrics.retain(&K::kind(&()), exists);
                     failures.lock().unwrap_or_else(PoisonError::into_inner).retain(|key, _| exists(key));
                 }
@@ -112,8 +116,13 @@ impl Operator {
                 (key_of(&object), waker.clone(), failures.clone(), self.metrics.clone());
             let cluster = Cluster { fence: self.fence.clone(), ..Cluster::new(&self.client, &key.namespace) };
             let span = tracing::info_span!("reconcile", namespace = key.namespace, name = key.name);
-            let pass =
-                reconcile(Pass { operator: self.clone(), cluster, waker: waker.clone(), key: key.clone() });
+            let pass = reconcile(Pass {
+                operator: self.clone(),
+                cluster,
+                waker: waker.clone(),
+                pace: pace.clone(),
+                key: key.clone(),
+            });
             async move {
                 let next = pass.await;
                 let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);

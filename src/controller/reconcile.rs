@@ -1,12 +1,13 @@
 //! One pass over one migration: observe, decide, execute, until there is only waiting left.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 
 use super::migration::Migration;
 use super::report::{self, State};
-use super::{Next, Pass};
+use super::runner::claimed_by_another;
+use super::{Next, Pass, pace};
 use crate::api::{Contention, Mode, Phase, Status};
 use crate::cluster::Failure;
 use crate::object::Kind;
@@ -24,35 +25,27 @@ const AT_EASE: (Duration, Duration) = (Duration::from_secs(2), Duration::from_se
 const TRIES_A_STEP: u32 = 25;
 
 pub async fn reconcile(pass: Pass) -> Next {
+    let has_turn = || pass.pace.take_turn(&pass.key, Instant::now());
+    // Before the read, so that waiting costs no requests.
+    if pass.pace.is_waiting(&pass.key) && !has_turn() {
+        return Ok(Some(pace::ASK_AGAIN));
+    }
     let Some(object) = pass.cluster.get(Kind::SelectorMigration, &pass.key.name).await? else {
+        pass.pace.end_turn(&pass.key);
         return Ok(None);
     };
-    let mut run = Run { migration: Migration::new(object)?, pass, view: View::default(), tries: 0 };
-    run.migration.open_snapshot(&run.pass).await?;
-    loop {
-        if let Some(after) =
-            super::runner::claimed_by_another(&run.migration.object, run.pass.operator.runner.as_ref())
-        {
-            return Ok(Some(after));
-        }
-        match run.go().await {
-            // The migration itself changed under a write of ours.
-            Err(stale @ Failure::Stale(_)) => {
-                let Some(object) = run.pass.cluster.get(Kind::SelectorMigration, &run.pass.key.name).await?
-                else {
-                    return Ok(None);
-                };
-                run.tries += 1;
-                if !run.migration.catch_up(object)? || run.tries > TRIES_A_STEP {
-                    return Err(stale);
-                }
-            }
-            Err(Failure::Refused(refusal)) => {
-                return run.block(&refusal.blocker("keep this migration's records")).await;
-            }
-            next => return next,
-        }
+    let migration = Migration::new(object)?;
+    if migration.status.step.is_none() && !migration.status.is_finished() && !has_turn() {
+        return Ok(Some(pace::ASK_AGAIN));
     }
+    let mut run = Run { migration, pass, view: View::default(), tries: 0 };
+    let next = run.until_rest().await;
+    // A roll goes at the pace of its pods.
+    let status = &run.migration.stored;
+    if status.phase != Some(Phase::Migrating) || status.step.as_deref() == Some(protocol::ROLL) {
+        run.pass.pace.end_turn(&run.pass.key);
+    }
+    next
 }
 
 struct Run {
@@ -63,6 +56,35 @@ struct Run {
 }
 
 impl Run {
+    async fn until_rest(&mut self) -> Next {
+        self.migration.open_snapshot(&self.pass).await?;
+        loop {
+            if let Some(after) =
+                claimed_by_another(&self.migration.object, self.pass.operator.runner.as_ref())
+            {
+                return Ok(Some(after));
+            }
+            match self.go().await {
+                // The migration itself changed under a write of ours.
+                Err(stale @ Failure::Stale(_)) => {
+                    let Some(object) =
+                        self.pass.cluster.get(Kind::SelectorMigration, &self.pass.key.name).await?
+                    else {
+                        return Ok(None);
+                    };
+                    self.tries += 1;
+                    if !self.migration.catch_up(object)? || self.tries > TRIES_A_STEP {
+                        return Err(stale);
+                    }
+                }
+                Err(Failure::Refused(refusal)) => {
+                    return self.block(&refusal.blocker("keep this migration's records")).await;
+                }
+                next => return next,
+            }
+        }
+    }
+
     fn forget_view(&mut self) {
         self.view = View::default();
         self.pass.waker.reset(&self.pass.key);

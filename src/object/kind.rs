@@ -53,9 +53,14 @@ impl Kind {
     pub fn path(self, namespace: Option<&str>) -> String {
         let root = if self.api_version() == "v1" { "api" } else { "apis" };
         let scope = namespace.filter(|_| self.is_namespaced());
-        let scope = scope.map(|ns| format!("namespaces/{ns}/")).unwrap_or_default();
+        let scope = scope.map(|ns| format!("namespaces/{}/", escape(ns))).unwrap_or_default();
         format!("/{root}/{}/{scope}{}", self.api_version(), self.plural())
     }
+}
+
+/// Makes text safe as one path segment or query value.
+pub fn escape(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 impl std::fmt::Display for Kind {

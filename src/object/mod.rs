@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-pub use kind::Kind;
+pub use kind::{Kind, escape};
 pub use pod::Pod;
 
 use crate::labels::Labels;

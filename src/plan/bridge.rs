@@ -2,10 +2,10 @@
 //! change all the pods carry one more label, and the dependents select that.
 
 use super::context::{Context, until_observed};
-use super::{Progress, Write, apply, caches};
+use super::{Progress, Write, apply, caches, dependents};
 use crate::api::keys::BRIDGE;
 use crate::labels::Selector;
-use crate::object::Object;
+use crate::object::{Kind, Object};
 use crate::workload::PAUSED;
 
 fn is_bridged(holder: &Object) -> bool {
@@ -55,9 +55,26 @@ pub fn unlabel_set_templates(cx: &Context) -> Progress {
     set_on_sets(cx, &cx.marked_sets()?, false)
 }
 
-pub fn label_pods(cx: &Context) -> Progress {
+fn label_pods(cx: &Context) -> Progress {
     let pods = cx.source_pods()?.into_iter();
     caches::patch_pods(pods.map(|pod| (pod, Write::pod_label(pod, BRIDGE, Some(cx.token)))))
+}
+
+/// Keeps old and new pods selected for as long as a roll runs, waits or is paused.
+pub fn maintain(cx: &Context) -> Progress {
+    if !cx.snapshot.bridged {
+        return Ok(());
+    }
+    let source = &cx.snapshot.source;
+    // Someone may have replaced the source by force, and the dependents have to reach those pods too.
+    if let Some(stranger) = cx.view.get(source.kind, source.name())?.filter(|o| o.uid() != source.uid()) {
+        let sets = cx.view.list(Kind::ReplicaSet, stranger.selector())?.iter();
+        let pods =
+            cx.pods_of(&sets.filter(|set| set.is_controlled_by(stranger.uid())).collect::<Vec<_>>())?;
+        return apply(pods.iter().filter_map(|pod| Write::pod_label(pod, BRIDGE, Some(cx.token))));
+    }
+    label_pods(cx)?;
+    dependents::guard_bridge(cx)
 }
 
 /// A Service that switched before the pod cache had the label would find no pods.

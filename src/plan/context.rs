@@ -176,6 +176,12 @@ impl<'a> Context<'a> {
         let belongs = |pod: &&Pod| match pod.controller() {
             Some(owner) => owner.kind == source.kind.name() && owner.name == source.name(),
             None if self.snapshot.orphans.iter().any(|orphan| orphan.uid == pod.uid) => false,
+            // The user has taken it out of the workload by changing its labels.
+            None if !source.selector().matches(&pod.labels)
+                && !self.snapshot.targets.iter().any(|t| t.change.selector.matches(&pod.labels)) =>
+            {
+                false
+            }
             None => {
                 self.snapshot.adopted_pods.contains(&pod.uid)
                     || pod.generate_name == prefix && pod.label(keys::REVISION_HASH).is_some()

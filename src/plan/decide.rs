@@ -6,7 +6,7 @@ use super::context::Context;
 use super::handover::hold;
 use super::protocol::{self, Reach};
 use super::snapshot::Snapshot;
-use super::{Blocker, Halt, Note, Progress, View, cleanup, preflight};
+use super::{Blocker, Halt, Note, Progress, View, bridge, cleanup, preflight};
 use crate::api::{Mode, Plan, Reason, Spec, Status};
 use crate::object::Kind;
 
@@ -102,6 +102,9 @@ fn run(input: &Input, view: &View, name: &str) -> Progress<Decision> {
         return goto(protocol::FIRST_UNDO);
     }
     if input.spec.mode != Mode::Run && step.reach == Reach::Open {
+        if name == protocol::ROLL {
+            bridge::maintain(&cx)?;
+        }
         return Ok(Decision::Rest(Rest::Paused));
     }
     (step.run)(&cx)?;

@@ -6,6 +6,7 @@ use super::in_place::{replica_sets, revisions};
 use super::snapshot::Snapshot;
 use super::{Progress, abort, autoscalers, bridge, dependents, orphans, rolling, service_hold};
 
+pub const ROLL: &str = "Roll";
 pub const HOLD: &str = "HoldSource";
 pub const AFTER_HOLD: &str = "AwaitSourceFrozen";
 pub const AFTER_REVISIONS: &str = "AwaitCaches";
@@ -21,7 +22,7 @@ pub const ABANDONED: &str = "AbandonCleanUp";
 pub enum Reach {
     /// Pause or abort.
     Open,
-    /// Abort. A pause would leave the workload itself paused or parked.
+    /// Abort. A pause would leave the workload paused, parked or half bridged.
     Closing,
     /// Neither: the source is deleted, or the migration is already being undone.
     Committed,
@@ -97,9 +98,9 @@ pub const FORWARD: &[Step] = &[
         "add the bridge label to the source's template without a roll"),
     step("BridgeOldPods", Open, bridged_roll, bridge::label_pods_and_wait,
         "add the bridge label to the old pods"),
-    step("BridgeDependentsForRoll", Open, bridged_roll, dependents::bridge,
+    step("BridgeDependentsForRoll", Closing, bridged_roll, dependents::bridge,
         "make the dependents select old and new pods alike"),
-    step("Roll", Open, rolling, rolling::roll,
+    step(ROLL, Open, rolling, rolling::roll,
         "scale the replacement up and the source down, within the budget"),
 
     // The hand-over.

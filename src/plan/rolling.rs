@@ -196,11 +196,9 @@ fn refused_pods(member: &Member) -> Progress {
 }
 
 pub fn roll(cx: &Context) -> Progress {
+    bridge::maintain(cx)?;
     let source = cx.live_source()?;
     let total = remember_total(cx, source)?;
-    if cx.snapshot.bridged {
-        bridge::label_pods(cx)?;
-    }
     let sets = cx.sets_of(source)?;
     until_settled(source, &sets)?;
     sync_replacements(cx, source, &sets)?;

@@ -148,7 +148,12 @@ impl Hold {
     }
 
     pub fn wish(&self, service: &Object) -> Labels {
-        wanted(service).unwrap_or_else(|| self.previous.clone())
+        // A merge patch that the webhook did not see has put the user's latest terms beside ours.
+        let merged = Selector::from(selector_of(service)).without(&self.key()).match_labels;
+        Some(merged)
+            .filter(|terms| !terms.is_empty())
+            .or_else(|| wanted(service))
+            .unwrap_or_else(|| self.previous.clone())
     }
 
     pub fn is_covered_by(&self, view: &View, selector: &Labels) -> Progress<bool> {

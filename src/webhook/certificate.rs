@@ -1,5 +1,8 @@
 //! The webhook's certificate. Each replica makes its own and adds it to the configuration's CA
 //! bundle, so no key ever leaves its process and no Secret is needed.
+//!
+//! The API server shows no credentials of its own, and any pod can reach the Service. So the
+//! configuration also gets a random path, which only those who may read it can know.
 
 use std::pin::pin;
 use std::time::{Duration, SystemTime};
@@ -13,9 +16,11 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::json;
+use tokio::sync::watch;
 
 use crate::api::keys::MANAGER;
 use crate::cluster::{Failure, timed};
+use crate::object::digest;
 
 /// PEM readers skip text between blocks, so the expiry can be noted there and needs no parser.
 const EXPIRES: &str = "expires ";
@@ -42,6 +47,8 @@ pub struct Certificates {
     /// Outside a cluster: where the API server should call us.
     pub url: Option<http::Uri>,
     pub lifetime: Duration,
+    /// The path at which the configuration calls us.
+    pub path: watch::Sender<String>,
 }
 
 pub struct Issued {
@@ -82,12 +89,31 @@ impl Certificates {
         Ok(Issued { entry, key: key.serialize_pem() })
     }
 
-    async fn publish(&self, configuration: &Configuration, ours: &[&str]) -> Result<(), Failure> {
+    /// The replicas agree on a path by taking the one that is published, if there is one.
+    fn path_in(&self, configuration: &Configuration, issued: &Issued) -> String {
+        let mut clients = configuration.webhooks.iter().flatten().map(|hook| &hook.client_config);
+        let published = clients.find_map(|client| client.service.as_ref()?.path.clone());
+        let given = self.url.as_ref().map(|url| url.path().into());
+        given.or(published).unwrap_or_else(|| format!("/{}", digest(&issued.key, 32)))
+    }
+
+    async fn publish(
+        &self,
+        configuration: &Configuration,
+        issued: &Issued,
+        earlier: Option<&Issued>,
+    ) -> Result<(), Failure> {
+        let ours: Vec<_> = earlier.into_iter().chain([issued]).map(|issued| issued.entry.as_str()).collect();
+        let path = self.path_in(configuration, issued);
+        self.path.send_replace(path.clone());
         let mut hooks = configuration.webhooks.clone().unwrap_or_default();
         for client in hooks.iter_mut().map(|hook| &mut hook.client_config) {
             let present = String::from_utf8_lossy(client.ca_bundle.as_ref().map_or(&[], |bytes| &bytes.0));
             client.ca_bundle =
-                Some(ByteString(bundle(&present, ours, Timestamp::now().as_second()).into_bytes()));
+                Some(ByteString(bundle(&present, &ours, Timestamp::now().as_second()).into_bytes()));
+            if let Some(service) = &mut client.service {
+                service.path = Some(path.clone());
+            }
             if let Some(url) = &self.url {
                 (client.url, client.service) = (Some(url.to_string()), None);
             }
@@ -109,8 +135,7 @@ impl Certificates {
     async fn introduce(&self, in_use: Option<&Issued>) -> Result<Issued, Error> {
         let configuration = timed(self.api.get(&self.name)).await?;
         let issued = self.issue(&configuration)?;
-        let ours: Vec<_> = in_use.into_iter().chain([&issued]).map(|issued| issued.entry.as_str()).collect();
-        self.publish(&configuration, &ours).await?;
+        self.publish(&configuration, &issued, in_use).await?;
         Ok(issued)
     }
 
@@ -137,7 +162,7 @@ impl Certificates {
             let Ok(configuration) = change else { continue };
             // After a conflict, the newer version is the next event.
             while let Err(failure @ Failure::Unavailable(_)) =
-                self.publish(&configuration, &[&issued.entry]).await
+                self.publish(&configuration, issued, None).await
             {
                 tracing::warn!("can't publish the webhook's certificate: {failure}");
                 tokio::time::sleep(RETRY).await;

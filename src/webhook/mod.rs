@@ -22,7 +22,7 @@ use tracing::Instrument;
 
 use crate::api::{WorkloadKind, keys};
 use crate::cluster::{Cluster, Failure, Unfinished};
-use crate::object::{Kind, Object};
+use crate::object::{Kind, Object, digest};
 use crate::runtime::metrics::Metrics;
 
 /// A review holds an object twice, and the API server takes objects of up to 3 MiB.
@@ -35,6 +35,8 @@ pub struct Webhook {
     /// How long an answer may take. The API server gives up after 30 s.
     pub patience: Duration,
     pub service_hold: Duration,
+    /// A caller who doesn't know this path is not the API server.
+    pub path: tokio::sync::watch::Receiver<String>,
 }
 
 /// kube's admission types parse the objects, and these have to stay raw.
@@ -154,7 +156,15 @@ impl Webhook {
     }
 }
 
-async fn answer(State(webhook): State<Arc<Webhook>>, Json(review): Json<Value>) -> Json<Value> {
+async fn answer(
+    State(webhook): State<Arc<Webhook>>,
+    uri: http::Uri,
+    Json(review): Json<Value>,
+) -> Result<Json<Value>, http::StatusCode> {
+    // Comparing digests takes a time that says nothing about the path.
+    if digest(uri.path(), 64) != digest(&webhook.path.borrow(), 64) {
+        return Err(http::StatusCode::NOT_FOUND);
+    }
     let request = Request::deserialize(&review["request"]).unwrap_or_default();
     let span = tracing::info_span!("admit", namespace = request.namespace, name = request.name);
     let (outcome, response) = match webhook.judge(&request).instrument(span.clone()).await {
@@ -179,5 +189,5 @@ async fn answer(State(webhook): State<Arc<Webhook>>, Json(review): Json<Value>) 
         }
     };
     webhook.metrics.count_admission(outcome);
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
 }

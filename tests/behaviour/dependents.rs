@@ -233,3 +233,64 @@ fn what_the_source_owned_is_owned_by_its_successor() {
         );
     });
 }
+
+#[test]
+fn a_service_put_back_to_its_old_selector_is_bridged_again_even_during_a_pause() {
+    story(async |scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;
+        crate::modes::stop_half_way(&scene, &migration("web", "app=site")).await;
+        for (mode, phase) in [("Run", "Migrating"), ("Pause", "Paused")] {
+            scene.set_mode("web", mode).await;
+            scene.phase("web", phase).await;
+            scene.kubectl("set selector service/web app=web").await;
+            scene
+                .until("Service", "web", "to select all pods again", |web| {
+                    web["spec"]["selector"]["app"].is_null()
+                })
+                .await;
+        }
+    });
+}
+
+#[test]
+fn a_service_put_back_during_the_hand_over_still_ends_with_the_pods() {
+    story(async |mut scene| {
+        scene
+            .given(&[
+                service("merged", "app=web"),
+                service("replaced", "app=web"),
+                deployment("web", 1, "app=web"),
+            ])
+            .await;
+        scene.migrate_until(&in_place("web", "app=site"), "MovePods").await;
+        scene.patch("Service", "merged", json!({"spec": {"selector": labels("app=web")}})).await;
+        scene.kubectl("set selector service/replaced app=web").await;
+        scene.operator().restart().await;
+        scene.completed("web").await;
+        for service in scene.list("Service").await {
+            assert_eq!(service["spec"]["selector"], labels("app=site"));
+        }
+    });
+}
+
+#[test]
+fn a_service_reaches_the_pods_of_a_source_that_was_replaced_by_force() {
+    story(async |scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;
+        crate::modes::stop_half_way(&scene, &migration("web", "app=site")).await;
+        scene.kubectl_with("replace --force", &[deployment("web", 3, "app=web")]).await.unwrap();
+        scene.stalled("web", "WorkloadDeleted").await;
+        scene.stage.hold_readiness(&scene.namespace, false);
+        let witness = scene.witness().await;
+        scene
+            .eventually("both sets of pods to serve", async || {
+                (witness.now().endpoints["web"] == 5).then_some(())
+            })
+            .await;
+
+        let witness = scene.witness().await;
+        scene.set_mode("web", "Abort").await;
+        scene.phase("web", "Aborted").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 3);
+    });
+}

@@ -116,3 +116,40 @@ fn the_plan_says_what_a_running_pod_keeps() {
         Seen::by(&witness, &scene).await.replaced(0);
     });
 }
+
+#[test]
+fn giving_up_on_a_lost_name_leaves_no_replica_set_parked() {
+    story(async |mut scene| {
+        scene
+            .given(&[deployment("web", 1, "suite=shop,app=web"), deployment("sibling", 0, "suite=shop")])
+            .await;
+        lose_the_name_to(&mut scene, &deployment("web", 0, "suite=shop,app=web")).await;
+        scene.stalled("web", "NameTaken").await;
+        scene.delete("Deployment", "sibling").await;
+        scene.set_mode("web", "Abort").await;
+        assert_eq!(scene.phase("web", "Aborted").await["status"]["conditions"][0]["reason"], "Abandoned");
+        scene.assert_no_traces().await;
+    });
+}
+
+#[test]
+fn a_put_that_drops_the_finalizers_of_the_held_source_kills_no_pod() {
+    crate::run(async {
+        let stage = stage::Stage::start(crate::BINARY).await;
+        let mut scene = stage.scene("dropped-finalizers").await;
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        let witness = scene.witness().await;
+        // The garbage collector is the one to orphan the ReplicaSet, if it hears of the deletion in time.
+        scene.migrate_until(&in_place("web", "app=site"), "ClaimSource").await;
+        stage.delay_watch("deployments", std::time::Duration::from_secs(3600));
+        scene.operator().restart().await;
+        let waits =
+            |m: &Value| m["status"]["conditions"].to_string().contains("waiting for the garbage collector");
+        scene.until("SelectorMigration", "web", "to wait", waits).await;
+        assert_eq!(scene.list("ReplicaSet").await[0]["metadata"]["ownerReferences"], Value::Null);
+        scene.patch("Deployment", "web", json!({"metadata": {"finalizers": null}})).await;
+        stage.delay_watch("deployments", std::time::Duration::ZERO);
+        scene.completed("web").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+    });
+}

@@ -158,32 +158,44 @@ fn a_quota_that_forbids_the_surge_stalls_until_the_budget_fits() {
     });
 }
 
+/// An admission policy in this namespace that refuses to create workloads of this kind with the image `app:1`.
+async fn ban_the_image(scene: &stage::Scene, kind: &str) {
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [kind.to_lowercase() + "s"]});
+    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": scene.namespace}});
+    let allowed = json!({"expression": "object.spec.template.spec.containers[0].image != 'app:1'", "message": "banned"});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule], "namespaceSelector": here}, "validations": [allowed]});
+    let binding = json!({"policyName": scene.namespace, "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
+    {
+        scene.apply(&object("admissionregistration.k8s.io/v1", kind, &scene.namespace, spec)).await;
+    }
+    let refused = async || {
+        scene.kubectl_with("create --dry-run=server", &[workload(kind, "other", 1, "a=b")]).await.err()
+    };
+    scene.eventually("the policy to hold", refused).await;
+}
+
 #[test]
-fn a_workload_that_could_not_be_created_again_is_never_deleted() {
+fn a_revision_that_could_not_be_created_again_stalls_before_anything_moves() {
     story(async |scene| {
         scene.given(&[deployment("web", 1, "app=web")]).await;
-        let name = json!({"metadata": {"name": scene.namespace}});
-        let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["deployments"]});
-        let here = json!({"matchLabels": {"kubernetes.io/metadata.name": scene.namespace}});
-        let policy = json!({"matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
-            "validations": [{"expression": "false", "message": "deploys are frozen"}]});
-        let binding = json!({"policyName": scene.namespace, "validationActions": ["Deny"]});
-        for (kind, spec) in
-            [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
-        {
-            scene.apply(&object("admissionregistration.k8s.io/v1", kind, "", spec).with(name.clone())).await;
-        }
-        scene
-            .eventually("the policy to hold", async || {
-                scene.kubectl_with("create --dry-run=server", &[deployment("other", 1, "a=b")]).await.err()
-            })
-            .await;
+        scene.given(&[deployment("web", 1, "app=web").with_image("app:2")]).await;
+        ban_the_image(&scene, "ReplicaSet").await;
         scene.apply(&in_place("web", "app=site")).await;
-        assert_mentions(
-            &scene.stalled("web", "RequestRefused").await,
-            &["create Deployment web", "deploys are frozen"],
-        );
+        assert_mentions(&scene.stalled("web", "RequestRefused").await, &["create ReplicaSet web-", "banned"]);
         assert!(scene.relay().writes().iter().all(|write| write.path.ends_with("/status")));
+    });
+}
+
+#[test]
+fn a_workload_that_a_new_policy_would_not_take_back_is_never_deleted() {
+    story(async |scene| {
+        scene.given(&[deployment("web", 2, "app=web")]).await;
+        crate::modes::stop_half_way(&scene, &migration("web", "app=site")).await;
+        ban_the_image(&scene, "Deployment").await;
+        scene.stage.hold_readiness(&scene.namespace, false);
+        assert_mentions(&scene.stalled("web", "RequestRefused").await, &["create Deployment web:", "banned"]);
+        assert!(scene.get("Deployment", "web").await["metadata"]["deletionTimestamp"].is_null());
     });
 }
 

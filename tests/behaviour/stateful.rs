@@ -164,3 +164,30 @@ fn a_controller_that_could_take_the_ownerless_pods_blocks() {
         assert_mentions(&scene.stalled("web", "PodsWouldBeStolen").await, &["DaemonSet other"]);
     });
 }
+
+#[test]
+fn a_daemon_set_pod_on_a_node_that_no_longer_wants_it_does_not_hang_the_migration() {
+    run(async {
+        let scene = stage::Stage::start(crate::BINARY).await.scene("misscheduled").await;
+        scene.given(&[workload("DaemonSet", "web", 4, "app=web")]).await;
+        scene.kubectl("taint node node-0 dedicated=db:NoSchedule").await;
+        scene.patch("DaemonSet", "web", json!({"spec": {"revisionHistoryLimit": 5}})).await;
+        scene.until("DaemonSet", "web", "to notice", |set| set["status"]["numberMisscheduled"] == 1).await;
+        let witness = scene.witness().await;
+        scene.migrate(&migration_of("DaemonSet", "app=site")).await;
+        Seen::by(&witness, &scene).await.replaced(0);
+    });
+}
+
+#[test]
+fn a_pod_that_the_user_took_out_for_debugging_stays_out() {
+    story(async |scene| {
+        scene.given(&[workload("DaemonSet", "web", 4, "app=web")]).await;
+        let name = scene.names("Pod").await.remove(0);
+        scene.patch("Pod", &name, json!({"metadata": {"labels": {"app": "debug"}}})).await;
+        scene.eventually("its replacement", async || (scene.pods().await.len() == 5).then_some(())).await;
+        scene.settled("DaemonSet", "web").await;
+        scene.migrate(&migration_of("DaemonSet", "app=site")).await;
+        assert_eq!(scene.get("Pod", &name).await["metadata"]["labels"]["app"], "debug");
+    });
+}

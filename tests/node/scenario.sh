@@ -65,8 +65,8 @@ measure() {
 
 # The operator is its own example: pods that serve a fail-closed webhook on every write to them.
 migrate_behind_own_webhook() {
-  local bundle before
-  bundle=$(kubectl get mutatingwebhookconfiguration reselect -o 'jsonpath={.webhooks[0].clientConfig.caBundle}')
+  local client before
+  client=$(kubectl get mutatingwebhookconfiguration reselect -o 'jsonpath={.webhooks[0].clientConfig}')
   kubectl apply -f - << END
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -76,7 +76,7 @@ webhooks:
     failurePolicy: Fail
     sideEffects: None
     admissionReviewVersions: [v1]
-    clientConfig: {service: {namespace: reselect-system, name: reselect}, caBundle: $bundle}
+    clientConfig: $client
     rules: [{apiGroups: ["", apps], apiVersions: [v1], operations: ["*"], resources: [pods, replicasets, controllerrevisions]}]
 END
   kubectl label namespace reselect-system reselect.io/automatic=enabled

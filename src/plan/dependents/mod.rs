@@ -10,7 +10,7 @@ mod survey;
 
 use serde_json::{Value, json};
 
-pub use steps::{bridge, bridge_write, keep_bridged, recheck, release, restore};
+pub use steps::{bridge, bridge_write, guard_bridge, keep_bridged, recheck, release, restore};
 pub use survey::survey;
 
 use crate::api::{DependentAction, DependentPolicy, Reason};

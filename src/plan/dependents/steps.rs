@@ -92,7 +92,20 @@ pub fn keep_bridged(cx: &Context) -> Progress {
     bridge_then(cx, &found, Some(Note::Contended))
 }
 
-/// Only a selector that is still ours is replaced. One that the user has rewritten stays theirs.
+/// [`keep_bridged`] for every pass of a roll: it surveys only if a selector is no longer ours.
+pub fn guard_bridge(cx: &Context) -> Progress {
+    let is_bridged = |object: &&Object| {
+        let known = cx.snapshot.dependents.iter().filter(|d| d.identity.uid == object.uid());
+        let holds = |edit: &Edit| {
+            DependentKind::of(object.kind)
+                .is_some_and(|kind| *object.at(&edit.pointer) == kind.written(&edit.interim))
+        };
+        known.flat_map(|d| &d.edits).all(holds)
+    };
+    if edited(cx)?.iter().all(is_bridged) { Ok(()) } else { keep_bridged(cx) }
+}
+
+/// A selector that the user has rewritten stays theirs, unless they only put the original back.
 fn leave_bridge(cx: &Context, destination: fn(&Edit) -> &Selector) -> Progress {
     let namespace = cx.namespace()?;
     let mut writes = Vec::new();
@@ -104,13 +117,15 @@ fn leave_bridge(cx: &Context, destination: fn(&Edit) -> &Selector) -> Progress {
             for site in (kind.sites)(live, namespace) {
                 let bridged = site.selector.match_labels.get(keys::BRIDGE).is_some_and(|t| t == cx.token);
                 // The user may have reordered a list, or merged terms into our selector.
-                let candidates = edits.iter().filter(|edit| bridged || edit.interim == site.selector);
-                let Some(edit) =
-                    candidates.max_by_key(|e| (e.interim == site.selector, e.pointer == site.pointer))
-                else {
+                let is_known = |e: &Edit| {
+                    e.interim == site.selector
+                        || e.pointer == site.pointer && e.original == site.selector.without(keys::BRIDGE)
+                };
+                let candidates = edits.iter().filter(|edit| bridged || is_known(edit));
+                let Some(edit) = candidates.max_by_key(|e| (is_known(e), e.pointer == site.pointer)) else {
                     continue;
                 };
-                let selector = match edit.interim == site.selector {
+                let selector = match is_known(edit) {
                     true => destination(edit).clone(),
                     false => site.selector.without(keys::BRIDGE).completed_by(destination(edit)),
                 };

@@ -65,7 +65,7 @@ pub fn swap(cx: &Context) -> Progress {
             None if keeps_name => last.push(creation(cx, index, target)?),
             None => renamed.push(creation(cx, index, target)?),
             Some(holder) if holder.selector() == target.change.selector => {}
-            Some(_) if keeps_name && cx.wants_out => {}
+            Some(_) if cx.wants_out => {}
             Some(holder) => return Err(usurped(holder, target).into()),
         }
     }
@@ -137,5 +137,9 @@ pub fn restore_ownership(cx: &Context) -> Progress {
 
 /// A migration whose successor was deleted or replaced by someone else is over, but not complete.
 pub fn verify(cx: &Context) -> Progress {
-    if cx.finals()?.contains(&None) { Err(Halt::Record(Note::Goto(protocol::ABANDONED))) } else { Ok(()) }
+    if !cx.finals()?.contains(&None) {
+        return Ok(());
+    }
+    park::unpark(cx)?;
+    Err(Halt::Record(Note::Goto(protocol::ABANDONED)))
 }

@@ -5,6 +5,7 @@ use crate::api::{Reason, keys};
 use crate::object::{Kind, Object, derived_name};
 use crate::plan::context::{Context, until_observed};
 use crate::plan::halt::apply_then;
+use crate::plan::preflight::rehearsal;
 use crate::plan::snapshot::Identity;
 use crate::plan::{
     Blocker, Note, Progress, Propagation, Query, Write, apply, dependents, in_place, protocol, until,
@@ -118,7 +119,14 @@ pub fn hold(cx: &Context) -> Progress {
         in_place::until_divisible(cx)?;
     }
     refresh_snapshot(cx, source)?;
+    rehearsal::until_rebuildable(cx)?;
     apply_then([Write::delete(source, Propagation::Orphan)], Some(Note::Goto(protocol::AFTER_HOLD)))
+}
+
+fn disown(owner: &Object, children: Vec<&Object>) -> Progress {
+    let strip =
+        |child: &Object| Write::edit(child, |child| child.replace_owners(|o| o.uid == owner.uid(), None));
+    apply(children.into_iter().filter(|child| child.is_owned_by(owner.uid())).filter_map(strip))
 }
 
 /// Passes once its controller has stopped and let go of everything.
@@ -136,9 +144,7 @@ fn until_frozen(cx: &Context, holder: &Object) -> Progress {
             missed.extend(cx.view.get_same(Kind::Pod, &pod.name, &pod.uid)?);
         }
     }
-    let strip =
-        |child: &Object| Write::edit(child, |child| child.replace_owners(|o| o.uid == holder.uid(), None));
-    apply(missed.into_iter().filter(|child| child.is_owned_by(holder.uid())).filter_map(strip))?;
+    disown(holder, missed)?;
     // A deleted DaemonSet reports nothing; the collector, which shares its cache, has to vouch for it.
     if holder.kind == Kind::DaemonSet {
         return Ok(());
@@ -152,6 +158,10 @@ fn until_frozen(cx: &Context, holder: &Object) -> Progress {
 
 pub fn await_frozen(cx: &Context) -> Progress {
     let source = &cx.snapshot.source;
+    if cx.snapshot.is_deployment() {
+        // Until this is done, a PUT that drops the finalizers would have the pods collected.
+        disown(source, cx.marked_sets()?)?;
+    }
     cx.source()?.map_or(Ok(()), |held| until_frozen(cx, held))?;
     if !cx.snapshot.is_deployment() {
         return Ok(());

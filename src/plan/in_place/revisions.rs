@@ -1,6 +1,8 @@
 //! Relabelling a StatefulSet or DaemonSet. Its controller restarts every pod whose revision is not
 //! the template's, so each revision is made again with the new labels and the old name and hash.
 
+use std::collections::HashSet;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::api::keys;
@@ -152,7 +154,19 @@ pub fn adopt(cx: &Context) -> Progress {
     let wished = relabelled(cx);
     let latest =
         wished.iter().filter(|r| revision::is_current(r, workload)).max_by_key(|r| r.count("/revision"));
-    let up_to_date = latest.map_or(0, |latest| pods_at(revision::pod_hash(latest, workload.kind)));
+    let up_to_date = match latest.map(|latest| revision::pod_hash(latest, workload.kind)) {
+        None => 0,
+        // A DaemonSet counts the oldest pod of a node, and only on nodes where it still wants one.
+        Some(hash) if workload.kind == Kind::DaemonSet => {
+            let outdated: HashSet<_> = live()
+                .filter(|pod| pod.label(keys::REVISION_HASH) != Some(hash))
+                .map(|pod| &pod.node)
+                .collect();
+            let nodes: HashSet<_> = live().map(|pod| &pod.node).collect();
+            (nodes.len() - outdated.len()) as i64 - workload.count("/status/numberMisscheduled")
+        }
+        Some(hash) => pods_at(hash),
+    };
     until(workload.updated_replicas() >= up_to_date, || {
         format!("{workload} to find {up_to_date} of its pods up to date")
     })?;

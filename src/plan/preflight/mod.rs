@@ -2,7 +2,7 @@
 
 #[cfg(test)]
 mod properties;
-mod rehearsal;
+pub mod rehearsal;
 mod scheduling;
 mod targets;
 mod workload;

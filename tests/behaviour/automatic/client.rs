@@ -6,14 +6,13 @@ use stage::Scene;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
-    ClientSideApply,
-    ServerSideApply,
+    Kubectl,
+    KubectlServerSide,
     Helm3,
     Helm4,
 }
 
-pub const CLIENTS: [Client; 4] =
-    [Client::ClientSideApply, Client::ServerSideApply, Client::Helm3, Client::Helm4];
+pub const CLIENTS: [Client; 4] = [Client::Kubectl, Client::KubectlServerSide, Client::Helm3, Client::Helm4];
 
 impl Client {
     pub async fn helm(self, scene: &Scene, arguments: &[&str], input: &str) -> Result<String, String> {
@@ -28,8 +27,8 @@ impl Client {
         helm_flags: &[&str],
     ) -> Result<String, String> {
         match self {
-            Client::ClientSideApply => scene.kubectl_with("apply", objects).await,
-            Client::ServerSideApply => scene.kubectl_with("apply --server-side", objects).await,
+            Client::Kubectl => scene.kubectl_with("apply", objects).await,
+            Client::KubectlServerSide => scene.kubectl_with("apply --server-side", objects).await,
             Client::Helm3 | Client::Helm4 => {
                 let chart = stage::repository("tests/fixtures/chart");
                 let upgrade = ["upgrade", "--install", "demo", chart.to_str().unwrap(), "--values", "-"];
@@ -49,7 +48,7 @@ impl Client {
 
     /// Helm rolls back by itself; kubectl applies the earlier manifests.
     pub async fn go_back(self, scene: &Scene, objects: &[Value]) {
-        if matches!(self, Client::ClientSideApply | Client::ServerSideApply) {
+        if matches!(self, Client::Kubectl | Client::KubectlServerSide) {
             return self.deploy(scene, objects).await;
         }
         let result = self.helm(scene, &["rollback", "demo", "--wait"], "").await;

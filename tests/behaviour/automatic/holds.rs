@@ -42,3 +42,18 @@ fn a_forged_annotation_does_nothing() {
         assert_eq!(before["spec"]["selector"], labels("reselect.io/hold-0123456789=true"));
     });
 }
+
+#[test]
+fn a_revert_that_the_webhook_did_not_see_wins_over_the_held_wish() {
+    story(async |scene| {
+        scene.given(&release("app=web")).await;
+        scene.apply(&service("web", "app=site")).await;
+        // This field manager bypasses the webhook, as any does while the operator is down.
+        scene.kubectl(r#"patch service/web --field-manager=reselect --type=merge -p {"spec":{"selector":{"app":"web"}}}"#).await;
+        let released = |web: &serde_json::Value| !web["spec"]["selector"].to_string().contains("reselect");
+        assert_eq!(
+            scene.until("Service", "web", "to be released", released).await["spec"]["selector"],
+            labels("app=web")
+        );
+    });
+}

@@ -58,6 +58,37 @@ fn the_webhook_copes_with_time_and_with_being_away() {
     });
 }
 
+#[test]
+fn replicas_share_one_secret_path_and_answer_nowhere_else() {
+    run(async {
+        let stage = Stage::start(BINARY).await;
+        let (addresses, mut replicas) = ([free_address(), free_address()], Vec::new());
+        for address in addresses {
+            replicas.push(
+                stage
+                    .operator(&format!("path-{}", address.port()), &[&format!("--webhook-listen={address}")])
+                    .await,
+            );
+        }
+        let answers = async |address, path: &str| {
+            let mut config = kube::Config::new(format!("https://{address}").parse().unwrap());
+            config.accept_invalid_certs = true;
+            let review =
+                http::Request::post(path).header("content-type", "application/json").body(b"{}".to_vec());
+            kube::Client::try_from(config).unwrap().request_text(review.unwrap()).await.is_ok()
+        };
+        let scene = stage.namespace("path").await;
+        scene
+            .eventually("both to answer at the published path", async || {
+                let configuration = scene.get("MutatingWebhookConfiguration", "reselect").await;
+                let path = configuration["webhooks"][0]["clientConfig"]["service"]["path"].as_str()?;
+                (answers(addresses[0], path).await && answers(addresses[1], path).await).then_some(())
+            })
+            .await;
+        assert!(!answers(addresses[0], "/").await && !answers(addresses[1], "/guess").await);
+    });
+}
+
 async fn a_hold_expires_into_what_the_user_wrote(stage: &Arc<Stage>) {
     let scene = stage.automatic("expiry").await;
     scene.given(&release("app=web")).await;

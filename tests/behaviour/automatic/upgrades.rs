@@ -77,7 +77,7 @@ fn several_workloads_and_a_new_image_change_in_one_release() {
 
 #[test]
 fn a_service_that_changes_after_the_workload_ends_as_written() {
-    with_each(&[Client::ClientSideApply, Client::ServerSideApply], async |scene, client| {
+    with_each(&[Client::Kubectl, Client::KubectlServerSide], async |scene, client| {
         client.deploy(&scene, &release("app=web")).await;
         let witness = scene.witness().await;
         for (selector, own) in [("name=web,tier=ui", "tier=ui"), ("app=site,v=1", "app=site")] {

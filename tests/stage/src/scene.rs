@@ -160,7 +160,7 @@ impl Scene {
             Err(error) => {
                 let migrations = self.list("SelectorMigration").await;
                 let states: Vec<_> =
-                    migrations.iter().map(|m| m["status"]["conditions"][0].to_string()).collect();
+                    migrations.iter().take(5).map(|m| m["status"]["conditions"][0].to_string()).collect();
                 panic!("{}: {error:#}\nmigrations: {states:#?}", self.namespace)
             }
         }

@@ -57,12 +57,17 @@ impl Rig {
         self.stage.audit().await.unwrap()
     }
 
+    pub async fn migrate(&self, scene: &Scene, migration: Value) -> Cost {
+        self.migrate_all(&[(scene, migration)]).await
+    }
+
     /// Applies all the migrations at once and waits for the last.
-    pub async fn migrate(&self, scene: &Scene, migrations: &[Value]) -> Cost {
+    pub async fn migrate_all(&self, migrations: &[(&Scene, Value)]) -> Cost {
         let (operator, earlier) = (self.operator(&[]), self.requests().await.len());
         let seconds = timed(async {
-            futures::future::join_all(migrations.iter().map(|migration| scene.apply(migration))).await;
-            for migration in migrations {
+            futures::future::join_all(migrations.iter().map(|(scene, migration)| scene.apply(migration)))
+                .await;
+            for (scene, migration) in migrations {
                 scene.phase(migration["metadata"]["name"].as_str().unwrap(), "Complete").await;
             }
         })

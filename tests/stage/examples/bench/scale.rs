@@ -18,28 +18,40 @@ pub async fn many_pods(rig: Rig) {
     let cost = async |pods| {
         let scene = rig.stage.namespace("pods").await;
         scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
-        rig.migrate(&scene, &[in_place("web", "app=site")]).await
+        rig.migrate(&scene, in_place("web", "app=site")).await
     };
     let tenth = cost(200).await;
     compare_to_a_tenth("InPlace, value changed behind a Service, 2000 pods", &cost(2000).await, &tenth);
 }
 
-pub async fn many_migrations(rig: Rig) {
-    let cost = async |count| {
+async fn migrations_at_once(rig: &Rig, namespaces: usize, each: usize) -> Cost {
+    let names: Vec<_> = (0..each).map(|n| format!("web-{n}")).collect();
+    let pair =
+        |name: &String| [service(name, &format!("app={name}")), deployment(name, 2, &format!("app={name}"))];
+    let mut scenes = Vec::new();
+    for _ in 0..namespaces {
         let scene = rig.stage.namespace("migrations").await;
-        let names: Vec<_> = (0..count).map(|n| format!("web-{n}")).collect();
-        let objects = names.iter().flat_map(|name| {
-            [service(name, &format!("app={name}")), deployment(name, 2, &format!("app={name}"))]
-        });
-        scene.given(&Vec::from_iter(objects)).await;
-        rig.migrate(
-            &scene,
-            &Vec::from_iter(names.iter().map(|name| in_place(name, &format!("app=new-{name}")))),
-        )
-        .await
-    };
-    let tenth = cost(20).await;
-    compare_to_a_tenth("200 migrations at once in one namespace", &cost(200).await, &tenth);
+        scene.given(&Vec::from_iter(names.iter().flat_map(pair))).await;
+        scenes.push(scene);
+    }
+    let migrations = scenes
+        .iter()
+        .flat_map(|scene| names.iter().map(move |name| (scene, in_place(name, &format!("app=new-{name}")))));
+    rig.migrate_all(&Vec::from_iter(migrations)).await
+}
+
+pub async fn many_migrations(rig: Rig) {
+    let tenth = migrations_at_once(&rig, 1, 20).await;
+    compare_to_a_tenth(
+        "200 migrations at once in 10 namespaces",
+        &migrations_at_once(&rig, 10, 20).await,
+        &tenth,
+    );
+    compare_to_a_tenth(
+        "200 migrations at once in one namespace",
+        &migrations_at_once(&rig, 1, 200).await,
+        &tenth,
+    );
 }
 
 pub async fn idle(rig: Rig) {

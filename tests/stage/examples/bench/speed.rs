@@ -21,7 +21,7 @@ pub async fn rolling(rig: Rig) {
         scene.settled("Deployment", "web").await;
     })
     .await;
-    let ours = rig.migrate(&scene, &[migration("web", "app=site")]).await;
+    let ours = rig.migrate(&scene, migration("web", "app=site")).await;
     compare("RollingUpdate, 100 pods, against rollout restart", ours.seconds, restart, "s", 1.2);
 }
 
@@ -44,7 +44,7 @@ pub async fn in_place(rig: Rig) {
         let scene = rig.stage.namespace("in-place").await;
         scene.given(&Vec::from_iter(service.into_iter().chain([deployment("web", 500, "app=web")]))).await;
         let floor = patch_each_pod(&rig, &scene).await;
-        let ours = rig.migrate(&scene, &[stage::manifests::in_place("web", selector)]).await;
+        let ours = rig.migrate(&scene, stage::manifests::in_place("web", selector)).await;
         compare(
             &format!("InPlace, {title}, 500 pods, against one patch a pod"),
             ours.seconds,

@@ -24,9 +24,7 @@ pub async fn workarounds(rig: Rig) {
                 scene.kubectl("delete deploy/web --cascade=orphan").await;
                 scene.given(&new).await;
             }
-            strategy => {
-                drop(rig.migrate(&scene, &[migration("web", "app=site").with_strategy(strategy)]).await)
-            }
+            strategy => _ = rig.migrate(&scene, migration("web", "app=site").with_strategy(strategy)).await,
         }
         scene.until_up(&new).await;
         let seen = witness.report().await.unwrap();
