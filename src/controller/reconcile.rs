@@ -168,14 +168,14 @@ impl Run {
                 self.migration.store_snapshot(&self.pass, *snapshot).await?;
             }
             Note::Goto(step) => {
-                status.step = Some(step.into());
+                let left = status.step.replace(step.into());
                 if step == protocol::AFTER_HOLD {
                     status.hand_over_time = Some(now);
                 }
                 self.migration.note_progress();
                 self.tries = 0;
-                // The last chance: the final steps delete the snapshot.
-                if protocol::find(step).is_none() {
+                // The last chances: a hand-over has no counts, and the final steps delete the snapshot.
+                if left.as_deref() == Some(protocol::ROLL) || protocol::find(step).is_none() {
                     self.recount().await?;
                 }
             }

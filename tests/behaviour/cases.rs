@@ -8,9 +8,19 @@ use futures::future::join_all;
 use serde_json::Value;
 use stage::{Case, Scene, Stage};
 
-use crate::{BINARY, Seen, run};
+use crate::{BINARY, STRATEGIES, Seen, run, shards};
 
 pub const LAG: Duration = Duration::from_millis(1500);
+pub const WATCHES: [&str; 8] = [
+    "pods",
+    "services",
+    "endpointslices",
+    "replicasets",
+    "deployments",
+    "statefulsets",
+    "daemonsets",
+    "controllerrevisions",
+];
 
 /// The workload and its pods are as the case wants them afterwards.
 pub async fn assert_arrived(scene: &Scene, case: &Case) {
@@ -51,68 +61,50 @@ async fn play(scene: &Scene, case: &Case, strategy: &str) {
     scene.settled(&case.kind, "web").await;
 
     let seen = Seen::by(&witness, scene).await;
-    match strategy {
-        "InPlace" => seen.replaced(0),
-        _ => seen.replaced(case.pods()).live_at_most(pods + 1),
-    };
+    seen.replaced_by(strategy, case.pods()).live_at_most(pods + 1);
     if !case.service_selector_before.is_null() {
         seen.endpoints_at_least("web", case.pods());
     }
-    let only_added = case
-        .old_pod_labels
-        .as_object()
-        .unwrap()
-        .iter()
-        .all(|(key, value)| case.new_pod_labels[key] == *value);
-    let patches = scene.relay().writes().iter().filter(|write| write.path.contains("/pods/")).count();
     if strategy == "InPlace" {
-        let allowed = if only_added && case.kind == "Deployment" || case.id.starts_with("part-of-added") {
-            1
-        } else {
-            3
-        };
-        assert!(patches <= allowed * case.pods(), "{}: {patches} pod patches", scene.namespace);
+        let mut old = case.old_pod_labels.as_object().unwrap().iter();
+        let only_added = old.all(|(key, value)| case.new_pod_labels[key] == *value);
+        let patches = scene.relay().writes().iter().filter(|write| write.path.contains("/pods/")).count();
+        assert!(patches <= case.pods() * if only_added { 1 } else { 3 }, "{}: {patches} pod patches", scene.namespace);
     }
 }
 
-fn with_each_watch_delayed(watches: &[&str], applies: fn(&Case, &str) -> bool) {
-    run(async {
-        let stage = Stage::start(BINARY).await;
-        for lagging in watches {
-            let cases = Case::all();
-            let runs = cases.iter().flat_map(|case| [(case, "InPlace"), (case, "RollingUpdate")]);
-            let runs: Vec<_> = runs
-                .filter(|(case, strategy)| {
-                    (case.can_surge() || *strategy == "InPlace") && applies(case, lagging)
-                })
-                .collect();
-            let scenes =
-                join_all(runs.iter().map(|(case, strategy)| set_up(&stage, case, strategy, lagging))).await;
-            stage.delay_watch(lagging, LAG);
-            join_all(runs.iter().zip(&scenes).map(|((case, strategy), scene)| play(scene, case, strategy)))
-                .await;
-            stage.delay_watch(lagging, Duration::ZERO);
-        }
-    });
+/// Whether a migration of this kind depends on the watch.
+fn matters(watch: &str, kind: &str) -> bool {
+    match watch {
+        "replicasets" | "deployments" => kind == "Deployment",
+        "statefulsets" => kind == "StatefulSet",
+        "daemonsets" => kind == "DaemonSet",
+        "controllerrevisions" => kind != "Deployment",
+        _ => true,
+    }
 }
 
 #[test]
-fn every_case_passes_with_and_without_lag() {
-    let watches = [
-        "nothing",
-        "pods",
-        "services",
-        "replicasets",
-        "deployments",
-        "statefulsets",
-        "daemonsets",
-        "controllerrevisions",
-    ];
-    with_each_watch_delayed(&watches, |case, lagging| match lagging {
-        "replicasets" | "deployments" => case.kind == "Deployment",
-        "statefulsets" => case.kind == "StatefulSet",
-        "daemonsets" => case.kind == "DaemonSet",
-        "controllerrevisions" => case.kind != "Deployment",
-        _ => true,
+fn every_case_and_a_split_pass_with_and_without_lag() {
+    run(async {
+        let (stage, cases) = (Stage::start(BINARY).await, Case::all());
+        for lagging in ["nothing"].iter().chain(&WATCHES).filter(|watch| **watch != "endpointslices") {
+            let runs = cases.iter().flat_map(|case| STRATEGIES.map(|strategy| (case, strategy)));
+            let runs: Vec<_> = runs.filter(|(case, strategy)| (case.can_surge() || *strategy == "InPlace") && matters(lagging, &case.kind)).collect();
+            let scenes = join_all(runs.iter().map(|(case, strategy)| set_up(&stage, case, strategy, lagging))).await;
+            let splits = STRATEGIES.into_iter().filter(|_| matters(lagging, "Deployment")).map(async |strategy| {
+                let scene = stage.scene(&format!("split-{strategy}-{lagging}")).await;
+                shards::given_ten_pods(&scene).await;
+                (scene, strategy)
+            });
+            let splits = join_all(splits).await;
+
+            stage.delay_watch(lagging, LAG);
+            tokio::join!(
+                join_all(runs.iter().zip(&scenes).map(|((case, strategy), scene)| play(scene, case, strategy))),
+                join_all(splits.iter().map(|(scene, strategy)| shards::split_five_three_two(scene, strategy))),
+            );
+            stage.delay_watch(lagging, Duration::ZERO);
+        }
     });
 }

@@ -29,6 +29,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::OnceCell;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_reselect");
+const STRATEGIES: [&str; 2] = ["RollingUpdate", "InPlace"];
 
 /// One runtime for all tests, because a shared cluster's nodes are tasks on it.
 fn run<T>(test: impl Future<Output = T>) -> T {
@@ -51,7 +52,7 @@ fn story(play: impl AsyncFnOnce(Scene)) {
 
 /// Plays the story once for each strategy, side by side.
 fn story_for_each_strategy(play: impl AsyncFn(Scene, &str)) {
-    run(join_all(["RollingUpdate", "InPlace"].map(async |strategy| {
+    run(join_all(STRATEGIES.map(async |strategy| {
         play(shared_stage().await.scene(&format!("{strategy}-{}", test_name())).await, strategy).await;
     })));
 }

@@ -16,26 +16,25 @@ pub async fn sizes(scene: &Scene) -> Vec<Value> {
     sizes
 }
 
-#[test]
-fn ten_pods_become_five_three_and_two() {
-    story_for_each_strategy(async |scene, strategy| {
-        scene
-            .given(&[
-                service("web", "app=web"),
-                disruption_budget("web", "app=web", 9),
-                deployment("web", 10, "app=web"),
-            ])
-            .await;
-        let (witness, whole) = (scene.witness().await, scene.get("Service", "web").await);
-        let done = scene.migrate(&split(&[5, 3, 2], strategy)).await;
+pub async fn given_ten_pods(scene: &Scene) {
+    let web = deployment("web", 10, "app=web").with_spec(json!({"strategy": {"rollingUpdate": {"maxSurge": 4}}}));
+    scene.given(&[service("web", "app=web"), disruption_budget("web", "app=web", 9), web]).await;
+}
 
-        assert_eq!(sizes(&scene).await, [5, 3, 2]);
-        Seen::by(&witness, &scene)
-            .await
-            .endpoints_at_least("web", 10)
-            .live_at_most(11)
-            .replaced_by(strategy, 10);
-        assert_eq!(done["status"]["targets"][1], json!({"name": "web-2", "replicas": 3, "readyReplicas": 3}));
+pub async fn split_five_three_two(scene: &Scene, strategy: &str) {
+    let witness = scene.witness().await;
+    let done = scene.migrate(&split(&[5, 3, 2], strategy)).await;
+    assert_eq!(sizes(scene).await, [5, 3, 2]);
+    Seen::by(&witness, scene).await.endpoints_at_least("web", 10).live_at_most(14).replaced_by(strategy, 10);
+    assert_eq!(done["status"]["targets"][1], json!({"name": "web-2", "replicas": 3, "readyReplicas": 3}));
+}
+
+#[test]
+fn a_split_leaves_what_selects_the_whole_alone_and_happens_once() {
+    story_for_each_strategy(async |scene, strategy| {
+        given_ten_pods(&scene).await;
+        let whole = scene.get("Service", "web").await;
+        split_five_three_two(&scene, strategy).await;
         assert_eq!(scene.get("Service", "web").await, whole);
         scene
             .until("PodDisruptionBudget", "web", "to count all", |pdb| pdb["status"]["currentHealthy"] == 10)

@@ -8,19 +8,9 @@ use stage::Stage;
 
 use super::protocol::Protocol;
 use super::{campaign, draw, sample};
-use crate::cases::LAG;
+use crate::cases::{LAG, WATCHES};
 use crate::{BINARY, run};
 
-const WATCHES: [&str; 8] = [
-    "pods",
-    "services",
-    "endpointslices",
-    "replicasets",
-    "deployments",
-    "statefulsets",
-    "daemonsets",
-    "controllerrevisions",
-];
 const API_RESTART: &str = "api-restart";
 const CONTROLLERS_DOWN: &str = "controllers-down";
 const DOWNTIME: Duration = Duration::from_secs(3);
