@@ -69,7 +69,11 @@ async fn play(scene: &Scene, case: &Case, strategy: &str) {
         let mut old = case.old_pod_labels.as_object().unwrap().iter();
         let only_added = old.all(|(key, value)| case.new_pod_labels[key] == *value);
         let patches = scene.relay().writes().iter().filter(|write| write.path.contains("/pods/")).count();
-        assert!(patches <= case.pods() * if only_added { 1 } else { 3 }, "{}: {patches} pod patches", scene.namespace);
+        assert!(
+            patches <= case.pods() * if only_added { 1 } else { 3 },
+            "{}: {patches} pod patches",
+            scene.namespace
+        );
     }
 }
 
@@ -90,19 +94,29 @@ fn every_case_and_a_split_pass_with_and_without_lag() {
         let (stage, cases) = (Stage::start(BINARY).await, Case::all());
         for lagging in ["nothing"].iter().chain(&WATCHES).filter(|watch| **watch != "endpointslices") {
             let runs = cases.iter().flat_map(|case| STRATEGIES.map(|strategy| (case, strategy)));
-            let runs: Vec<_> = runs.filter(|(case, strategy)| (case.can_surge() || *strategy == "InPlace") && matters(lagging, &case.kind)).collect();
-            let scenes = join_all(runs.iter().map(|(case, strategy)| set_up(&stage, case, strategy, lagging))).await;
-            let splits = STRATEGIES.into_iter().filter(|_| matters(lagging, "Deployment")).map(async |strategy| {
-                let scene = stage.scene(&format!("split-{strategy}-{lagging}")).await;
-                shards::given_ten_pods(&scene).await;
-                (scene, strategy)
-            });
+            let runs: Vec<_> = runs
+                .filter(|(case, strategy)| {
+                    (case.can_surge() || *strategy == "InPlace") && matters(lagging, &case.kind)
+                })
+                .collect();
+            let scenes =
+                join_all(runs.iter().map(|(case, strategy)| set_up(&stage, case, strategy, lagging))).await;
+            let splits =
+                STRATEGIES.into_iter().filter(|_| matters(lagging, "Deployment")).map(async |strategy| {
+                    let scene = stage.scene(&format!("split-{strategy}-{lagging}")).await;
+                    shards::given_ten_pods(&scene).await;
+                    (scene, strategy)
+                });
             let splits = join_all(splits).await;
 
             stage.delay_watch(lagging, LAG);
             tokio::join!(
-                join_all(runs.iter().zip(&scenes).map(|((case, strategy), scene)| play(scene, case, strategy))),
-                join_all(splits.iter().map(|(scene, strategy)| shards::split_five_three_two(scene, strategy))),
+                join_all(
+                    runs.iter().zip(&scenes).map(|((case, strategy), scene)| play(scene, case, strategy))
+                ),
+                join_all(
+                    splits.iter().map(|(scene, strategy)| shards::split_five_three_two(scene, strategy))
+                ),
             );
             stage.delay_watch(lagging, Duration::ZERO);
         }

@@ -17,7 +17,8 @@ pub async fn sizes(scene: &Scene) -> Vec<Value> {
 }
 
 pub async fn given_ten_pods(scene: &Scene) {
-    let web = deployment("web", 10, "app=web").with_spec(json!({"strategy": {"rollingUpdate": {"maxSurge": 4}}}));
+    let web =
+        deployment("web", 10, "app=web").with_spec(json!({"strategy": {"rollingUpdate": {"maxSurge": 4}}}));
     scene.given(&[service("web", "app=web"), disruption_budget("web", "app=web", 9), web]).await;
 }
 

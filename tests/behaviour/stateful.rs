@@ -191,3 +191,25 @@ fn a_pod_that_the_user_took_out_for_debugging_stays_out() {
         assert_eq!(scene.get("Pod", &name).await["metadata"]["labels"]["app"], "debug");
     });
 }
+
+#[test]
+fn one_that_the_user_deletes_just_before_we_would_is_not_brought_back() {
+    story(async |mut scene| {
+        scene.given(&[workload("StatefulSet", "web", 1, "app=web")]).await;
+        scene
+            .relay()
+            .inject_when(|write| write.body.contains("reselect.io/hold"), sandbox::Fault::CutOffAfter);
+        scene.apply(&migration_of("StatefulSet", "app=site")).await;
+        scene.relay().fired().await;
+        scene
+            .kubectl(
+                r#"patch selmig/web --subresource=status --type=merge -p {"status":{"step":"HoldSource"}}"#,
+            )
+            .await;
+        scene.delete("StatefulSet", "web").await;
+        scene.operator().restart().await;
+        scene.stalled("web", "WorkloadDeleted").await;
+        scene.set_mode("web", "Abort").await;
+        scene.gone("StatefulSet", "web").await;
+    });
+}

@@ -65,7 +65,7 @@ unpacked_tools() {
 configuration() (
   cd $STATE || exit
   openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=node -keyout node.key -out node.crt \
-    -addext "subjectAltName=IP:$NODE,IP:$API_SERVICE,DNS:kubernetes.default.svc" 2> /dev/null
+    -addext basicConstraints=critical,CA:FALSE -addext "subjectAltName=IP:$NODE,IP:$API_SERVICE,DNS:kubernetes.default.svc" 2> /dev/null
   token=$(openssl rand -hex 16)
   echo "$token,admin,admin,system:masters" > tokens.csv
   {

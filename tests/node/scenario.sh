@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # Changes a label's value in each way while requests flow through a ClusterIP.
 start_kubernetes
+trap 'kubectl logs --namespace reselect-system --selector app.kubernetes.io/name --tail=-1 > "$CACHE/logs/reselect.log"' EXIT
 kubectl create namespace reselect-system
 kubectl label namespace reselect-system pod-security.kubernetes.io/enforce=restricted
-helm install reselect config/chart --namespace reselect-system --wait \
+helm install reselect config/chart --namespace reselect-system --wait --timeout 60s \
   --set image.repository=localhost/reselect,image.tag=test > /dev/null
 
 # The start-up is longer than the preStop, which would otherwise hide an outage.

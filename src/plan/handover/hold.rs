@@ -59,7 +59,9 @@ pub fn is_committed(cx: &Context) -> Progress<bool> {
         return Ok(false);
     }
     let children = children(cx)?;
-    let orphaned = children.is_empty() || children.iter().any(|child| !child.is_owned_by(source.uid()));
+    // The snapshot gets a StatefulSet's or DaemonSet's revisions just before our delete.
+    let childless = children.is_empty() && cx.snapshot.is_deployment();
+    let orphaned = childless || children.iter().any(|child| !child.is_owned_by(source.uid()));
     Ok(source.finalizers().contains(&ORPHANING) || orphaned)
 }
 

@@ -9,11 +9,13 @@ mod writes;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream};
 use sandbox::Fault;
+use stage::Stage;
 
-use crate::is_full_run;
+use crate::{BINARY, is_full_run, shared_stage};
 
 /// `CutOffAfter` is followed by a kill.
 const FAULTS: [Fault; 5] =
@@ -37,6 +39,11 @@ fn sample<T>(topic: &str, few: usize, mut all: Vec<T>) -> Vec<T> {
         return all;
     }
     (0..few).map(|turn| all.swap_remove(draw((topic, turn), all.len()))).collect()
+}
+
+/// In a full run a new one each time, because hundreds of namespaces slow a cluster down.
+async fn stage_for_many_runs() -> Arc<Stage> {
+    if is_full_run() { Stage::start(BINARY).await } else { shared_stage().await.clone() }
 }
 
 /// Plays every run, even after a failure, and names those that failed with the seed.

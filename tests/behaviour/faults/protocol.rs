@@ -53,7 +53,7 @@ impl Protocol {
             )
         };
         let sibling = || vec![deployment("sibling", 0, "suite=shop")];
-        vec![
+        let all = [
             of("rolling", migration("web", "suite=shop,app=site")),
             of("kept", in_place("web", "suite=shop,app=web,tier=ui")),
             of("gated", in_place("web", "suite=shop,app=site")),
@@ -67,7 +67,9 @@ impl Protocol {
             direct("statefulset", "StatefulSet", 2),
             direct("daemonset", "DaemonSet", 4),
             Self { aborts: true, ..of("abort", migration("web", "suite=shop,app=site")) },
-        ]
+        ];
+        let only = std::env::var("RESELECT_PROTOCOL").unwrap_or_default();
+        all.into_iter().filter(|protocol| protocol.name.contains(&only)).collect()
     }
 
     pub fn splits(&self) -> bool {

@@ -1,12 +1,11 @@
 //! A pod dies, or a user acts, just after one of the operator's writes.
 
 use serde_json::{Value, json};
-use stage::Stage;
 use stage::manifests::{With, container};
 
 use super::protocol::{Baseline, Protocol, Run, state};
-use super::{RUNS_AT_ONCE, campaign, draw, sample};
-use crate::{BINARY, Seen, is_full_run, run, shared_stage};
+use super::{RUNS_AT_ONCE, campaign, draw, sample, stage_for_many_runs};
+use crate::{Seen, run};
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
 enum Act {
@@ -133,7 +132,7 @@ impl Run<'_> {
 fn a_pod_may_die_and_a_user_may_act_at_any_point() {
     run(async {
         for protocol in Protocol::all().iter().filter(|protocol| !protocol.aborts) {
-            let stage = if is_full_run() { Stage::start(BINARY).await } else { shared_stage().await.clone() };
+            let stage = stage_for_many_runs().await;
             let baseline = protocol.baseline(&stage).await;
             let acts = ACTS.into_iter().filter(|act| *act != Act::Scale || protocol.kind != "DaemonSet");
             // One seeded point in each stretch of the migration.
@@ -149,7 +148,7 @@ fn a_pod_may_die_and_a_user_may_act_at_any_point() {
             };
             let runs = sample(protocol.name, 2, points.collect()).into_iter();
             campaign(
-                protocol.name,
+                &format!("users during {}", protocol.name),
                 RUNS_AT_ONCE,
                 runs.map(|(act, write)| (format!("{act:?} after write {write}"), play(act, write))),
             )

@@ -1,23 +1,26 @@
-//! Something goes wrong with one of the operator's writes.
+//! Something goes wrong with the operator's writes.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
+use futures::future::join_all;
 use sandbox::{Fault, RelayedWrite};
+use serde_json::{Value, json};
+use stage::manifests::With;
 use stage::{Scene, Stage};
 
-use super::protocol::Protocol;
-use super::{FAULTS, RUNS_AT_ONCE, campaign, sample};
-use crate::{BINARY, is_full_run, run, shared_stage};
+use super::protocol::{Baseline, Protocol};
+use super::{FAULTS, RUNS_AT_ONCE, campaign, draw, sample, stage_for_many_runs};
+use crate::run;
 
 #[test]
-fn any_one_write_may_fail_in_any_way() {
+fn any_one_write_may_fail() {
     run(async {
         for protocol in Protocol::all() {
-            // Hundreds of namespaces would slow a cluster down.
-            let stage = if is_full_run() { Stage::start(BINARY).await } else { shared_stage().await.clone() };
+            let stage = stage_for_many_runs().await;
             let baseline = protocol.baseline(&stage).await;
-            let points = (1..=baseline.writes).flat_map(|write| FAULTS.map(|fault| (write, fault)));
+            let points = (1..=baseline.writes)
+                .map(|write| (write, FAULTS[draw((protocol.name, write), FAULTS.len())]));
             let play = async |write, fault| {
                 let mut run = protocol.set_up(&stage, &format!("{fault:?}{write}")).await;
                 run.scene.relay().inject(write, fault);
@@ -25,40 +28,52 @@ fn any_one_write_may_fail_in_any_way() {
                 run.play(fault == Fault::CutOffAfter, |_| {}).await;
                 run.ends_as(&baseline).await;
             };
-            let runs = sample(protocol.name, 2, points.collect()).into_iter();
-            campaign(
-                protocol.name,
-                RUNS_AT_ONCE,
-                runs.map(|(write, fault)| (format!("{fault:?} at write {write}"), play(write, fault))),
-            )
-            .await;
+            let runs = sample(protocol.name, 1, points.collect()).into_iter();
+            let runs = runs.map(|(write, fault)| (format!("{fault:?} at write {write}"), play(write, fault)));
+            campaign(&format!("one write of {}", protocol.name), RUNS_AT_ONCE, runs).await;
         }
     });
 }
 
-#[test]
-fn the_operator_may_be_killed_after_every_write_of_one_migration() {
-    let play = async |protocol: Protocol| {
-        let baseline = protocol.baseline(shared_stage().await).await;
-        let mut run = protocol.set_up(shared_stage().await, "killed").await;
-        // A write that is only repeated after a restart goes through, or there would be no progress.
-        let seen = Arc::new(Mutex::new(HashSet::new()));
-        let arm = |scene: &Scene| {
-            let seen = seen.clone();
-            let is_new = move |write: &RelayedWrite| {
-                seen.lock().unwrap().insert((write.path.clone(), write.body.clone()))
-            };
-            scene.relay().inject_when(is_new, Fault::CutOffAfter);
-        };
-        arm(&run.scene);
-        run.start().await;
-        run.play(true, arm).await;
-        run.ends_as(&baseline).await;
-        assert!(seen.lock().unwrap().len() >= baseline.writes / 2);
+/// What makes a write the same as an earlier try: all but versions, times and progress reports.
+fn identity(write: &RelayedWrite) -> String {
+    let body: Value = serde_json::from_str(&write.body).unwrap();
+    let essence = match write.path.contains("/selectormigrations/web/status") {
+        true => json!(["step", "snapshot", "replicas", "phase"].map(|field| &body["status"][field])),
+        false => body.with(json!({"metadata": {"resourceVersion": null}, "preconditions": null})),
     };
-    run(campaign(
-        "killed throughout",
-        3,
-        Protocol::all().into_iter().map(|protocol| (protocol.name.into(), play(protocol))),
-    ));
+    format!("{} {} {essence}", write.method, write.path)
+}
+
+/// Each write meets the fault on its first try.
+async fn fail_throughout(stage: &Arc<Stage>, protocol: &Protocol, baseline: &Baseline, fault: Fault) {
+    let mut run = protocol.set_up(stage, &format!("throughout-{fault:?}")).await;
+    let tried = Arc::new(Mutex::new(HashSet::new()));
+    let arm = |scene: &Scene| {
+        let tried = tried.clone();
+        scene.relay().inject_each(move |write| tried.lock().unwrap().insert(identity(write)), fault);
+    };
+    arm(&run.scene);
+    run.start().await;
+    run.play(fault == Fault::CutOffAfter, arm).await;
+    run.ends_as(baseline).await;
+    assert!(tried.lock().unwrap().len() >= baseline.writes / 2);
+}
+
+#[test]
+fn every_write_of_one_migration_may_fail_in_each_way() {
+    run(async {
+        let (stage, protocols) = (stage_for_many_runs().await, Protocol::all());
+        let baselines = join_all(protocols.iter().map(|protocol| protocol.baseline(&stage))).await;
+        let runs = protocols.iter().zip(&baselines).flat_map(|(protocol, baseline)| {
+            let faults = sample(protocol.name, 1, FAULTS.into()).into_iter();
+            faults.map(|fault| {
+                (
+                    format!("{fault:?} throughout {}", protocol.name),
+                    fail_throughout(&stage, protocol, baseline, fault),
+                )
+            })
+        });
+        campaign("every write", RUNS_AT_ONCE, runs).await;
+    });
 }

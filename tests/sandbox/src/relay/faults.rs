@@ -28,11 +28,13 @@ pub struct Ledger {
     pub writes: Vec<RelayedWrite>,
     pub unrecorded: bool,
     armed: Option<(Trigger, Fault)>,
+    /// Whether the fault stays armed after it has happened.
+    pub repeats: bool,
 }
 
 impl Ledger {
     pub fn arm(&mut self, trigger: Trigger, fault: Fault) {
-        self.armed = Some((trigger, fault));
+        (self.armed, self.repeats) = (Some((trigger, fault)), false);
     }
 
     /// Records the request if it is a write, and returns the fault that it sets off.
@@ -45,9 +47,10 @@ impl Ledger {
             path: head.uri.path().into(),
             body: String::from_utf8_lossy(body).into(),
         };
-        let sprung = self.armed.take_if(|(trigger, _)| trigger(&write));
+        let sprung = self.armed.as_mut().and_then(|(trigger, fault)| trigger(&write).then_some(*fault));
+        self.armed.take_if(|_| sprung.is_some() && !self.repeats);
         self.writes.push(write);
-        sprung.map(|(_, fault)| fault)
+        sprung
     }
 }
 

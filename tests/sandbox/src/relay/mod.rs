@@ -102,6 +102,12 @@ impl Relay {
         ledger.arm(Box::new(matches), fault);
     }
 
+    /// Arms `fault` for every write that matches.
+    pub fn inject_each(&self, matches: impl FnMut(&RelayedWrite) -> bool + Send + 'static, fault: Fault) {
+        self.inject_when(matches, fault);
+        self.shared.ledger.lock().unwrap().repeats = true;
+    }
+
     /// Takes back a fault that has not happened.
     pub fn disarm(&self) {
         self.inject_when(|_| false, Fault::LoseAnswer);
