@@ -81,7 +81,7 @@ impl Operator {
         };
         let (waker, wakes) = Waker::new(self.client.clone(), self.namespace.clone());
         let pace = Arc::new(pace::Pace::default());
-        let failures = Arc::new(Mutex::new(HashMap::<Key, u32>::new()));
+        let failures = Arc::new(Mutex::new(HashMap::<Key, (u32, Option<String>)>::new()));
         let (store, writer) = reflector::store();
         let reference = |key: &Key| ObjectRef::new(&key.name).within(&key.namespace);
         let key_of = |object: &PartialObjectMeta<K>| Key {
@@ -123,10 +123,13 @@ impl Operator {
                 pace: pace.clone(),
                 key: key.clone(),
             });
+            let version = object.resource_version();
             async move {
                 let next = pass.await;
                 let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
-                let earlier = failures.remove(&key).unwrap_or_default();
+                let (earlier, failed_at) = failures.remove(&key).unwrap_or_default();
+                // Status has moved, so the server is only flaky, and a hand-over should not idle.
+                let earlier = if failed_at == version { earlier } else { earlier.min(1) };
                 Ok::<_, std::convert::Infallible>(match next {
                     Ok(Some(after)) => Action::requeue(after),
                     Ok(None) => {
@@ -136,7 +139,7 @@ impl Operator {
                     Err(failure) => {
                         tracing::warn!("{failure}");
                         metrics.count_error(&failure);
-                        failures.insert(key, earlier + 1);
+                        failures.insert(key, (earlier + 1, version));
                         Action::requeue((FIRST_RETRY * 2u32.pow(earlier.min(10))).min(LONGEST_RETRY))
                     }
                 })

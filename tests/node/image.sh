@@ -26,7 +26,7 @@ echo ok > /run/busybox/www/index.html
 image pause:1 /run/busybox --env PATH=/bin --cmd "sh -c 'trap exit TERM INT; sleep 1000000 & wait'"
 image web:1 /run/busybox --env PATH=/bin --cmd "sh -c 'trap exit TERM; httpd -f -p 8080 -h /www & wait'"
 
-image runtime:1 "$CACHE/debian" --env PATH=/usr/bin
+image runtime:1 "$CACHE/debian" --env PATH=/usr/local/bin:/usr/bin
 image builder:1 "$CACHE/debian" --env "PATH=$TOOLCHAIN/bin:/usr/bin" --env "CARGO_HOME=$CARGO_HOME" \
   --env CARGO_NET_OFFLINE=true --env CARGO_TARGET_DIR=/target
 echo "building the image; the log is $CACHE/logs/build.log"
