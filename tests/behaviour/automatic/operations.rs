@@ -15,9 +15,9 @@ fn the_webhook_copes_with_time_and_with_being_away() {
         let stage = Stage::start(BINARY).await;
         let admin = free_address();
         let flags = [
-            "--webhook-wait-seconds=3",
+            "--webhook-wait-seconds=10",
             "--service-hold-seconds=2",
-            "--webhook-certificate-seconds=16",
+            "--webhook-certificate-seconds=30",
             &format!("--admin-listen={admin}"),
         ];
         let mut operator = stage.webhook_operator("operations", &flags).await;

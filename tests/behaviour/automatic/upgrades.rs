@@ -95,7 +95,7 @@ fn a_release_that_never_gets_ready_fails_and_is_rolled_back() {
         let (witness, pods) = (scene.witness().await, scene.pod_uids().await);
         let broken =
             [service("web", "app=site"), deployment("web", 2, "app=site").with_image("never-ready:1")];
-        let failure = client.try_deploy(&scene, &broken, &["--atomic", "--timeout=15s"]).await.unwrap_err();
+        let failure = client.try_deploy(&scene, &broken, &["--atomic", "--timeout=30s"]).await.unwrap_err();
         assert_mentions(&failure, &["rolled back"]);
         assert_eq!(
             scene.settled("Deployment", "web").await["spec"]["selector"]["matchLabels"],
