@@ -133,6 +133,18 @@ impl<'a> Context<'a> {
         Some((index, self.snapshot.targets.get(index)?))
     }
 
+    /// The marked ReplicaSets that still have the source's labels, and those that have a target's.
+    pub fn old_and_new_sets(&self) -> Progress<(Vec<&'a Object>, Vec<&'a Object>)> {
+        Ok(self.marked_sets()?.into_iter().partition(|set| self.target_of(set).is_none()))
+    }
+
+    /// The marked ReplicaSets of the target with this index.
+    pub fn target_sets(&self, index: usize) -> Progress<Vec<&'a Object>> {
+        let mut sets = self.marked_sets()?;
+        sets.retain(|set| self.target_of(set).is_some_and(|(i, _)| i == index));
+        Ok(sets)
+    }
+
     pub fn pods_of(&self, sets: &[&Object]) -> Progress<Vec<&'a Pod>> {
         if sets.is_empty() {
             return Ok(Vec::new());
@@ -162,9 +174,8 @@ impl<'a> Context<'a> {
         if !self.snapshot.is_deployment() {
             return self.direct_pods();
         }
-        let mut sets = self.marked_sets()?;
-        sets.retain(|set| self.target_of(set).is_some());
-        self.pods_of(&sets)
+        let (_, new) = self.old_and_new_sets()?;
+        self.pods_of(&new)
     }
 
     /// A StatefulSet's or DaemonSet's pods. While no controller owns them, their names tell.

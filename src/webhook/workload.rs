@@ -8,7 +8,7 @@ use crate::cluster::Failure;
 use crate::labels::Change;
 use crate::object::{Object, managed_fields};
 use crate::plan::Write;
-use crate::workload::{SELECTOR, TEMPLATE_LABELS};
+use crate::workload::{SELECTOR, TEMPLATE, TEMPLATE_LABELS};
 
 fn running(name: &str, workload: &Object) -> Denied {
     Denied::for_now(format!(
@@ -31,11 +31,12 @@ pub async fn update(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Ve
     let new = &review.new;
     let mut spec = Spec::of(kind, new.name());
     if new.selector() == old.selector() {
+        if new.at(TEMPLATE) == old.at(TEMPLATE) {
+            return review.unchanged();
+        }
         // A rollback written to the doomed object would get the new labels, and so be lost.
-        let relabels = new.template_labels() != old.template_labels()
-            || new.at("/spec/template") != old.at("/spec/template");
         return match migrate::unfinished(review, &spec.workload_ref).await {
-            Ok(Some(migration)) if relabels => Err(running(migration.name(), new)),
+            Ok(Some(migration)) => Err(running(migration.name(), new)),
             _ => review.unchanged(),
         };
     }

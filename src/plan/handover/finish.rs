@@ -12,18 +12,12 @@ use crate::plan::snapshot::Target;
 use crate::plan::{Batch, Blocker, Halt, Note, Progress, Write, apply, orphans, protocol};
 use crate::workload::{PAUSED, SELECTOR};
 
-fn sets_for<'a>(cx: &Context<'a>, index: usize) -> Progress<Vec<&'a Object>> {
-    let mut sets = cx.marked_sets()?;
-    sets.retain(|set| cx.target_of(set).is_some_and(|(i, _)| i == index));
-    Ok(sets)
-}
-
 /// The successor, set so that it can't replace pods before it has found them all.
 fn creation(cx: &Context, index: usize, target: &Target) -> Progress<Write> {
     let mut object = successor(cx.snapshot, index, target);
     if object.kind == Kind::Deployment {
         orphans::guard_against_adoption(cx, target)?;
-        let sets = sets_for(cx, index)?;
+        let sets = cx.target_sets(index)?;
         let active: Vec<_> = sets.iter().map(|set| set.replicas()).filter(|replicas| *replicas > 0).collect();
         // A pause would rescale a rollout that is under way, so that one simply goes on.
         let steady = active.len() <= 1 && active.iter().sum::<i64>() == object.replicas();
@@ -79,7 +73,7 @@ pub fn swap(cx: &Context) -> Progress {
 pub fn adopt_sets(cx: &Context) -> Progress {
     let finals: Vec<_> = cx.finals()?.into_iter().enumerate().filter_map(|(i, d)| Some((i, d?))).collect();
     for (index, deployment) in &finals {
-        park::hand_to(deployment, &sets_for(cx, *index)?)?;
+        park::hand_to(deployment, &cx.target_sets(*index)?)?;
     }
     let ours_to_resume = finals.iter().filter(|(_, d)| cx.paused_by_us(d) && !cx.snapshot.source.is_paused());
     apply(ours_to_resume.filter_map(|(_, d)| Write::edit(d, |d| d.remove(PAUSED))))

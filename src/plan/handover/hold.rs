@@ -45,7 +45,7 @@ pub fn claim(cx: &Context) -> Progress {
 
 fn children<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
     if cx.snapshot.is_deployment() {
-        return Ok(cx.marked_sets()?.into_iter().filter(|set| cx.target_of(set).is_none()).collect());
+        return cx.old_and_new_sets().map(|(old, _)| old);
     }
     in_place::revisions::stored(cx)
 }
@@ -87,11 +87,9 @@ fn refresh_snapshot(cx: &Context, source: &Object) -> Progress {
 }
 
 fn until_replaced(cx: &Context, source: &Object) -> Progress {
-    let sets = cx.marked_sets()?;
     let shares = cx.snapshot.shares(cx.status.replicas.unwrap_or(source.replicas()));
     for (index, (target, share)) in cx.snapshot.targets.iter().zip(shares).enumerate() {
-        let own = sets.iter().filter(|set| cx.target_of(set).is_some_and(|(i, _)| i == index));
-        let available: i64 = own.map(|set| set.available_replicas()).sum();
+        let available: i64 = cx.target_sets(index)?.iter().map(|set| set.available_replicas()).sum();
         until(available >= share, || {
             format!("the replacement of {} to be fully available again", target.name)
         })?;

@@ -55,7 +55,7 @@ pub fn park(cx: &Context) -> Progress {
     };
     let is_holder = |d: &Object| holders.iter().any(|(_, holder)| holder.uid() == d.uid());
     let mut foreign = cx.view.outlines(Kind::Deployment)?.iter().filter(|d| !is_holder(d));
-    let (old, new): (Vec<&Object>, Vec<&Object>) = sets.iter().partition(|set| cx.target_of(set).is_none());
+    let (old, new) = cx.old_and_new_sets()?;
     let all =
         new.iter().any(|set| is_parked(set)) || foreign.any(|d| sets.iter().any(|set| is_selected(set, d)));
     // The replacements are still live when the source lets go of its history.

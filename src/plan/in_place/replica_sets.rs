@@ -71,17 +71,12 @@ pub fn conversion(cx: &Context, set: &Object) -> Vec<Write> {
     }
 }
 
-/// The marked ReplicaSets that still have the old labels, and those that have the new.
-fn old_and_new<'a>(cx: &Context<'a>) -> Progress<(Vec<&'a Object>, Vec<&'a Object>)> {
-    Ok(cx.marked_sets()?.into_iter().partition(|set| cx.target_of(set).is_none()))
-}
-
 fn is_gated(set: &Object) -> bool {
     set.text(PRIORITY_CLASS) == GATE
 }
 
 pub fn convert(cx: &Context) -> Progress {
-    let (old, new) = old_and_new(cx)?;
+    let (old, new) = cx.old_and_new_sets()?;
     let conversions = old.iter().flat_map(|set| conversion(cx, set));
     apply(conversions.filter(|write| new.iter().all(|set| set.name() != write.name)))?;
     for set in new.iter().filter(|set| is_gated(set)) {
@@ -96,7 +91,7 @@ pub fn convert(cx: &Context) -> Progress {
 
 /// Labels and owner change in one patch, so a pod is never up for adoption.
 pub fn move_pods(cx: &Context) -> Progress {
-    let (old, new) = old_and_new(cx)?;
+    let (old, new) = cx.old_and_new_sets()?;
     let (leaving, arrived) = (cx.pods_of(&old)?, cx.pods_of(&new)?);
     let splitting = cx.snapshot.targets.len() > 1 && !leaving.is_empty();
     let nodes = if splitting {
@@ -140,7 +135,7 @@ fn live_count(pods: &[&Pod], set: &Object) -> i64 {
 
 /// A pod that died while the gates were down is replaced now.
 pub fn lift_gates(cx: &Context) -> Progress {
-    let (old, new) = old_and_new(cx)?;
+    let (old, new) = cx.old_and_new_sets()?;
     let gated: Vec<_> = new.iter().copied().filter(|set| is_gated(set)).collect();
     let pods = cx.pods_of(&gated)?;
     for set in &gated {
