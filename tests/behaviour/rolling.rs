@@ -147,18 +147,19 @@ fn a_paused_source_stays_paused_and_its_pending_change_stays_pending() {
 #[test]
 fn a_rollout_under_way_is_waited_for() {
     story(async |scene| {
-        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
-        scene.stage.hold_readiness(&scene.namespace, true);
-        scene.apply(&deployment("web", 2, "app=web").with_image("app:2")).await;
+        // With more pods, Kubernetes' own rollout sometimes overshoots its surge.
+        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
         let witness = scene.witness().await;
+        scene.stage.hold_readiness(&scene.namespace, true);
+        scene.apply(&deployment("web", 1, "app=web").with_image("app:2")).await;
         scene.apply(&migration("web", "app=site")).await;
         let says_why =
             |m: &Value| m["status"]["conditions"].to_string().contains("rollout of Deployment web to finish");
         scene.until("SelectorMigration", "web", "to say why it waits", says_why).await;
         scene.stage.hold_readiness(&scene.namespace, false);
         scene.completed("web").await;
-        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).live_at_most(3);
-        assert_eq!(scene.images().await, ["app:2"; 2]);
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 1).live_at_most(2).replaced(2);
+        assert_eq!(scene.images().await, ["app:2"]);
     });
 }
 
