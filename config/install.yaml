@@ -1079,6 +1079,33 @@ spec:
       message: this migration takes the right to delete pods and replicasets; or set orphanPolicy to Retain
       reason: Forbidden
 ---
+# Source: reselect/templates/hand-over-policy.yaml
+# A held workload is already deleted, so deleting it again would succeed, leave no mark, and be
+# undone by the swap. Refusing tells the client to try again.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: reselect.hand-over
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [DELETE], resources: [deployments, statefulsets, daemonsets]}
+  matchConditions:
+    - name: not-the-operator-or-kubernetes-cleaning-up
+      expression: >-
+        !(request.userInfo.username in [
+        'system:serviceaccount:reselect-system:reselect',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:namespace-controller',
+        'system:kube-controller-manager'])
+  validations:
+    - expression: >-
+        !has(oldObject.metadata.deletionTimestamp) || !('reselect.io/hold' in oldObject.metadata.?finalizers.orValue([]))
+      message: >-
+        a SelectorMigration holds this workload and may create it again; delete it once `kubectl get selmig` shows that the migration has ended
+      reason: Forbidden
+---
 # Source: reselect/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1086,4 +1113,14 @@ metadata:
   name: reselect
 spec:
   policyName: reselect
+  validationActions: [Deny]
+
+---
+# Source: reselect/templates/hand-over-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.hand-over
+spec:
+  policyName: reselect.hand-over
   validationActions: [Deny]

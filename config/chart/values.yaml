@@ -25,7 +25,8 @@ webhook:
   serviceHoldSeconds: 60
 
 admissionPolicy:
-  # Refuses a SelectorMigration from anyone who couldn't make its changes themselves.
+  # Refuses a SelectorMigration from anyone who couldn't make its changes themselves, and the
+  # deletion of a workload in the middle of its hand-over.
   enabled: true
 
 # Where the pod listens. Use "[::]" in an IPv6 cluster.

@@ -20,3 +20,20 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .name
 subjects:
   - {kind: ServiceAccount, name: reselect, namespace: {{ .root.Release.Namespace | quote }}}
 {{- end }}
+
+{{- define "reselect.policyScope" }}
+    {{- with .Values.watchNamespace }}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ . | quote }}}
+    {{- end }}
+{{- end }}
+
+{{- define "reselect.policyExemptions" }}
+    - name: not-the-operator-or-kubernetes-cleaning-up
+      expression: >-
+        !(request.userInfo.username in [
+        'system:serviceaccount:{{ .Release.Namespace }}:reselect',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:namespace-controller',
+        'system:kube-controller-manager'])
+{{- end }}

@@ -16,23 +16,14 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
-    {{- with .Values.watchNamespace }}
-    namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: {{ . | quote }}}
-    {{- end }}
+    {{- include "reselect.policyScope" . }}
     resourceRules:
       - apiGroups: [reselect.io]
         apiVersions: [v1]
         operations: [CREATE, UPDATE, DELETE]
         resources: [selectormigrations, selectormigrations/status]
   matchConditions:
-    - name: not-the-operator-or-kubernetes-cleaning-up
-      expression: >-
-        !(request.userInfo.username in [
-        'system:serviceaccount:{{ .Release.Namespace }}:reselect',
-        'system:serviceaccount:kube-system:generic-garbage-collector',
-        'system:serviceaccount:kube-system:namespace-controller',
-        'system:kube-controller-manager'])
+    {{- include "reselect.policyExemptions" . }}
   variables:
     - name: spec
       expression: "request.operation == 'DELETE' ? oldObject.spec : object.spec"
