@@ -60,6 +60,14 @@ impl Migration {
         }
     }
 
+    /// When an automatic migration stalled before the hand-over. Its client is told no, so it must
+    /// not go on once cured, even if the webhook didn't live to withdraw it.
+    pub fn refused_at(&self) -> Option<i64> {
+        let input = self.input();
+        let withdrawable = input.automatic && !input.deleting && self.stored.hand_over_time.is_none();
+        Some(self.stored.stalled().filter(|_| withdrawable)?.last_transition_time.0.as_second())
+    }
+
     pub async fn open_snapshot(&mut self, pass: &Pass) -> Result<(), Failure> {
         if let Some(pinned) = &self.status.snapshot {
             let stored = pass.cluster.get(Kind::ControllerRevision, &pinned.name).await?;

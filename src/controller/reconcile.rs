@@ -23,6 +23,8 @@ const BLOCKED: (Duration, Duration) = (Duration::from_secs(1), Duration::from_se
 const AT_EASE: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(300));
 /// More tries than this at one step mean that something undoes our writes, so we slow down.
 const TRIES_A_STEP: u32 = 25;
+/// How long a refused automatic migration stays, so that the webhook can tell its client why.
+const WEBHOOK_READS_SECONDS: i64 = 5;
 
 pub async fn reconcile(pass: Pass) -> Next {
     let has_turn = || pass.pace.take_turn(&pass.key, Instant::now());
@@ -112,6 +114,9 @@ impl Run {
         }
         if let Some(blocker) = self.migration.unreadable.clone() {
             return self.block(&blocker).await;
+        }
+        if let Some(stalled_at) = self.migration.refused_at() {
+            return self.delete_at(stalled_at + WEBHOOK_READS_SECONDS).await;
         }
         if self.migration.status.phase == Some(Phase::Paused) && self.migration.spec.mode != Mode::Pause {
             self.migration.note_progress();
@@ -274,15 +279,20 @@ impl Run {
             .zip(spec.ttl_seconds_after_finished)
             .map(|(end, ttl)| end.0.as_second() + i64::from(ttl));
         self.migration.save(&self.pass).await?;
-        match expiry.map(|expiry| u64::try_from(expiry - Timestamp::now().as_second()).unwrap_or_default()) {
-            Some(0) => self
-                .pass
-                .cluster
-                .write(&Write::delete(&self.migration.object, Propagation::Background))
-                .await
-                .map(|_| None),
+        match expiry {
+            Some(expiry) => self.delete_at(expiry).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn delete_at(&self, second: i64) -> Next {
+        match u64::try_from(second - Timestamp::now().as_second()).unwrap_or_default() {
+            0 => {
+                let deletion = Write::delete(&self.migration.object, Propagation::Background);
+                self.pass.cluster.write(&deletion).await.map(|_| None)
+            }
             // The scheduler can't hold a timer of years.
-            left => Ok(left.map(|seconds| Duration::from_secs(seconds.min(86_400)))),
+            left => Ok(Some(Duration::from_secs(left.min(86_400)))),
         }
     }
 }

@@ -45,6 +45,23 @@ fn a_network_policy_is_never_edited_and_the_client_is_told() {
 }
 
 #[test]
+fn a_refused_migration_never_runs_even_if_the_webhook_died_before_withdrawing_it() {
+    crate::story(async |mut scene| {
+        scene.given(&[network_policy("fence", "app=web"), deployment("web", 1, "app=web")]).await;
+        let before = scene.get("Deployment", "web").await;
+        let stalls = |write: &sandbox::RelayedWrite| write.body.contains(r#""phase":"Blocked""#);
+        scene.relay().inject_when(stalls, sandbox::Fault::CutOffAfter);
+        let automatic = json!({"metadata": {"labels": labels("reselect.io/automatic=true")}});
+        scene.apply(&in_place("web", "app=site").with(automatic)).await;
+        scene.stalled("web", "NetworkPolicyBlocked").await;
+        scene.delete("NetworkPolicy", "fence").await;
+        scene.operator().restart().await;
+        scene.gone("SelectorMigration", "web").await;
+        assert_eq!(scene.get("Deployment", "web").await["metadata"]["uid"], before["metadata"]["uid"]);
+    });
+}
+
+#[test]
 fn a_service_is_not_edited_for_someone_who_could_not_edit_it() {
     story(async |scene| {
         scene.given(&release("app=web")).await;
