@@ -35,6 +35,7 @@ matrix:
 
 faults:
 	RESELECT_FULL=1 $(BEHAVIOUR) faults:: --test-threads=2 --nocapture
+	RESELECT_FLAKY=1 $(BEHAVIOUR) --skip faults:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
 
 # ONLY=<word> picks the benchmarks whose name has that word.
 bench: build tools

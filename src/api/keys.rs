@@ -9,6 +9,8 @@ pub const MANAGER: &str = "reselect";
 pub const MIGRATION_FINALIZER: &str = "reselect.io/finish";
 /// Finalizer that keeps a deleted workload's name reserved during a hand-over.
 pub const HOLD_FINALIZER: &str = "reselect.io/hold";
+/// Finalizer that keeps a successor in sight until status says that it was created.
+pub const SWAP_FINALIZER: &str = "reselect.io/swap";
 
 /// Label on whatever a migration has made or taken charge of. The value is its token.
 pub const MIGRATION: &str = "reselect.io/migration";

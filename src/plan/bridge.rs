@@ -1,12 +1,41 @@
-//! The bridge label. A Service can't select "old labels or new labels", so for the length of the
-//! change all the pods carry one more label, and the dependents select that.
+//! The bridge. A Service can't select "old labels or new labels", so for the length of the change
+//! the dependents select a label that all the pods have throughout: one that we add, or their hash.
 
 use super::context::{Context, until_observed};
 use super::{Progress, Write, apply, caches, dependents};
-use crate::api::keys::BRIDGE;
+use crate::api::keys::{BRIDGE, POD_TEMPLATE_HASH};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 use crate::workload::PAUSED;
+
+/// The key and value that the dependents select.
+pub fn term<'a>(cx: &Context<'a>) -> (&'static str, &'a str) {
+    cx.snapshot.bridge_hash.as_deref().map_or((BRIDGE, cx.token), |hash| (POD_TEMPLATE_HASH, hash))
+}
+
+/// The hash that all of the workload's pods have and keep, and no other pod has.
+fn exclusive_hash(cx: &Context) -> Progress<Option<String>> {
+    let mut running = cx.marked_sets()?;
+    running.retain(|set| set.replicas() > 0 || set.counted_replicas() > 0 || !set.is_observed());
+    let [set] = running.as_slice() else {
+        return Ok(None);
+    };
+    let Some(hash) = set.selector().match_labels.remove(POD_TEMPLATE_HASH) else {
+        return Ok(None);
+    };
+    let by_hash = Selector::label(POD_TEMPLATE_HASH, &hash);
+    let kept = cx.snapshot.targets.iter().all(|t| by_hash.matches(&t.change.apply(&set.template_labels())));
+    // A pod taken out of service for debugging usually keeps its hash.
+    let alone = cx.view.pods(by_hash)?.iter().all(|pod| !pod.is_live || pod.is_controlled_by(set.uid()));
+    Ok((kept && alone).then_some(hash))
+}
+
+/// The hash saves two of three patches to each pod. Only once the source is frozen is it sure
+/// that no rollout brings another.
+pub fn choose(cx: &Context) -> Progress {
+    let hash = exclusive_hash(cx)?;
+    cx.amend(|snapshot| snapshot.bridge_hash = hash)
+}
 
 fn is_bridged(holder: &Object) -> bool {
     holder.template_labels().contains_key(BRIDGE)

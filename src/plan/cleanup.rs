@@ -1,8 +1,9 @@
 //! Removes every trace of a migration. It goes by label alone, because the snapshot is among them.
 
-use super::handover::hold;
+use std::collections::BTreeSet;
+
 use super::{Progress, Propagation, Query, View, Write, apply, until};
-use crate::api::{WorkloadRef, keys};
+use crate::api::{Spec, keys};
 use crate::labels::Selector;
 use crate::object::Kind;
 
@@ -33,8 +34,12 @@ pub fn clean_up(view: &View, token: &str) -> Progress {
 }
 
 /// In a namespace that is being deleted nothing can be created, and our finalizers are all that matters.
-pub fn let_go(view: &View, token: &str, workload: &WorkloadRef) -> Progress {
-    let source = view.get(workload.kind.into(), &workload.name)?;
-    let replacements = view.list(Kind::Deployment, Selector::label(keys::MIGRATION, token))?;
-    apply(source.into_iter().chain(replacements).filter_map(hold::release_write))
+pub fn let_go(view: &View, token: &str, spec: &Spec) -> Progress {
+    let mut holders = Vec::from_iter(view.list(Kind::Deployment, Selector::label(keys::MIGRATION, token))?);
+    let names = spec.targets.iter().map(|target| &target.name).chain([&spec.workload_ref.name]);
+    for name in BTreeSet::from_iter(names) {
+        holders.extend(view.get(spec.workload_ref.kind.into(), name)?);
+    }
+    let finalizers = [keys::HOLD_FINALIZER, keys::SWAP_FINALIZER];
+    apply(holders.into_iter().flat_map(|o| finalizers.map(|name| Write::drop_finalizer(o, name))).flatten())
 }

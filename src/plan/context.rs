@@ -1,10 +1,10 @@
 //! What a step works with, and how it finds the migration's objects in the cluster.
 
-use k8s_openapi::jiff::Timestamp;
+use std::ops::Deref;
 
 use super::snapshot::{Identity, Snapshot, Target};
-use super::{Blocker, Halt, Note, Progress, Query, View, until};
-use crate::api::{Reason, Spec, Status, keys};
+use super::{Blocker, Halt, Input, Note, Progress, Query, View, until};
+use crate::api::{Reason, keys};
 use crate::labels::{self, Selector};
 use crate::object::{Kind, Object, Pod, derived_name, digest, managed_fields};
 use crate::workload::PAUSED;
@@ -15,16 +15,17 @@ const QUIET_SECONDS: i64 = 60;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
+    pub input: Input<'a>,
     pub view: &'a View,
-    pub spec: &'a Spec,
-    pub status: &'a Status,
     pub snapshot: &'a Snapshot,
-    pub token: &'a str,
-    pub now: Timestamp,
-    /// The migration was aborted or deleted.
-    pub wants_out: bool,
-    /// Whether the webhook made this migration.
-    pub automatic: bool,
+}
+
+impl<'a> Deref for Context<'a> {
+    type Target = Input<'a>;
+
+    fn deref(&self) -> &Input<'a> {
+        &self.input
+    }
 }
 
 impl<'a> Context<'a> {

@@ -20,6 +20,7 @@ pub struct Input<'a> {
     /// `None` until the migration has started.
     pub snapshot: Option<&'a Result<Snapshot, Blocker>>,
     pub deleting: bool,
+    /// Whether the webhook made this migration.
     pub automatic: bool,
     pub now: Timestamp,
 }
@@ -48,13 +49,13 @@ pub enum Ending {
 }
 
 impl<'a> Input<'a> {
+    /// Whether it was aborted or deleted.
     pub fn wants_out(&self) -> bool {
         self.deleting || self.spec.mode == Mode::Abort
     }
 
     pub(super) fn context(&self, view: &'a View, snapshot: &'a Snapshot) -> Context<'a> {
-        let Self { spec, status, token, now, automatic, .. } = *self;
-        Context { view, spec, status, snapshot, token, now, automatic, wants_out: self.wants_out() }
+        Context { input: *self, view, snapshot }
     }
 }
 
@@ -64,7 +65,7 @@ fn goto(step: &'static str) -> Progress<Decision> {
 
 pub fn decide(input: &Input, view: &View) -> Progress<Decision> {
     if input.deleting && view.get(Kind::Namespace, input.namespace)?.is_none_or(|ns| ns.is_deleting()) {
-        cleanup::let_go(view, input.token, &input.spec.workload_ref)?;
+        cleanup::let_go(view, input.token, input.spec)?;
         return Ok(Decision::End(Ending::Abandoned));
     }
     let ending = match input.status.step.as_deref() {
@@ -97,7 +98,9 @@ fn run(input: &Input, view: &View, name: &str) -> Progress<Decision> {
     };
     let snapshot = snapshot.as_ref().map_err(Blocker::clone)?;
     let cx = input.context(view, snapshot);
-    if cx.wants_out && step.reach != Reach::Committed && !(name == protocol::HOLD && hold::is_committed(&cx)?)
+    if cx.wants_out()
+        && step.reach != Reach::Committed
+        && !(name == protocol::HOLD && hold::is_committed(&cx)?)
     {
         return goto(protocol::FIRST_UNDO);
     }

@@ -131,7 +131,7 @@ fn adoption(orphan: &Object, target: &Target, owner: &Object) -> Option<Write> {
 /// Carries out the policy, once the targets can do without the orphans' pods.
 pub fn settle(cx: &Context) -> Progress {
     let finals: Option<Vec<_>> = cx.finals()?.into_iter().collect();
-    let Some(finals) = finals.filter(|_| !cx.wants_out && cx.spec.orphan_policy != OrphanPolicy::Retain)
+    let Some(finals) = finals.filter(|_| !cx.wants_out() && cx.spec.orphan_policy != OrphanPolicy::Retain)
     else {
         return unshelter(cx);
     };

@@ -78,6 +78,14 @@ fn bridged_in_place(s: &Snapshot) -> bool {
     s.bridged && !s.is_rolling()
 }
 
+fn labelled(s: &Snapshot) -> bool {
+    s.bridged && s.bridge_hash.is_none()
+}
+
+fn labelled_in_place(s: &Snapshot) -> bool {
+    labelled(s) && !s.is_rolling()
+}
+
 fn has_orphans(s: &Snapshot) -> bool {
     !s.orphans.is_empty()
 }
@@ -118,12 +126,14 @@ pub const FORWARD: &[Step] = &[
         "delete the replacement, leaving its pods running"),
     step("MergeHistory", Committed, deployment, history::merge,
         "keep one ReplicaSet for each revision"),
-    step("BridgeReplicaSets", Committed, |s| bridged_in_place(s) && deployment(s), bridge::label_set_templates,
+    step("ChooseBridge", Committed, |s| bridged_in_place(s) && deployment(s), bridge::choose,
+        "do without the bridge label if the template hash tells the pods from all others"),
+    step("BridgeReplicaSets", Committed, |s| labelled_in_place(s) && deployment(s), bridge::label_set_templates,
         "add the bridge label to the ReplicaSets' templates"),
-    step("BridgePods", Committed, bridged_in_place, bridge::label_pods_and_wait,
+    step("BridgePods", Committed, labelled_in_place, bridge::label_pods_and_wait,
         "add the bridge label to the pods"),
     step("BridgeDependents", Committed, bridged_in_place, dependents::bridge,
-        "make the dependents select the pods by the bridge label"),
+        "make the dependents select the pods by the bridge label or that hash"),
     step("ConvertReplicaSets", Committed, deployment, replica_sets::convert,
         "give the ReplicaSets the new labels, re-creating those whose selector no longer fits"),
     step("MovePods", Committed, deployment, replica_sets::move_pods,
@@ -138,14 +148,14 @@ pub const FORWARD: &[Step] = &[
         "wait until Kubernetes has seen the pods and revisions"),
     step("ReleaseDependents", Committed, bridged, dependents::release,
         "give the dependents their final selectors"),
-    step("UnbridgeReplicaSets", Committed, |s| bridged(s) && deployment(s), bridge::unlabel_set_templates,
+    step("UnbridgeReplicaSets", Committed, |s| labelled(s) && deployment(s), bridge::unlabel_set_templates,
         "take the bridge label off the ReplicaSets"),
     step("Swap", Committed, always, finish::swap,
         "release the name and create the workload with the new selector"),
     step(AFTER_SWAP, Committed, always, adopt,
         "let it adopt the pods, then allow it to roll again"),
 
-    step("UnbridgePods", Committed, bridged, bridge::unlabel_pods,
+    step("UnbridgePods", Committed, labelled, bridge::unlabel_pods,
         "take the bridge label off the pods"),
     step("ThawAutoscalers", Committed, autoscalers::are_affected, autoscalers::thaw,
         "point any autoscaler at the targets"),
@@ -171,6 +181,7 @@ pub const UNDO: &[Step] = &[
 ];
 
 fn adopt(cx: &Context) -> Progress {
+    finish::release_successors(cx)?;
     if cx.snapshot.is_deployment() { finish::adopt_sets(cx) } else { revisions::adopt(cx) }
 }
 

@@ -16,7 +16,8 @@ use crate::labels::{Change, Selector};
 use crate::object::{Kind, Object, derived_name, digest};
 use crate::workload::Relabeller;
 
-const VERSION: u32 = 1;
+/// Format 1 had no `bridgeHash`.
+const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,8 +27,10 @@ pub struct Snapshot {
     /// The workload as its user last wanted it: none of our edits, and no status.
     pub source: Object,
     pub targets: Vec<Target>,
-    /// Whether the pods carry the bridge label for a while.
+    /// Whether the dependents need a label that the pods have before and after the change.
     pub bridged: bool,
+    /// The pods' `pod-template-hash`, if that is the label. Otherwise we add one.
+    pub bridge_hash: Option<String>,
     pub dependents: Vec<Dependent>,
     pub orphans: Vec<Identity>,
     /// Other objects that the source owns, with the reference that deleting it will strip.
@@ -103,6 +106,7 @@ impl Snapshot {
             source,
             targets,
             bridged: false,
+            bridge_hash: None,
             dependents: Vec::new(),
             orphans: Vec::new(),
             owned: Vec::new(),
@@ -177,7 +181,7 @@ impl Snapshot {
             .map_err(|e| unusable(&format!("is damaged: {e}")))?;
         let damaged = |e: serde_json::Error| unusable(&format!("is damaged: {e}"));
         let envelope: Envelope<Value> = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if envelope.version != VERSION {
+        if !(1..=VERSION).contains(&envelope.version) {
             return Err(unusable(&format!("has format {}, which needs a newer reselect", envelope.version)));
         }
         serde_json::from_value(envelope.snapshot).map_err(damaged)

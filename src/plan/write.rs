@@ -79,6 +79,12 @@ impl Write {
         )
     }
 
+    /// Needs no guard, because it leaves the other finalizers alone.
+    pub fn drop_finalizer(object: &Object, name: &str) -> Option<Self> {
+        let patch = json!({"metadata": {"uid": object.uid(), "$deleteFromPrimitiveList/finalizers": [name]}});
+        object.finalizers().contains(&name).then(|| Self::on(object, Action::StrategicMerge(patch)))
+    }
+
     /// Gives a pod these labels and, in the same patch, another controller.
     pub fn pod(pod: &Pod, labels: &Labels, controller: Option<OwnerReference>) -> Option<Self> {
         (*labels != pod.labels || controller.is_some()).then(|| {

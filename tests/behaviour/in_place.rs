@@ -30,12 +30,53 @@ fn a_rollout_under_way_goes_on_afterwards() {
         scene.until("Deployment", "web", "to surge", |web| web["status"]["replicas"] == 4).await;
         let witness = scene.witness().await;
         scene.migrate(&in_place("web", "app=site")).await;
-        Seen::by(&witness, &scene).await.replaced(0);
+        Seen::by(&witness, &scene).await.live_at_most(4).replaced(0);
 
+        // From here the surge is Kubernetes' own, which it sometimes overshoots.
         scene.stage.hold_readiness(&scene.namespace, false);
         scene.settled("Deployment", "web").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 3).started_and_stopped(2, 3);
+    });
+}
+
+async fn hash(scene: &stage::Scene) -> String {
+    scene.pods().await[0]["metadata"]["labels"]["pod-template-hash"].as_str().unwrap().into()
+}
+
+#[test]
+fn each_pod_is_patched_once_and_a_users_own_hash_term_stays() {
+    story(async |mut scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        let pinned = format!("pod-template-hash={}", hash(&scene).await);
+        scene.given(&[service("pinned", &format!("app=web,{pinned}"))]).await;
+        let witness = scene.witness().await;
+        scene.migrate_until(&in_place("web", "app=site"), "BridgeDependents").await;
+        scene.given(&[service("late", &format!("app=web,{pinned}"))]).await;
+        scene.operator().restart().await;
+        scene.completed("web").await;
+
         let seen = Seen::by(&witness, &scene).await;
-        assert_eq!(seen.endpoints_at_least("web", 3).live_at_most(4).report.pods_created, 2);
+        seen.endpoints_at_least("web", 2).endpoints_at_least("pinned", 2).replaced(0);
+        assert_eq!(seen.report.label_changes_per_pod_max, 1);
+        assert_eq!(scene.get("Service", "web").await["spec"]["selector"], labels("app=site"));
+        for name in ["pinned", "late"] {
+            assert_eq!(
+                scene.get("Service", name).await["spec"]["selector"],
+                labels(&format!("app=site,{pinned}"))
+            );
+        }
+    });
+}
+
+#[test]
+fn a_pod_taken_out_of_service_gets_no_traffic_though_it_kept_its_hash() {
+    story(async |scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        scene.given(&[pod("debugged", &format!("pod-template-hash={}", hash(&scene).await))]).await;
+        let witness = scene.witness().await;
+        scene.migrate(&in_place("web", "app=site")).await;
+        let seen = Seen::by(&witness, &scene).await;
+        assert_eq!(seen.endpoints_at_least("web", 2).replaced(0).report.most_endpoints["web"], 2);
     });
 }
 

@@ -46,14 +46,22 @@ async fn shared_stage() -> &'static Arc<Stage> {
     STAGE.get_or_init(|| Stage::start(BINARY)).await
 }
 
+async fn shared_scene(name: &str) -> Scene {
+    let scene = shared_stage().await.scene(name).await;
+    if std::env::var_os("RESELECT_FLAKY").is_some() {
+        faults::fail_first_tries(scene.relay());
+    }
+    scene
+}
+
 fn story(play: impl AsyncFnOnce(Scene)) {
-    run(async { play(shared_stage().await.scene(&test_name()).await).await });
+    run(async { play(shared_scene(&test_name()).await).await });
 }
 
 /// Plays the story once for each strategy, side by side.
 fn story_for_each_strategy(play: impl AsyncFn(Scene, &str)) {
     run(join_all(STRATEGIES.map(async |strategy| {
-        play(shared_stage().await.scene(&format!("{strategy}-{}", test_name())).await, strategy).await;
+        play(shared_scene(&format!("{strategy}-{}", test_name())).await, strategy).await;
     })));
 }
 
@@ -125,9 +133,14 @@ impl Seen {
     /// Exactly this many pods were started, and as many stopped.
     #[track_caller]
     fn replaced(&self, pods: usize) -> &Self {
+        self.started_and_stopped(pods, pods)
+    }
+
+    #[track_caller]
+    fn started_and_stopped(&self, started: usize, stopped: usize) -> &Self {
         assert_eq!(
             (self.report.pods_created, self.report.pods_deleted),
-            (pods, pods),
+            (started, stopped),
             "{}: {:?}",
             self.namespace,
             self.report

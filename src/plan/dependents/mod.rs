@@ -13,7 +13,10 @@ use serde_json::{Value, json};
 pub use steps::{bridge, bridge_write, guard_bridge, keep_bridged, recheck, release, restore};
 pub use survey::survey;
 
-use crate::api::{DependentAction, DependentPolicy, Reason};
+use super::bridge::term;
+use super::context::Context;
+use super::snapshot::Edit;
+use crate::api::{DependentAction, DependentPolicy, Reason, keys};
 use crate::labels::{Form, Selector};
 use crate::object::{Kind, Object};
 
@@ -61,6 +64,24 @@ pub fn local_selectors(object: &Object) -> Vec<(String, Selector)> {
     namespace.set_label(network_policy::NAMESPACE_NAME, Some(object.namespace()));
     let sites = DependentKind::of(object.kind).map(|kind| (kind.sites)(object, &namespace));
     sites.into_iter().flatten().map(|site| (site.pointer, site.selector)).collect()
+}
+
+/// Our edits of this object.
+fn edits_of<'a>(cx: &Context<'a>, object: &Object) -> Vec<&'a Edit> {
+    let known = cx.snapshot.dependents.iter().filter(|d| d.identity.uid == object.uid());
+    known.flat_map(|d| &d.edits).collect()
+}
+
+/// One of the object's selectors without the term that we put there. A user may select by hash too.
+fn unbridged(cx: &Context, object: &Object, selector: &Selector) -> Selector {
+    let (key, value) = term(cx);
+    let has_term = |selector: &Selector| selector.match_labels.get(key).is_some_and(|v| v == value);
+    let added = |edit: &&Edit| has_term(&edit.interim) && !has_term(&edit.original);
+    let mut theirs = selector.clone();
+    if has_term(selector) && (key == keys::BRIDGE || edits_of(cx, object).iter().any(added)) {
+        theirs.match_labels.remove(key);
+    }
+    theirs
 }
 
 impl DependentKind {

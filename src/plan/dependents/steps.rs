@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{DependentKind, survey};
+use super::{DependentKind, edits_of, survey, unbridged};
 use crate::api::{Reason, keys};
 use crate::labels::Selector;
 use crate::object::{Kind, Object, json};
@@ -95,12 +95,11 @@ pub fn keep_bridged(cx: &Context) -> Progress {
 /// [`keep_bridged`] for every pass of a roll: it surveys only if a selector is no longer ours.
 pub fn guard_bridge(cx: &Context) -> Progress {
     let is_bridged = |object: &&Object| {
-        let known = cx.snapshot.dependents.iter().filter(|d| d.identity.uid == object.uid());
         let holds = |edit: &Edit| {
             DependentKind::of(object.kind)
                 .is_some_and(|kind| *object.at(&edit.pointer) == kind.written(&edit.interim))
         };
-        known.flat_map(|d| &d.edits).all(holds)
+        edits_of(cx, object).into_iter().all(holds)
     };
     if edited(cx)?.iter().all(is_bridged) { Ok(()) } else { keep_bridged(cx) }
 }
@@ -111,15 +110,14 @@ fn leave_bridge(cx: &Context, destination: fn(&Edit) -> &Selector) -> Progress {
     let mut writes = Vec::new();
     for live in edited(cx)? {
         let Some(kind) = DependentKind::of(live.kind) else { continue };
-        let known = cx.snapshot.dependents.iter().filter(|d| d.identity.uid == live.uid());
-        let edits: Vec<_> = known.flat_map(|d| &d.edits).collect();
+        let edits = edits_of(cx, live);
         writes.extend(Write::edit(live, |object| {
             for site in (kind.sites)(live, namespace) {
-                let bridged = site.selector.match_labels.get(keys::BRIDGE).is_some_and(|t| t == cx.token);
+                let theirs = unbridged(cx, live, &site.selector);
+                let bridged = theirs != site.selector;
                 // The user may have reordered a list, or merged terms into our selector.
                 let is_known = |e: &Edit| {
-                    e.interim == site.selector
-                        || e.pointer == site.pointer && e.original == site.selector.without(keys::BRIDGE)
+                    e.interim == site.selector || e.pointer == site.pointer && e.original == theirs
                 };
                 let candidates = edits.iter().filter(|edit| bridged || is_known(edit));
                 let Some(edit) = candidates.max_by_key(|e| (is_known(e), e.pointer == site.pointer)) else {
@@ -127,7 +125,7 @@ fn leave_bridge(cx: &Context, destination: fn(&Edit) -> &Selector) -> Progress {
                 };
                 let selector = match is_known(edit) {
                     true => destination(edit).clone(),
-                    false => site.selector.without(keys::BRIDGE).completed_by(destination(edit)),
+                    false => theirs.completed_by(destination(edit)),
                 };
                 object.set(&site.pointer, kind.written(&selector));
                 if cx.automatic && selector != edit.original {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{DependentKind, KINDS, Site};
+use super::{DependentKind, KINDS, Site, unbridged};
 use crate::api::{DependentAction, OrphanPolicy, PlannedDependent, Reason, keys};
 use crate::labels::{self, Move, Selector, translate};
 use crate::object::{Kind, Object, Pod, managed_fields};
 use crate::plan::context::Context;
 use crate::plan::snapshot::{Dependent, Edit};
-use crate::plan::{Blocker, Progress, Query};
+use crate::plan::{Blocker, Progress, Query, bridge};
 
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 
@@ -69,9 +69,9 @@ pub fn survey(cx: &Context) -> Progress<Survey> {
         named.filter(|name| name.rsplit_once('-').is_some_and(|(set, _)| set == snapshot.source.name()));
     samples.extend(ordinals.map(|name| labels::with(&template, POD_NAME, name)));
     samples.insert(template);
-    let relabeller = snapshot.relabeller();
+    let (relabeller, (bridge_key, bridge_value)) = (snapshot.relabeller(), bridge::term(cx));
     let moves = samples.iter().map(|labels| {
-        let mut moved = relabeller.moved(labels::with(labels, keys::BRIDGE, cx.token));
+        let mut moved = relabeller.moved(labels::with(labels, bridge_key, bridge_value));
         // Replaced pods get a hash that nobody can have named yet.
         for hash in moved
             .after
@@ -143,7 +143,7 @@ impl Surveyor<'_> {
     }
 
     fn update(&mut self, kind: &DependentKind, object: &Object, sites: &[&Site], field: &str) -> Progress {
-        let edits: Vec<_> = sites.iter().map(|site| self.edit(kind, site)).collect();
+        let edits: Vec<_> = sites.iter().map(|site| self.edit(kind, object, site)).collect();
         let changes: Vec<_> = edits.iter().map(|e| format!("{} -> {}", e.original, e.last)).collect();
         let mut action = DependentAction::Update;
         for edit in &edits {
@@ -169,12 +169,13 @@ impl Surveyor<'_> {
         Ok(())
     }
 
-    fn edit(&self, kind: &DependentKind, site: &Site) -> Edit {
-        let original = site.selector.without(keys::BRIDGE);
+    fn edit(&self, kind: &DependentKind, object: &Object, site: &Site) -> Edit {
+        let original = unbridged(self.cx, object, &site.selector);
         let mut translation =
             translate(&original, kind.form, &self.moves, &self.cx.snapshot.relabeller().fallback());
         if translation.widened {
-            translation.interim.match_labels.insert(keys::BRIDGE.into(), self.cx.token.into());
+            let (key, value) = bridge::term(self.cx);
+            translation.interim.match_labels.insert(key.into(), value.into());
         }
         Edit { pointer: site.pointer.clone(), original, interim: translation.interim, last: translation.last }
     }

@@ -59,7 +59,7 @@ pub fn swap(cx: &Context) -> Progress {
             None if keeps_name => last.push(creation(cx, index, target)?),
             None => renamed.push(creation(cx, index, target)?),
             Some(holder) if holder.selector() == target.change.selector => {}
-            Some(_) if cx.wants_out => {}
+            Some(_) if cx.wants_out() => {}
             Some(holder) => return Err(usurped(holder, target).into()),
         }
     }
@@ -68,6 +68,12 @@ pub fn swap(cx: &Context) -> Progress {
         return Ok(());
     }
     Err(Halt::Write(Batch { writes: last, in_order: true, then: Some(Note::Goto(protocol::AFTER_SWAP)) }))
+}
+
+/// Status is past the swap by now, so nothing will create a successor again.
+pub fn release_successors(cx: &Context) -> Progress {
+    let holders = cx.name_holders()?.into_iter().flatten();
+    apply(holders.filter_map(|holder| Write::drop_finalizer(holder, keys::SWAP_FINALIZER)))
 }
 
 pub fn adopt_sets(cx: &Context) -> Progress {

@@ -59,6 +59,8 @@ pub fn successor(snapshot: &Snapshot, index: usize, target: &Target) -> Object {
     if target.name != source.name() {
         object = renamed(object, &target.name);
     }
+    // Without it, one that the user deleted before we recorded it would look as if it never was.
+    object.set_finalizer(keys::SWAP_FINALIZER, true);
     object.set_selector(&target.change.selector);
     snapshot.relabeller().relabel(&mut object, &target.change);
     if source.kind != Kind::DaemonSet {

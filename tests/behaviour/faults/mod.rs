@@ -15,6 +15,7 @@ use futures::{FutureExt, StreamExt, stream};
 use sandbox::Fault;
 use stage::Stage;
 
+pub use self::writes::fail_first_tries;
 use crate::{BINARY, is_full_run, shared_stage};
 
 /// `CutOffAfter` is followed by a kill.

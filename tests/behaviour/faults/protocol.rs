@@ -16,8 +16,11 @@ pub struct Protocol {
     rolls: bool,
     /// Started with the new pods held unready, and aborted.
     pub aborts: bool,
-    neighbours: Vec<Value>,
-    migration: Value,
+    /// Made from the live workload and the hash of its pods.
+    neighbours: fn(&Value, &str) -> Vec<Value>,
+    /// Pods of orphans, which the migration stops.
+    pub orphan_pods: usize,
+    pub migration: Value,
 }
 
 /// How a run with no fault went.
@@ -31,6 +34,23 @@ pub struct Run<'a> {
     pub scene: Scene,
     pub witness: Witness,
     pub start: Value,
+    /// The UID that the workload had at first.
+    pub source: Value,
+    neighbours: Vec<Value>,
+    /// Pods of the neighbours.
+    bystanders: usize,
+}
+
+/// One of each kind, and one that the workload owns.
+fn dependents(web: &Value, _: &str) -> Vec<Value> {
+    let selecting = json!({"selector": {"matchLabels": labels("app=web")}});
+    vec![
+        definition("monitoring.coreos.com", "PodMonitor", json!({})),
+        object("monitoring.coreos.com/v1", "PodMonitor", "web", selecting),
+        disruption_budget("web", "app=web", 1),
+        network_policy("web", "app=web"),
+        service("owned", "suite=shop").with(controlled_by(web)),
+    ]
 }
 
 impl Protocol {
@@ -41,7 +61,8 @@ impl Protocol {
             pods: 2,
             rolls: migration["spec"]["strategy"]["type"] != "InPlace",
             aborts: false,
-            neighbours: Vec::new(),
+            neighbours: |_, _| Vec::new(),
+            orphan_pods: 0,
             migration,
         };
         let direct = |name, kind, pods| Self {
@@ -52,16 +73,35 @@ impl Protocol {
                 in_place("web", "suite=shop,app=site").with_spec(json!({"workloadRef": {"kind": kind}})),
             )
         };
-        let sibling = || vec![deployment("sibling", 0, "suite=shop")];
+        let sibling = |_: &Value, _: &str| vec![deployment("sibling", 0, "suite=shop")];
+        let orphaned = |name, policy, migration: Value| Self {
+            neighbours: |_, _| {
+                let selected = json!({"metadata": {"labels": labels("suite=shop,app=site")}});
+                vec![workload("ReplicaSet", "stray", 1, "stray=yes").with(selected)]
+            },
+            orphan_pods: 1,
+            ..of(name, migration.with_spec(json!({"orphanPolicy": policy})))
+        };
+        let follow_all = json!({"dependentPolicy": {"networkPolicies": "Update"}});
         let all = [
             of("rolling", migration("web", "suite=shop,app=site")),
             of("kept", in_place("web", "suite=shop,app=web,tier=ui")),
             of("gated", in_place("web", "suite=shop,app=site")),
-            Self { neighbours: sibling(), ..of("parked", in_place("web", "suite=shop,app=site")) },
-            Self { neighbours: sibling(), ..of("parked-rolling", migration("web", "suite=shop,app=site")) },
+            Self {
+                neighbours: |_, hash| vec![pod("debugged", &format!("pod-template-hash={hash}"))],
+                ..of("labelled", in_place("web", "suite=shop,app=site"))
+            },
+            Self {
+                neighbours: dependents,
+                ..of("dependents", in_place("web", "suite=shop,app=site").with_spec(follow_all))
+            },
+            orphaned("orphans-adopted", "Adopt", in_place("web", "suite=shop,app=site")),
+            orphaned("orphans-deleted", "Delete", migration("web", "suite=shop,app=site")),
+            Self { neighbours: sibling, ..of("parked", in_place("web", "suite=shop,app=site")) },
+            Self { neighbours: sibling, ..of("parked-rolling", migration("web", "suite=shop,app=site")) },
             of("shards", split(&[1, 1], "InPlace")),
             Self {
-                neighbours: vec![autoscaler("web", 2, 4)],
+                neighbours: |_, _| vec![autoscaler("web", 2, 4)],
                 ..of("shards-rolling", split(&[1, 1], "RollingUpdate"))
             },
             direct("statefulset", "StatefulSet", 2),
@@ -83,9 +123,23 @@ impl Protocol {
         if self.kind != "DaemonSet" {
             scene.given(&[web(0).with_image("app:0")]).await;
         }
-        scene.given(&[&[service("web", "app=web"), web(self.pods)], &self.neighbours[..]].concat()).await;
+        scene.given(&[service("web", "app=web"), web(self.pods)]).await;
+        let (web, pods) = (scene.get(self.kind, "web").await, scene.pods().await);
+        let hash = pods[0]["metadata"]["labels"]["pod-template-hash"].as_str().unwrap_or_default();
+        let neighbours = (self.neighbours)(&web, hash);
+        scene.given(&neighbours).await;
         scene.stage.hold_readiness(&scene.namespace, self.aborts);
-        Run { protocol: self, witness: scene.witness().await, start: state(&scene).await, scene }
+        let mut run = Run {
+            protocol: self,
+            witness: scene.witness().await,
+            start: Value::Null,
+            source: web["metadata"]["uid"].clone(),
+            neighbours,
+            bystanders: scene.pods().await.len() - self.pods,
+            scene,
+        };
+        run.start = run.state().await;
+        run
     }
 
     pub async fn baseline(&self, stage: &Arc<Stage>) -> Baseline {
@@ -144,19 +198,36 @@ impl Run<'_> {
 
     /// The witness's invariants. Returns the end state.
     pub async fn judge(&self) -> Value {
-        let Protocol { pods, rolls, aborts, .. } = *self.protocol;
+        let Protocol { pods, rolls, aborts, orphan_pods, .. } = *self.protocol;
         self.scene.assert_no_traces().await;
-        let end = state(&self.scene).await;
+        let orphans_stopped = async || {
+            let stray = |pod: &Value| pod["metadata"]["labels"]["stray"].is_string();
+            (!self.scene.pods().await.iter().any(stray)).then_some(())
+        };
+        self.scene.eventually("the orphans' pods to stop", orphans_stopped).await;
+        let end = self.state().await;
         let seen = Seen::by(&self.witness, &self.scene).await;
-        seen.endpoints_at_least("web", pods).live_at_most(pods + usize::from(rolls));
-        seen.replaced(if aborts {
-            1
-        } else if rolls {
-            pods
-        } else {
-            0
-        });
+        seen.endpoints_at_least("web", pods).live_at_most(pods + self.bystanders + usize::from(rolls));
+        let replaced = if aborts { 1 } else { pods * usize::from(rolls) };
+        seen.started_and_stopped(replaced, replaced + orphan_pods);
         end
+    }
+
+    /// The workload's own.
+    pub async fn pods(&self) -> Vec<Value> {
+        let mut pods = self.scene.pods().await;
+        pods.retain(|pod| pod["metadata"]["labels"]["suite"] == "shop");
+        pods
+    }
+
+    pub async fn state(&self) -> Value {
+        let mut selectors = Vec::new();
+        for neighbour in &self.neighbours {
+            let (kind, name) = (&neighbour["kind"], &neighbour["metadata"]["name"]);
+            let found = self.scene.find(kind.as_str().unwrap(), name.as_str().unwrap()).await;
+            selectors.push(found.map(|o| json!([o["spec"]["selector"], o["spec"]["podSelector"]])));
+        }
+        json!([state(&self.scene).await, selectors])
     }
 
     pub async fn ends_as(&self, baseline: &Baseline) {

@@ -41,8 +41,24 @@ async fn write_status(scene: &Scene, status: Value) {
         .unwrap();
 }
 
+const FORMAT_1: &str = include_str!("../../fixtures/format-1.json");
+
 #[test]
 fn a_migration_resumes_from_format_1() {
+    resumes_from(FORMAT_1, 1);
+}
+
+#[test]
+fn one_that_format_1_left_on_the_bridge_label_stays_on_it() {
+    resumes_from(&FORMAT_1.replace("AwaitSourceFrozen", "BridgeReplicaSets"), 3);
+}
+
+#[test]
+fn a_migration_resumes_from_format_2() {
+    resumes_from(include_str!("../../fixtures/format-2.json"), 1);
+}
+
+fn resumes_from(fixture: &str, patches_a_pod: usize) {
     story(async |mut scene| {
         scene.operator().kill().await;
         scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
@@ -53,7 +69,9 @@ fn a_migration_resumes_from_format_1() {
             )
             .await;
         let (witness, token) = (scene.witness().await, token(&scene).await);
-        let fixture = include_str!("../../fixtures/format-1.json")
+        let hash = scene.pods().await[0]["metadata"]["labels"]["pod-template-hash"].clone();
+        let fixture = fixture
+            .replace("$HASH", hash.as_str().unwrap())
             .replace("$NAMESPACE", &scene.namespace)
             .replace("$TOKEN", &token)
             .replace("$DEPLOYMENT", &uid(&scene, "Deployment").await)
@@ -64,6 +82,7 @@ fn a_migration_resumes_from_format_1() {
         scene.kubectl(&format!("label replicasets --all reselect.io/migration={token}")).await;
         scene.patch("Deployment", "web", json!({"metadata": {"finalizers": ["reselect.io/hold"]}})).await;
         scene.kubectl("delete deploy/web --cascade=orphan --wait=false").await;
+        scene.until("Deployment", "web", "to let go", |web| web["status"]["replicas"].is_null()).await;
         let snapshot = store(&scene, "stored", &token, &fixture["stored"]).await;
         write_status(&scene, fixture["status"].clone().with(json!({"snapshot": snapshot}))).await;
 
@@ -73,7 +92,11 @@ fn a_migration_resumes_from_format_1() {
             scene.settled("Deployment", "web").await["spec"]["selector"]["matchLabels"],
             labels("app=site")
         );
-        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+        let seen = Seen::by(&witness, &scene).await;
+        assert_eq!(
+            seen.endpoints_at_least("web", 2).replaced(0).report.label_changes_per_pod_max,
+            patches_a_pod
+        );
         scene.given(&[service("web", "app=site"), deployment("web", 3, "app=site")]).await;
     });
 }
@@ -106,7 +129,7 @@ fn a_forged_status_can_not_borrow_another_migrations_snapshot() {
     story(async |mut scene| {
         scene.operator().kill().await;
         scene.apply(&in_place("web", "app=site")).await;
-        let fixture: Value = serde_json::from_str(include_str!("../../fixtures/format-1.json")).unwrap();
+        let fixture: Value = serde_json::from_str(FORMAT_1).unwrap();
         let snapshot = store(&scene, "theirs", "0123456789", &fixture["stored"]).await;
         write_status(&scene, json!({"step": "Swap", "snapshot": snapshot})).await;
         scene.operator().restart().await;

@@ -1,11 +1,12 @@
 //! A pod dies, or a user acts, just after one of the operator's writes.
 
+use sandbox::{Fault, RelayedWrite};
 use serde_json::{Value, json};
 use stage::manifests::{With, container};
 
-use super::protocol::{Baseline, Protocol, Run, state};
+use super::protocol::{Baseline, Protocol, Run};
 use super::{RUNS_AT_ONCE, campaign, draw, sample, stage_for_many_runs};
-use crate::{Seen, run};
+use crate::{Seen, assert_mentions, run};
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
 enum Act {
@@ -34,7 +35,7 @@ impl Run<'_> {
     async fn go_on(&mut self) -> Value {
         self.scene.operator().restart().await;
         self.scene.completed("web").await;
-        state(&self.scene).await
+        self.state().await
     }
 
     async fn suffer(&mut self, act: Act, baseline: &Baseline) {
@@ -42,16 +43,14 @@ impl Run<'_> {
         let (namespace, mut floor) = (self.scene.namespace.clone(), pods);
         match act {
             Act::KillPod => {
-                self.scene
-                    .delete("Pod", self.scene.pods().await[0]["metadata"]["name"].as_str().unwrap())
-                    .await;
+                self.scene.delete("Pod", self.pods().await[0]["metadata"]["name"].as_str().unwrap()).await;
                 assert_eq!(self.go_on().await, baseline.end, "{namespace}");
                 floor -= 1;
             }
             Act::Scale => {
                 let scaled = self.patch_spec(json!({"replicas": pods + 1})).await;
                 self.go_on().await;
-                let (found, wanted) = (self.scene.pods().await.len(), pods + usize::from(scaled));
+                let (found, wanted) = (self.pods().await.len(), pods + usize::from(scaled));
                 // After a split, the name stands for one shard.
                 assert!(
                     found == wanted || self.protocol.splits() && found == wanted + 1,
@@ -72,22 +71,13 @@ impl Run<'_> {
                 floor -= usize::from(kind != "Deployment");
             }
             Act::DeleteWorkload => {
-                // A known gap, left out here: until status records the swap, a restarted operator
-                // takes a deleted successor for one that it never created, and creates it again.
-                let swapping = self.scene.get("SelectorMigration", "web").await["status"]["step"] == "Swap";
-                let web = self.scene.find(kind, "web").await;
-                if swapping && web.is_some_and(|web| web["metadata"]["deletionTimestamp"].is_null()) {
-                    self.go_on().await;
-                }
-                // Deleting an object that we have already deleted leaves no mark, so it has no effect.
-                let effective = self
-                    .scene
-                    .find(kind, "web")
-                    .await
-                    .is_some_and(|web| web["metadata"]["deletionTimestamp"].is_null());
-                self.scene.delete(kind, "web").await;
-                if effective {
-                    return self.stays_deleted().await;
+                match self.scene.find(kind, "web").await {
+                    Some(web) if web["metadata"]["deletionTimestamp"].is_null() => {
+                        return self.delete_for_good(&web).await;
+                    }
+                    Some(_) => self.fail_to_delete().await,
+                    // The instant in which a client gets a 404.
+                    None => {}
                 }
                 assert_eq!(self.go_on().await, baseline.end, "{namespace}");
             }
@@ -96,19 +86,50 @@ impl Run<'_> {
                 self.scene.operator().restart().await;
                 self.scene.gone("SelectorMigration", "web").await;
                 self.scene.assert_no_traces().await;
-                let end = state(&self.scene).await;
+                let end = self.state().await;
                 assert!(end == baseline.end || end == self.start, "{namespace}: {end:#}");
             }
-            Act::DeleteNamespace => {
-                self.scene.delete("Namespace", &namespace).await;
-                self.scene.operator().restart().await;
-                return self.scene.gone("Namespace", &namespace).await;
-            }
+            Act::DeleteNamespace => return self.delete_namespace().await,
         }
         Seen::by(&self.witness, &self.scene).await.endpoints_at_least("web", floor);
     }
 
-    async fn stays_deleted(&mut self) {
+    async fn delete_namespace(&mut self) {
+        self.scene.delete("Namespace", &self.scene.namespace).await;
+        self.scene.operator().restart().await;
+        self.scene.gone("Namespace", &self.scene.namespace).await;
+    }
+
+    /// A held workload is already deleted, so a second deletion could only be ignored.
+    async fn fail_to_delete(&self) {
+        let delete = async |flag| {
+            self.scene
+                .attempt("kubectl", &["delete", self.protocol.kind, "web", "--wait=false", flag], "")
+                .await
+        };
+        self.scene.eventually("the policy to hold", async || delete("--dry-run=server").await.err()).await;
+        assert_mentions(&delete("--dry-run=none").await.unwrap_err(), &["holds this workload", "get selmig"]);
+    }
+
+    /// A successor that is deleted sooner leaves the pods running, as Kubernetes never gave them to it.
+    async fn until_adopted(&self) {
+        let kind = if self.protocol.kind == "Deployment" { "ReplicaSet" } else { "Pod" };
+        let is_controlled = |child: &Value| {
+            let mut owners = child["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+            owners.any(|owner| owner["controller"] == true)
+        };
+        let adopted = async || {
+            let children = self.scene.list(kind).await;
+            children.iter().filter(|child| is_in_first_target(child)).all(is_controlled).then_some(())
+        };
+        self.scene.eventually("Kubernetes to adopt what is free", adopted).await
+    }
+
+    async fn delete_for_good(&mut self, web: &Value) {
+        if web["metadata"]["uid"] != self.source {
+            self.until_adopted().await;
+        }
+        self.scene.delete(self.protocol.kind, "web").await;
         self.scene.operator().restart().await;
         let at_rest = |m: &Value| {
             m["status"]["completionTime"].is_string()
@@ -122,23 +143,56 @@ impl Run<'_> {
         self.scene.gone(self.protocol.kind, "web").await;
         self.scene
             .eventually("its pods and our traces to go", async || {
-                let left = self
-                    .scene
-                    .pods()
-                    .await
-                    .iter()
-                    .filter(|pod| pod["metadata"]["labels"]["shard"] != "2")
-                    .count();
+                let left = self.pods().await.iter().filter(|pod| is_in_first_target(pod)).count();
                 (left == 0 && self.scene.traces().await.is_empty()).then_some(())
             })
             .await;
     }
 }
 
+fn is_in_first_target(object: &Value) -> bool {
+    let labels = &object["metadata"]["labels"];
+    labels["suite"] == "shop" && labels["shard"] != "2" && object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// What an abort or a late deletion leaves of an orphan policy is neither the start nor the end.
+fn protocols() -> Vec<Protocol> {
+    Protocol::all().into_iter().filter(|protocol| !protocol.aborts && protocol.orphan_pods == 0).collect()
+}
+
+/// The two points at which status can't tell the operator what the user did.
+#[test]
+fn a_deletion_is_never_undone_around_the_swap() {
+    run(async {
+        let (stage, protocols) = (stage_for_many_runs().await, protocols());
+        let play = async |protocol: &Protocol, act| {
+            let mut run = protocol.set_up(&stage, &format!("swap-{act:?}")).await;
+            run.scene.migrate_until(&protocol.migration, "Swap").await;
+            run.fail_to_delete().await;
+            let creates_web =
+                |write: &RelayedWrite| write.method == "POST" && write.body.contains(r#""name":"web","#);
+            run.scene.operator().kill().await;
+            run.scene.relay().inject_when(creates_web, Fault::CutOffAfter);
+            run.scene.operator().restart().await;
+            run.scene.eventually("the successor", async || run.scene.relay().has_fired().then_some(())).await;
+            assert_eq!(run.scene.get("SelectorMigration", "web").await["status"]["step"], "Swap");
+            match act {
+                Act::DeleteWorkload => run.delete_for_good(&run.scene.get(protocol.kind, "web").await).await,
+                _ => run.delete_namespace().await,
+            }
+        };
+        let points =
+            protocols.iter().flat_map(|p| [Act::DeleteWorkload, Act::DeleteNamespace].map(|act| (p, act)));
+        let runs =
+            points.map(|(protocol, act)| (format!("{act:?} in {}", protocol.name), play(protocol, act)));
+        campaign("deletions at the swap", RUNS_AT_ONCE, runs).await;
+    });
+}
+
 #[test]
 fn a_pod_may_die_and_a_user_may_act_at_any_point() {
     run(async {
-        for protocol in Protocol::all().iter().filter(|protocol| !protocol.aborts) {
+        for protocol in protocols() {
             let stage = stage_for_many_runs().await;
             let baseline = protocol.baseline(&stage).await;
             let acts = ACTS.into_iter().filter(|act| *act != Act::Scale || protocol.kind != "DaemonSet");

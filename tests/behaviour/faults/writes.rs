@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
-use sandbox::{Fault, RelayedWrite};
+use sandbox::{Fault, Relay, RelayedWrite};
 use serde_json::{Value, json};
 use stage::manifests::With;
 use stage::{Scene, Stage};
@@ -38,11 +38,19 @@ fn any_one_write_may_fail() {
 /// What makes a write the same as an earlier try: all but versions, times and progress reports.
 fn identity(write: &RelayedWrite) -> String {
     let body: Value = serde_json::from_str(&write.body).unwrap();
-    let essence = match write.path.contains("/selectormigrations/web/status") {
+    let essence = match write.path.contains("/selectormigrations/") && write.path.ends_with("/status") {
         true => json!(["step", "snapshot", "replicas", "phase"].map(|field| &body["status"][field])),
         false => body.with(json!({"metadata": {"resourceVersion": null}, "preconditions": null})),
     };
     format!("{} {} {essence}", write.method, write.path)
+}
+
+/// For stories that start and stop the operator themselves: any fault but the kill, by the seed.
+pub fn fail_first_tries(relay: &Relay) {
+    let mut tried = HashSet::new();
+    relay.meanwhile(move |write| {
+        tried.insert(identity(write)).then(|| FAULTS[1 + draw(tried.len(), FAULTS.len() - 1)])
+    });
 }
 
 /// Each write meets the fault on its first try.

@@ -22,6 +22,7 @@ pub struct RelayedWrite {
 }
 
 type Trigger = Box<dyn FnMut(&RelayedWrite) -> bool + Send>;
+type Background = Box<dyn FnMut(&RelayedWrite) -> Option<Fault> + Send>;
 
 #[derive(Default)]
 pub struct Ledger {
@@ -30,6 +31,7 @@ pub struct Ledger {
     armed: Option<(Trigger, Fault)>,
     /// Whether the fault stays armed after it has happened.
     pub repeats: bool,
+    pub background: Option<Background>,
 }
 
 impl Ledger {
@@ -37,8 +39,9 @@ impl Ledger {
         (self.armed, self.repeats) = (Some((trigger, fault)), false);
     }
 
-    /// Records the request if it is a write, and returns the fault that it sets off.
-    pub fn enter(&mut self, head: &Parts, body: &[u8]) -> Option<Fault> {
+    /// Records the request if it is a write. Returns the fault that it sets off, and whether that
+    /// is the armed one.
+    pub fn enter(&mut self, head: &Parts, body: &[u8]) -> Option<(Fault, bool)> {
         if self.unrecorded || !is_write(head, body) {
             return None;
         }
@@ -49,8 +52,10 @@ impl Ledger {
         };
         let sprung = self.armed.as_mut().and_then(|(trigger, fault)| trigger(&write).then_some(*fault));
         self.armed.take_if(|_| sprung.is_some() && !self.repeats);
+        let background = || Some((self.background.as_mut()?(&write)?, false));
+        let fault = sprung.map(|fault| (fault, true)).or_else(background);
         self.writes.push(write);
-        sprung
+        fault
     }
 }
 

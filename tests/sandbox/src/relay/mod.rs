@@ -108,6 +108,11 @@ impl Relay {
         self.shared.ledger.lock().unwrap().repeats = true;
     }
 
+    /// Lets `choose` break the writes that the armed fault leaves alone. These don't count as fired.
+    pub fn meanwhile(&self, choose: impl FnMut(&RelayedWrite) -> Option<Fault> + Send + 'static) {
+        self.shared.ledger.lock().unwrap().background = Some(Box::new(choose));
+    }
+
     /// Takes back a fault that has not happened.
     pub fn disarm(&self) {
         self.inject_when(|_| false, Fault::LoseAnswer);

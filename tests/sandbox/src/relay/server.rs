@@ -52,7 +52,7 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Answe
         let mut ledger = shared.ledger.lock().unwrap();
         let cut_off = shared.link.borrow().cut_off;
         let fault = if cut_off { None } else { ledger.enter(&head, &body) };
-        if fault == Some(Fault::CutOffAfter) {
+        if matches!(fault, Some((Fault::CutOffAfter, _))) {
             shared.link.send_modify(|link| link.cut_off = true);
         }
         (cut_off, fault)
@@ -63,30 +63,26 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Answe
 
     let watched = watched_resource(&head).map(str::to_owned);
     let request = Request::from_parts(head, Body::from(body));
-    match fault {
-        None => Ok(shared.upstream.send(request).await?.map(|body| match watched {
+    let Some((fault, is_armed)) = fault else {
+        return Ok(shared.upstream.send(request).await?.map(|body| match watched {
             Some(resource) => stream::lagging(body, resource, shared.link.subscribe()),
             None => body.boxed_unsync(),
-        })),
-        Some(Fault::Refuse(code)) => {
-            shared.fired.send_replace(true);
-            refusal(code)
+        }));
+    };
+    let relay = shared.clone();
+    // A task of its own, so that the write lands even if the client hangs up.
+    tokio::spawn(async move {
+        if !matches!(fault, Fault::Refuse(_)) {
+            let _unheard = relay.upstream.send(request).await;
         }
-        Some(Fault::LoseAnswer) => {
-            tokio::spawn(forward_and_fire(request, shared)).await?;
-            bail!("answer lost")
-        }
-        Some(Fault::CutOffAfter) => {
-            tokio::spawn(forward_and_fire(request, shared.clone())).await?;
-            hang_until_restored(&shared).await
-        }
+        relay.fired.send_modify(|fired| *fired |= is_armed);
+    })
+    .await?;
+    match fault {
+        Fault::Refuse(code) => refusal(code),
+        Fault::LoseAnswer => bail!("answer lost"),
+        Fault::CutOffAfter => hang_until_restored(&shared).await,
     }
-}
-
-/// Runs as its own task, so that the write lands even if the client hangs up.
-async fn forward_and_fire(request: Request<Body>, shared: Arc<Shared>) {
-    let _unheard = shared.upstream.send(request).await;
-    shared.fired.send_replace(true);
 }
 
 async fn hang_until_restored(shared: &Shared) -> Result<Answer> {
