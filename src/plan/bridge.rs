@@ -33,8 +33,28 @@ fn exclusive_hash(cx: &Context) -> Progress<Option<String>> {
 /// The hash saves two of three patches to each pod. Only once the source is frozen is it sure
 /// that no rollout brings another.
 pub fn choose(cx: &Context) -> Progress {
-    let hash = exclusive_hash(cx)?;
-    cx.amend(|snapshot| snapshot.bridge_hash = hash)
+    if cx.snapshot.bridge_hash.is_some() {
+        return Ok(());
+    }
+    let Some(hash) = exclusive_hash(cx)? else {
+        return Ok(());
+    };
+    let mut hashed = cx.snapshot.clone();
+    for edit in hashed.dependents.iter_mut().flat_map(|dependent| &mut dependent.edits) {
+        if edit.interim.match_labels.remove(BRIDGE).is_some() {
+            edit.interim.match_labels.insert(POD_TEMPLATE_HASH.into(), hash.clone());
+        }
+    }
+    // The label was rehearsed before the hold, and a policy may allow that and not this.
+    for dependent in &hashed.dependents {
+        if let Some(write) = dependents::bridge_write(cx, dependent)?
+            && cx.view.dry_run(&write.unguarded())?.is_some()
+        {
+            return Ok(());
+        }
+    }
+    hashed.bridge_hash = Some(hash);
+    cx.amend(|snapshot| *snapshot = hashed)
 }
 
 fn is_bridged(holder: &Object) -> bool {

@@ -39,15 +39,11 @@ fn a_rollout_under_way_goes_on_afterwards() {
     });
 }
 
-async fn hash(scene: &stage::Scene) -> String {
-    scene.pods().await[0]["metadata"]["labels"]["pod-template-hash"].as_str().unwrap().into()
-}
-
 #[test]
 fn each_pod_is_patched_once_and_a_users_own_hash_term_stays() {
     story(async |mut scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
-        let pinned = format!("pod-template-hash={}", hash(&scene).await);
+        let pinned = scene.hash_label().await;
         scene.given(&[service("pinned", &format!("app=web,{pinned}"))]).await;
         let witness = scene.witness().await;
         scene.migrate_until(&in_place("web", "app=site"), "BridgeDependents").await;
@@ -72,7 +68,7 @@ fn each_pod_is_patched_once_and_a_users_own_hash_term_stays() {
 fn a_pod_taken_out_of_service_gets_no_traffic_though_it_kept_its_hash() {
     story(async |scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
-        scene.given(&[pod("debugged", &format!("pod-template-hash={}", hash(&scene).await))]).await;
+        scene.given(&[pod("debugged", &scene.hash_label().await)]).await;
         let witness = scene.witness().await;
         scene.migrate(&in_place("web", "app=site")).await;
         let seen = Seen::by(&witness, &scene).await;

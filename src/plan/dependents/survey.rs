@@ -194,7 +194,9 @@ impl Surveyor<'_> {
         if own_differ || edit.last.is_empty() {
             return Ok(Some("would select other pods of this workload than it does now".into()));
         }
-        for stage in [&edit.original, &edit.interim, &edit.last] {
+        // Nobody else's pod has the bridge label.
+        let all = [&edit.original, &edit.interim, &edit.last].into_iter();
+        for stage in all.filter(|stage| !stage.match_labels.contains_key(keys::BRIDGE)) {
             for pod in self.cx.view.pods(stage.clone())?.iter().filter(|pod| self.is_somebody_elses(pod)) {
                 let selected = edit.original.matches(&pod.labels);
                 if stages.iter().any(|stage| stage.matches(&pod.labels) != selected) {

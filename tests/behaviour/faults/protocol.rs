@@ -16,7 +16,7 @@ pub struct Protocol {
     rolls: bool,
     /// Started with the new pods held unready, and aborted.
     pub aborts: bool,
-    /// Made from the live workload and the hash of its pods.
+    /// Made from the live workload and the hash label of its pods.
     neighbours: fn(&Value, &str) -> Vec<Value>,
     /// Pods of orphans, which the migration stops.
     pub orphan_pods: usize,
@@ -88,7 +88,7 @@ impl Protocol {
             of("kept", in_place("web", "suite=shop,app=web,tier=ui")),
             of("gated", in_place("web", "suite=shop,app=site")),
             Self {
-                neighbours: |_, hash| vec![pod("debugged", &format!("pod-template-hash={hash}"))],
+                neighbours: |_, hash| vec![pod("debugged", hash)],
                 ..of("labelled", in_place("web", "suite=shop,app=site"))
             },
             Self {
@@ -124,9 +124,8 @@ impl Protocol {
             scene.given(&[web(0).with_image("app:0")]).await;
         }
         scene.given(&[service("web", "app=web"), web(self.pods)]).await;
-        let (web, pods) = (scene.get(self.kind, "web").await, scene.pods().await);
-        let hash = pods[0]["metadata"]["labels"]["pod-template-hash"].as_str().unwrap_or_default();
-        let neighbours = (self.neighbours)(&web, hash);
+        let web = scene.get(self.kind, "web").await;
+        let neighbours = (self.neighbours)(&web, &scene.hash_label().await);
         scene.given(&neighbours).await;
         scene.stage.hold_readiness(&scene.namespace, self.aborts);
         let mut run = Run {

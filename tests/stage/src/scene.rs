@@ -145,6 +145,12 @@ impl Scene {
         self.pods().await.iter().map(|pod| pod["spec"]["containers"][0]["image"].clone()).collect()
     }
 
+    /// The `pod-template-hash` of the first pod, as `key=value`.
+    pub async fn hash_label(&self) -> String {
+        let labels = &self.pods().await[0]["metadata"]["labels"];
+        format!("pod-template-hash={}", labels["pod-template-hash"].as_str().unwrap_or_default())
+    }
+
     pub async fn pod_uids(&self) -> BTreeSet<String> {
         self.pods().await.iter().map(|pod| pod["metadata"]["uid"].as_str().unwrap().into()).collect()
     }

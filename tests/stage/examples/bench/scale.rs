@@ -87,7 +87,7 @@ pub async fn webhook(rig: Rig) {
     let _operator =
         rig.operator(&[&format!("--webhook-listen={hook}"), &format!("--webhook-url=https://{hook}/")]);
     rig.stage.until_webhook_answers().await;
-    for pods in [250, 500, 1000, 2000] {
+    for pods in [500, 1000, 2000, 3000, 4000, 5000] {
         let scene = rig.stage.automatic("webhook").await;
         scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
         let mut fits = true;

@@ -37,13 +37,17 @@ async fn patch_each_pod(rig: &Rig, scene: &Scene) -> f64 {
 
 pub async fn in_place(rig: Rig) {
     let runs = [
-        ("label added", None, "app=web,tier=ui", 2.0),
-        ("value changed behind a Service", Some(service("web", "app=web")), "app=site", 5.0),
+        ("label added", None, false, "app=web,tier=ui", 2.0),
+        ("value changed behind a Service", Some(service("web", "app=web")), false, "app=site", 5.0),
+        ("the same with the bridge label", Some(service("web", "app=web")), true, "app=site", 5.0),
     ];
-    for (title, service, selector, target) in runs {
+    for (title, service, shares_hash, selector, target) in runs {
         let scene = rig.stage.namespace("in-place").await;
         scene.given(&Vec::from_iter(service.into_iter().chain([deployment("web", 500, "app=web")]))).await;
         let floor = patch_each_pod(&rig, &scene).await;
+        if shares_hash {
+            scene.given(&[pod("debugged", &scene.hash_label().await)]).await;
+        }
         let ours = rig.migrate(&scene, stage::manifests::in_place("web", selector)).await;
         compare(
             &format!("InPlace, {title}, 500 pods, against one patch a pod"),
