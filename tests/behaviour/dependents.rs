@@ -219,6 +219,27 @@ fn a_service_emptied_by_a_refused_upgrade_is_left_to_fill_and_named_in_the_plan(
 }
 
 #[test]
+fn the_plan_warns_of_a_policy_that_will_begin_to_apply_and_of_a_spread_constraint() {
+    story(async |scene| {
+        let spread = json!({"maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone",
+            "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": labels("app=web")}});
+        let web =
+            deployment("web", 1, "app=web").with_pod_spec(json!({"topologySpreadConstraints": [spread]}));
+        scene.given(&[network_policy("fence", "app=site"), web]).await;
+        let done = scene.migrate(&in_place("web", "app=site")).await;
+        assert_mentions(
+            &done["status"]["plan"]["warnings"].to_string(),
+            &["NetworkPolicy fence does not select these pods now", "on app=web becomes app=site"],
+        );
+        let template = &scene.get("Deployment", "web").await["spec"]["template"];
+        assert_eq!(
+            template["spec"]["topologySpreadConstraints"][0]["labelSelector"]["matchLabels"],
+            labels("app=site")
+        );
+    });
+}
+
+#[test]
 fn what_the_source_owned_is_owned_by_its_successor() {
     story(async |scene| {
         scene.given(&[deployment("web", 1, "app=web")]).await;

@@ -131,7 +131,7 @@ fn a_rename_takes_the_autoscaler_along_and_drops_the_marks_of_deploy_tools() {
 }
 
 #[test]
-fn a_split_can_be_planned_and_aborted() {
+fn a_split_can_be_planned_paused_and_aborted() {
     story(async |scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;
         let (witness, before) = (scene.witness().await, scene.get("Deployment", "web").await);
@@ -143,9 +143,15 @@ fn a_split_can_be_planned_and_aborted() {
         );
 
         crate::modes::stop_half_way(&scene, &migration).await;
-        scene.set_mode("web", "Abort").await;
-        scene.phase("web", "Aborting").await;
+        scene.set_mode("web", "Pause").await;
+        scene.phase("web", "Paused").await;
+        let paused = scene.pod_uids().await;
         scene.stage.hold_readiness(&scene.namespace, false);
+        let seen_ready = |m: &Value| m["status"]["progress"] == "2/3";
+        scene.until("SelectorMigration", "web", "to count the ready pod", seen_ready).await;
+        assert_eq!(scene.pod_uids().await, paused);
+
+        scene.set_mode("web", "Abort").await;
         scene.phase("web", "Aborted").await;
         scene.assert_no_traces().await;
         assert_eq!(scene.names("Deployment").await, ["web"]);

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use sandbox::{Fault, RelayedWrite};
 use stage::manifests::*;
 use stage::{Stage, free_address};
 
@@ -86,6 +87,41 @@ fn replicas_share_one_secret_path_and_answer_nowhere_else() {
             })
             .await;
         assert!(!answers(addresses[0], "/").await && !answers(addresses[1], "/guess").await);
+    });
+}
+
+#[test]
+fn a_standby_serves_the_webhook_and_keeps_the_name_free_during_the_swap() {
+    run(async {
+        let (stage, elect) = (Stage::start(BINARY).await, "--leader-election-namespace=reselect-system");
+        let leader = stage.operator("leader", &[elect]).await;
+        let scene = stage.automatic("standby").await;
+        let leads = async || leader.process.log().contains("became the leader").then_some(());
+        scene.eventually("a leader", leads).await;
+        let standby = stage.webhook_operator("standby", &[elect]).await;
+        scene.given(&release("app=web")).await;
+        let witness = scene.witness().await;
+
+        // For as long as the leader's create is refused, the name is free.
+        let creates_web =
+            |write: &RelayedWrite| write.method == "POST" && write.path.ends_with("/deployments");
+        leader.relay.inject_each(creates_web, Fault::Refuse(500));
+        let upgrade = async {
+            for object in release("app=site") {
+                let apply = async || stage.apply(&scene.namespace, "user", &object).await.ok();
+                scene.eventually("the update to pass", apply).await;
+            }
+        };
+        let intruder = async {
+            leader.relay.fired().await;
+            let told = stage.create(&scene.namespace, &deployment("web", 2, "app=web")).await.unwrap_err();
+            assert_mentions(&format!("{told:#}"), &["is changing the selector of Deployment web"]);
+            leader.relay.disarm();
+        };
+        tokio::join!(upgrade, intruder);
+        scene.until_no_traces().await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+        assert!(standby.relay.writes().iter().all(|write| !write.path.contains("/deployments")));
     });
 }
 

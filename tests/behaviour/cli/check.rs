@@ -130,6 +130,26 @@ fn it_warns_of_dependents_and_emits_the_cure() {
 }
 
 #[test]
+fn it_reads_a_directory_and_warns_of_a_network_policy() {
+    story(async |scene| {
+        let version = |s: &str| [network_policy("fence", s), deployment("web", 2, s)];
+        scene.given(&version("app=web")).await;
+        let folder = tempfile::Builder::new().prefix("my manifests").tempdir().unwrap();
+        for (object, file) in version("app=site").iter().zip(["fence.json", "web.yaml"]) {
+            std::fs::write(folder.path().join(file), object.to_string()).unwrap();
+        }
+        std::fs::write(folder.path().join("README.md"), "- [ not a manifest").unwrap();
+        let output = scene.run(crate::BINARY, &["check", "-f", folder.path().to_str().unwrap()], "").await;
+        assert_eq!(output.status.code(), Some(1));
+        let policy = format!("NetworkPolicy {}/fence would stop selecting 2 of its 2", scene.namespace);
+        assert_mentions(
+            &String::from_utf8_lossy(&output.stdout),
+            &[&policy, "web.yaml:1", "2 objects checked"],
+        );
+    });
+}
+
+#[test]
 fn each_obstacle_gets_one_line() {
     story(async |scene| {
         scene.apply(&deployment("web", 0, "app=web")).await;

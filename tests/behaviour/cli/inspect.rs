@@ -1,5 +1,6 @@
 //! `plan`, `orphans`, and the help.
 
+use serde_json::Value;
 use stage::Stage;
 use stage::manifests::*;
 
@@ -67,6 +68,18 @@ fn orphans_draws_the_tree_and_says_who_owns_what() {
         assert_mentions(&reselect(&scene, "orphans").await.exits(0).out, &expected);
         let report = reselect(&scene, "orphans -o json").await.json();
         assert_eq!(report["namespaces"][0]["orphans"].as_array().unwrap().len(), 2);
+        let everywhere = reselect(&scene, "orphans -A -o yaml").await;
+        let everywhere: Value = serde_saphyr::from_str(&everywhere.exits(0).out).unwrap();
+        assert!(everywhere["namespaces"].as_array().unwrap().contains(&report["namespaces"][0]));
+    });
+}
+
+#[test]
+fn a_context_is_found_by_name() {
+    story(async |scene| {
+        let current = scene.kubectl("config current-context").await;
+        reselect(&scene, &format!("status --context {}", current.trim())).await.exits(0);
+        reselect(&scene, "status --context elsewhere").await.fails_in_one_line(&["elsewhere"]);
     });
 }
 

@@ -61,6 +61,15 @@ fn ctrl_c_leaves_it_running_and_pause_resume_and_abort_steer_it() {
 }
 
 #[test]
+fn status_follows_a_migration_that_was_applied() {
+    story(async |scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        scene.apply(&migration("web", "app=site")).await;
+        assert_mentions(&reselect(&scene, "status web --watch").await.exits(0).out, &["new 2/2", "Migrated"]);
+    });
+}
+
+#[test]
 fn local_does_not_race_a_live_operator() {
     story(async |scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
