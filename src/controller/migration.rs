@@ -146,8 +146,10 @@ impl Migration {
     /// The one place where status is written. It fails if the object has changed, so a step's first
     /// write never follows a decision made on an old spec or by a second operator.
     pub async fn report(&mut self, pass: &Pass, state: State<'_>) -> Result<(), Failure> {
-        self.status = report::describe(&self.input(), self.object.count("/metadata/generation"), &state);
-        self.save(pass).await
+        let described = report::describe(&self.input(), self.object.count("/metadata/generation"), &state);
+        let earlier = std::mem::replace(&mut self.status, described);
+        // A pass goes on after a conflict, and an ending that was not stored has forgotten its step.
+        self.save(pass).await.inspect_err(|_| self.status = earlier)
     }
 
     pub async fn save(&mut self, pass: &Pass) -> Result<(), Failure> {

@@ -199,6 +199,13 @@ impl Run<'_> {
     pub async fn judge(&self) -> Value {
         let Protocol { pods, rolls, aborts, orphan_pods, .. } = *self.protocol;
         self.scene.assert_no_traces().await;
+        let outcome = &self.scene.get("SelectorMigration", "web").await["status"]["conditions"][0];
+        assert_eq!(
+            outcome["reason"],
+            if aborts { "Aborted" } else { "Migrated" },
+            "{}",
+            self.scene.namespace
+        );
         let orphans_stopped = async || {
             let stray = |pod: &Value| pod["metadata"]["labels"]["stray"].is_string();
             (!self.scene.pods().await.iter().any(stray)).then_some(())

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 use futures::future::join_all;
 use sandbox::{Fault, Relay, RelayedWrite};
 use serde_json::{Value, json};
-use stage::manifests::With;
+use stage::manifests::{With, deployment, in_place};
 use stage::{Scene, Stage};
 
 use super::protocol::{Baseline, Protocol};
 use super::{FAULTS, RUNS_AT_ONCE, campaign, draw, sample, stage_for_many_runs};
-use crate::run;
+use crate::{run, story};
 
 #[test]
 fn any_one_write_may_fail() {
@@ -83,5 +83,16 @@ fn every_write_of_one_migration_may_fail_in_each_way() {
             })
         });
         campaign("every write", RUNS_AT_ONCE, runs).await;
+    });
+}
+
+#[test]
+fn a_conflict_on_the_last_write_does_not_start_the_migration_over() {
+    story(async |scene| {
+        scene.given(&[deployment("web", 1, "app=web")]).await;
+        scene.relay().inject_when(|write| write.body.contains("completionTime"), Fault::Refuse(409));
+        let done = scene.migrate(&in_place("web", "app=site")).await;
+        assert!(scene.relay().has_fired());
+        assert_eq!(done["status"]["conditions"][0]["reason"], "Migrated");
     });
 }
