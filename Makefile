@@ -5,7 +5,7 @@ THREADS ?= 5
 BEHAVIOUR = cargo test --workspace --locked --test behaviour --
 TOOLS = target/debug/examples
 
-.PHONY: build test lint generate tools demo sandbox matrix faults bench test-node test-install image
+.PHONY: build test lint generate tools demo sandbox matrix faults bench test-upgrade test-node test-install image
 
 build:
 	cargo build --release --locked --bin reselect
@@ -40,6 +40,10 @@ faults:
 # ONLY=<word> picks the benchmarks whose name has that word.
 bench: build tools
 	$(TOOLS)/bench target/release/reselect $(ONLY)
+
+# FROM=<path> is the binary of an earlier release.
+test-upgrade:
+	RESELECT_FULL=1 RESELECT_EARLIER="$(FROM)" $(BEHAVIOUR) faults::upgrade:: --ignored --nocapture
 
 test-node: tools
 	tests/node/run.sh

@@ -55,7 +55,7 @@ impl Migration {
             status: &self.status,
             snapshot: self.snapshot.as_ref(),
             deleting: self.object.is_deleting(),
-            automatic: self.object.label(keys::AUTOMATIC).is_some(),
+            automatic: self.object.label(keys::AUTOMATIC) == Some("true"),
             now: Timestamp::now(),
         }
     }

@@ -2,7 +2,7 @@
 //! migration never came as far as what it undoes.
 
 use super::context::Context;
-use super::handover::{finish, hold, park};
+use super::handover::{hold, ownership, park};
 use super::{Halt, Note, Progress, Propagation, Write, apply, bridge, protocol, until};
 use crate::api::keys;
 use crate::object::{Kind, Object};
@@ -56,5 +56,5 @@ pub fn unbridge(cx: &Context) -> Progress {
 }
 
 pub fn restore_ownership(cx: &Context) -> Progress {
-    finish::return_fields(cx, live_source(cx)?.as_slice())
+    ownership::return_fields(cx, live_source(cx)?.as_slice())
 }

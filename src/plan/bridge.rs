@@ -13,50 +13,6 @@ pub fn term<'a>(cx: &Context<'a>) -> (&'static str, &'a str) {
     cx.snapshot.bridge_hash.as_deref().map_or((BRIDGE, cx.token), |hash| (POD_TEMPLATE_HASH, hash))
 }
 
-/// The hash that all of the workload's pods have and keep, and no other pod has.
-fn exclusive_hash(cx: &Context) -> Progress<Option<String>> {
-    let mut running = cx.marked_sets()?;
-    running.retain(|set| set.replicas() > 0 || set.counted_replicas() > 0 || !set.is_observed());
-    let [set] = running.as_slice() else {
-        return Ok(None);
-    };
-    let Some(hash) = set.selector().match_labels.remove(POD_TEMPLATE_HASH) else {
-        return Ok(None);
-    };
-    let by_hash = Selector::label(POD_TEMPLATE_HASH, &hash);
-    let kept = cx.snapshot.targets.iter().all(|t| by_hash.matches(&t.change.apply(&set.template_labels())));
-    // A pod taken out of service for debugging usually keeps its hash.
-    let alone = cx.view.pods(by_hash)?.iter().all(|pod| !pod.is_live || pod.is_controlled_by(set.uid()));
-    Ok((kept && alone).then_some(hash))
-}
-
-/// The hash saves two of three patches to each pod. Only once the source is frozen is it sure
-/// that no rollout brings another.
-pub fn choose(cx: &Context) -> Progress {
-    if cx.snapshot.bridge_hash.is_some() {
-        return Ok(());
-    }
-    let Some(hash) = exclusive_hash(cx)? else {
-        return Ok(());
-    };
-    let mut hashed = cx.snapshot.clone();
-    for edit in hashed.dependents.iter_mut().flat_map(|dependent| &mut dependent.edits) {
-        if edit.interim.match_labels.remove(BRIDGE).is_some() {
-            edit.interim.match_labels.insert(POD_TEMPLATE_HASH.into(), hash.clone());
-        }
-    }
-    // The label was rehearsed before the hold, and a policy may allow that and not this.
-    for dependent in &hashed.dependents {
-        if let Some(write) = dependents::bridge_write(cx, dependent)?
-            && cx.view.dry_run(&write.unguarded())?.is_some()
-        {
-            return Ok(());
-        }
-    }
-    hashed.bridge_hash = Some(hash);
-    cx.amend(|snapshot| *snapshot = hashed)
-}
-
 fn is_bridged(holder: &Object) -> bool {
     holder.template_labels().contains_key(BRIDGE)
 }

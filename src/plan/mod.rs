@@ -17,6 +17,7 @@ mod decide;
 pub mod dependents;
 mod halt;
 mod handover;
+mod hash_bridge;
 mod in_place;
 mod orphans;
 pub mod preflight;

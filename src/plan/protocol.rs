@@ -1,12 +1,13 @@
 //! The order of the steps. Their names are stored in status, so a name is never reused or removed.
 
 use super::context::Context;
-use super::handover::{finish, history, hold, park};
+use super::handover::{finish, history, hold, ownership, park};
 use super::in_place::{replica_sets, revisions};
 use super::snapshot::Snapshot;
-use super::{Progress, abort, autoscalers, bridge, dependents, orphans, rolling, service_hold};
+use super::{Progress, abort, autoscalers, bridge, dependents, hash_bridge, orphans, rolling, service_hold};
 
 pub const ROLL: &str = "Roll";
+pub const STAND_BACK: &str = "AwaitLastChecks";
 pub const HOLD: &str = "HoldSource";
 pub const AFTER_HOLD: &str = "AwaitSourceFrozen";
 pub const AFTER_REVISIONS: &str = "AwaitCaches";
@@ -116,6 +117,9 @@ pub const FORWARD: &[Step] = &[
         "make sure that Kubernetes has seen any Service change that is on hold"),
     step("ProtectReplicaSets", Closing, deployment, park::park,
         "mark the ReplicaSets, and park them if another Deployment could adopt them"),
+    // Reached only from the hold, when that has to wait.
+    step(STAND_BACK, Closing, |_| false, hold::stand_back,
+        "wait until the source can be deleted safely"),
     step("ClaimSource", Closing, always, hold::claim,
         "add a finalizer that will keep the source's name reserved"),
     step(HOLD, Closing, always, hold::hold,
@@ -126,14 +130,14 @@ pub const FORWARD: &[Step] = &[
         "delete the replacement, leaving its pods running"),
     step("MergeHistory", Committed, deployment, history::merge,
         "keep one ReplicaSet for each revision"),
-    step("ChooseBridge", Committed, |s| bridged_in_place(s) && deployment(s), bridge::choose,
-        "do without the bridge label if the template hash tells the pods from all others"),
+    step("BridgeByHash", Committed, |s| bridged_in_place(s) && deployment(s), hash_bridge::attempt,
+        "if it is safe, make the dependents select the pods by their template hash, and skip the steps for the bridge label"),
     step("BridgeReplicaSets", Committed, |s| labelled_in_place(s) && deployment(s), bridge::label_set_templates,
         "add the bridge label to the ReplicaSets' templates"),
     step("BridgePods", Committed, labelled_in_place, bridge::label_pods_and_wait,
         "add the bridge label to the pods"),
-    step("BridgeDependents", Committed, bridged_in_place, dependents::bridge,
-        "make the dependents select the pods by the bridge label or that hash"),
+    step("BridgeDependents", Committed, labelled_in_place, dependents::bridge,
+        "make the dependents select the pods by the bridge label"),
     step("ConvertReplicaSets", Committed, deployment, replica_sets::convert,
         "give the ReplicaSets the new labels, re-creating those whose selector no longer fits"),
     step("MovePods", Committed, deployment, replica_sets::move_pods,
@@ -159,7 +163,7 @@ pub const FORWARD: &[Step] = &[
         "take the bridge label off the pods"),
     step("ThawAutoscalers", Committed, autoscalers::are_affected, autoscalers::thaw,
         "point any autoscaler at the targets"),
-    step("RestoreOwnership", Committed, always, finish::restore_ownership,
+    step("RestoreOwnership", Committed, always, ownership::restore,
         "restore owner references and field ownership"),
     step(SETTLE_ORPHANS, Committed, has_orphans, orphans::settle,
         "apply the orphan policy"),

@@ -46,10 +46,10 @@ fn each_pod_is_patched_once_and_a_users_own_hash_term_stays() {
         let pinned = scene.hash_label().await;
         scene.given(&[service("pinned", &format!("app=web,{pinned}"))]).await;
         let witness = scene.witness().await;
-        scene.migrate_until(&in_place("web", "app=site"), "BridgeDependents").await;
+        scene.migrate_until(&in_place("web", "app=site"), "BridgeByHash").await;
         scene.given(&[service("late", &format!("app=web,{pinned}"))]).await;
         scene.operator().restart().await;
-        scene.completed("web").await;
+        scene.phase("web", "Complete").await;
 
         let seen = Seen::by(&witness, &scene).await;
         seen.endpoints_at_least("web", 2).endpoints_at_least("pinned", 2).replaced(0);
@@ -73,6 +73,29 @@ fn a_pod_taken_out_of_service_gets_no_traffic_though_it_kept_its_hash() {
         scene.migrate(&in_place("web", "app=site")).await;
         let seen = Seen::by(&witness, &scene).await;
         assert_eq!(seen.endpoints_at_least("web", 2).replaced(0).report.most_endpoints["web"], 2);
+    });
+}
+
+#[test]
+fn a_network_policy_that_comes_after_the_hash_was_chosen_still_gets_the_label() {
+    story(async |mut scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        let witness = scene.witness().await;
+        let bridges = |write: &sandbox::RelayedWrite| write.path.ends_with("/services/web");
+        scene.relay().inject_when(bridges, sandbox::Fault::CutOffAfter);
+        let follow = json!({"dependentPolicy": {"networkPolicies": "Update"}});
+        scene.apply(&in_place("web", "app=site").with_spec(follow)).await;
+        let by_hash = |web: &Value| web["spec"]["selector"]["pod-template-hash"].is_string();
+        scene.until("Service", "web", "to select by hash", by_hash).await;
+        let first = scene.apply(&network_policy("fence", "app=web")).await;
+        scene.operator().restart().await;
+        scene.completed("web").await;
+
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+        let versions =
+            scene.versions("networkpolicies", &first, &scene.get("NetworkPolicy", "fence").await).await;
+        let specs = versions.iter().map(|policy| policy["spec"].to_string()).collect::<String>();
+        assert!(specs.contains("reselect.io/bridge") && !specs.contains("pod-template-hash"), "{specs}");
     });
 }
 

@@ -218,6 +218,24 @@ fn a_workload_that_a_new_policy_would_not_take_back_is_never_deleted() {
 }
 
 #[test]
+fn an_orphaning_delete_of_a_workload_whose_hold_is_stalled_is_not_taken_for_ours() {
+    story(async |mut scene| {
+        scene.given(&[deployment("web", 1, "app=web")]).await;
+        let witness = scene.witness().await;
+        scene.migrate_until(&in_place("web", "app=site"), "ClaimSource").await;
+        scene.apply(&network_policy("fence", "app=web")).await;
+        scene.operator().restart().await;
+        scene.stalled("web", "NetworkPolicyBlocked").await;
+        scene.kubectl("delete deploy/web --cascade=orphan --wait=false").await;
+        scene.stalled("web", "WorkloadDeleted").await;
+        scene.set_mode("web", "Abort").await;
+        scene.phase("web", "Aborted").await;
+        scene.gone("Deployment", "web").await;
+        Seen::by(&witness, &scene).await.replaced(0);
+    });
+}
+
+#[test]
 fn one_malformed_migration_stops_no_other() {
     story(async |scene| {
         scene.given(&[deployment("web", 1, "app=web")]).await;

@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 pub use steps::{bridge, bridge_write, guard_bridge, keep_bridged, recheck, release, restore};
 pub use survey::survey;
 
-use super::bridge::term;
 use super::context::Context;
 use super::snapshot::Edit;
 use crate::api::{DependentAction, DependentPolicy, Reason, keys};
@@ -72,14 +71,14 @@ fn edits_of<'a>(cx: &Context<'a>, object: &Object) -> Vec<&'a Edit> {
     known.flat_map(|d| &d.edits).collect()
 }
 
-/// One of the object's selectors without the term that we put there. A user may select by hash too.
-fn unbridged(cx: &Context, object: &Object, selector: &Selector) -> Selector {
-    let (key, value) = term(cx);
-    let has_term = |selector: &Selector| selector.match_labels.get(key).is_some_and(|v| v == value);
-    let added = |edit: &&Edit| has_term(&edit.interim) && !has_term(&edit.original);
-    let mut theirs = selector.clone();
-    if has_term(selector) && (key == keys::BRIDGE || edits_of(cx, object).iter().any(added)) {
-        theirs.match_labels.remove(key);
+/// The site's selector without the term that we put there. A user may select by hash too.
+fn unbridged(cx: &Context, object: &Object, site: &Site) -> Selector {
+    let has_hash = |selector: &Selector| selector.match_labels.contains_key(keys::POD_TEMPLATE_HASH);
+    let added = |e: &&Edit| e.pointer == site.pointer && has_hash(&e.interim) && !has_hash(&e.original);
+    let mut theirs = site.selector.clone();
+    theirs.match_labels.retain(|key, value| key != keys::BRIDGE || value != cx.token);
+    if edits_of(cx, object).iter().any(added) {
+        theirs.match_labels.remove(keys::POD_TEMPLATE_HASH);
     }
     theirs
 }

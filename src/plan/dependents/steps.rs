@@ -113,7 +113,7 @@ fn leave_bridge(cx: &Context, destination: fn(&Edit) -> &Selector) -> Progress {
         let edits = edits_of(cx, live);
         writes.extend(Write::edit(live, |object| {
             for site in (kind.sites)(live, namespace) {
-                let theirs = unbridged(cx, live, &site.selector);
+                let theirs = unbridged(cx, live, &site);
                 let bridged = theirs != site.selector;
                 // The user may have reordered a list, or merged terms into our selector.
                 let is_known = |e: &Edit| {

@@ -23,7 +23,8 @@ pub struct Survey {
 
 struct Surveyor<'a> {
     cx: &'a Context<'a>,
-    own_pods: HashSet<&'a str>,
+    /// UIDs of the workload's pods, and of what may have made another since they were listed.
+    own: HashSet<&'a str>,
     /// Each distinct set of labels among the pods and the template.
     moves: Vec<Move>,
     survey: Survey,
@@ -84,9 +85,10 @@ pub fn survey(cx: &Context) -> Progress<Survey> {
         moved
     });
 
-    let own_pods = pods.iter().map(|pod| pod.uid.as_str()).collect();
+    let makers = if snapshot.is_deployment() { cx.source_sets()? } else { vec![&snapshot.source] };
+    let own = pods.iter().map(|pod| pod.uid.as_str()).chain(makers.iter().map(|maker| maker.uid())).collect();
     let mut surveyor =
-        Surveyor { cx, own_pods, moves: moves.collect(), survey: Survey { warnings, ..Survey::default() } };
+        Surveyor { cx, own, moves: moves.collect(), survey: Survey { warnings, ..Survey::default() } };
     for (kind, object, sites) in &found {
         surveyor.examine(kind, object, sites)?;
     }
@@ -170,7 +172,7 @@ impl Surveyor<'_> {
     }
 
     fn edit(&self, kind: &DependentKind, object: &Object, site: &Site) -> Edit {
-        let original = unbridged(self.cx, object, &site.selector);
+        let original = unbridged(self.cx, object, site);
         let mut translation =
             translate(&original, kind.form, &self.moves, &self.cx.snapshot.relabeller().fallback());
         if translation.widened {
@@ -216,6 +218,7 @@ impl Surveyor<'_> {
         let claimed_orphan = self.cx.spec.orphan_policy != OrphanPolicy::Retain
             && self.cx.snapshot.orphans.iter().any(|orphan| orphan.uid == *holder);
         let bridged = Selector::label(keys::BRIDGE, self.cx.token).matches(&pod.labels);
-        pod.is_live && !self.own_pods.contains(pod.uid.as_str()) && !bridged && !claimed_orphan
+        let own = [&pod.uid, holder].iter().any(|uid| self.own.contains(uid.as_str()));
+        pod.is_live && !own && !bridged && !claimed_orphan
     }
 }

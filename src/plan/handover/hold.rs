@@ -8,7 +8,7 @@ use crate::plan::halt::apply_then;
 use crate::plan::preflight::rehearsal;
 use crate::plan::snapshot::Identity;
 use crate::plan::{
-    Blocker, Note, Progress, Propagation, Query, Write, apply, dependents, in_place, protocol, until,
+    Blocker, Halt, Note, Progress, Propagation, Query, Write, apply, dependents, in_place, protocol, until,
 };
 
 /// The finalizer by which the garbage collector strips an object's dependents of their owner.
@@ -16,9 +16,15 @@ const ORPHANING: &str = "orphan";
 
 pub fn foreign_finalizer(source: &Object) -> Option<Blocker> {
     let finalizer = source.finalizers().into_iter().find(|f| *f != keys::HOLD_FINALIZER)?;
-    Some(Reason::ForeignFinalizer.because(format!(
-        "{source} has the finalizer {finalizer:?}, whose controller would take the hand-over for a real deletion. Remove it, and put it back afterwards."
-    )))
+    let cure = match finalizer {
+        keys::SWAP_FINALIZER => {
+            "of a migration that has not ended. Wait for that one; if it is gone, remove the finalizer"
+        }
+        _ => {
+            "whose controller would take the hand-over for a real deletion. Remove it, and put it back afterwards"
+        }
+    };
+    Some(Reason::ForeignFinalizer.because(format!("{source} has the finalizer {finalizer:?}, {cure}.")))
 }
 
 pub fn name_taken(cx: &Context, holder: &Object) -> Blocker {
@@ -33,6 +39,7 @@ fn claim_write(holder: &Object) -> Option<Write> {
     Write::edit(holder, |holder| holder.set_finalizer(keys::HOLD_FINALIZER, true))
 }
 
+/// Guarded, so that it neither crosses a delete of ours nor drops a write that the snapshot lacks.
 pub fn release_write(holder: &Object) -> Option<Write> {
     Write::edit(holder, |holder| holder.set_finalizer(keys::HOLD_FINALIZER, false))
 }
@@ -97,14 +104,9 @@ fn until_replaced(cx: &Context, source: &Object) -> Progress {
     Ok(())
 }
 
-/// Checks everything once more, and deletes the source only if it has not changed since.
-pub fn hold(cx: &Context) -> Progress {
-    if is_committed(cx)? {
-        return Ok(());
-    }
-    let source = cx.live_source()?;
+fn last_checks(cx: &Context, source: &Object) -> Progress {
     until_observed([source])?;
-    claim(cx)?;
+    foreign_finalizer(source).map_or(Ok(()), Err)?;
     if let Some(holder) = cx.name_holders()?.into_iter().flatten().next() {
         return Err(name_taken(cx, holder).into());
     }
@@ -119,8 +121,33 @@ pub fn hold(cx: &Context) -> Progress {
         in_place::until_divisible(cx)?;
     }
     refresh_snapshot(cx, source)?;
-    rehearsal::until_rebuildable(cx)?;
+    rehearsal::until_rebuildable(cx)
+}
+
+/// Checks everything once more, and deletes the source only if it has not changed since.
+pub fn hold(cx: &Context) -> Progress {
+    if is_committed(cx)? {
+        return Ok(());
+    }
+    let source = cx.live_source()?;
+    match last_checks(cx, source) {
+        Err(Halt::Wait(_) | Halt::Block(_)) => return Err(Halt::Record(Note::Goto(protocol::STAND_BACK))),
+        checked => checked?,
+    }
+    claim(cx)?;
     apply_then([Write::delete(source, Propagation::Orphan)], Some(Note::Goto(protocol::AFTER_HOLD)))
+}
+
+/// Waits without the claim, under which a user's orphaning delete would look like ours.
+pub fn stand_back(cx: &Context) -> Progress {
+    if let Some(claimed) = cx.source()?.filter(|source| source.finalizers().contains(&keys::HOLD_FINALIZER)) {
+        // An earlier delete of ours may have landed late.
+        if is_committed(cx)? {
+            return Err(Halt::Record(Note::Goto(protocol::AFTER_HOLD)));
+        }
+        apply(release_write(claimed).filter(|_| !claimed.is_deleting()))?;
+    }
+    last_checks(cx, cx.live_source()?)
 }
 
 fn disown(owner: &Object, children: Vec<&Object>) -> Progress {

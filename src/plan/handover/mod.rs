@@ -7,6 +7,7 @@
 pub mod finish;
 pub mod history;
 pub mod hold;
+pub mod ownership;
 pub mod park;
 mod successor;
 

@@ -114,8 +114,14 @@ fn a_standby_serves_the_webhook_and_keeps_the_name_free_during_the_swap() {
         };
         let intruder = async {
             leader.relay.fired().await;
-            let told = stage.create(&scene.namespace, &deployment("web", 2, "app=web")).await.unwrap_err();
-            assert_mentions(&format!("{told:#}"), &["is changing the selector of Deployment web"]);
+            // A dry run, because the guard fails open when it is slow.
+            let create = async || {
+                scene.kubectl_with("create --dry-run=server", &[deployment("web", 2, "app=web")]).await.err()
+            };
+            assert_mentions(
+                &scene.eventually("a refusal", create).await,
+                &["is changing the selector of Deployment web"],
+            );
             leader.relay.disarm();
         };
         tokio::join!(upgrade, intruder);

@@ -4,6 +4,7 @@ mod automatic;
 mod cluster;
 mod protocol;
 mod stored;
+mod upgrade;
 mod users;
 mod writes;
 

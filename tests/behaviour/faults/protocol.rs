@@ -54,7 +54,17 @@ fn dependents(web: &Value, _: &str) -> Vec<Value> {
 }
 
 impl Protocol {
+    /// Those that `RESELECT_PROTOCOL` asks for.
     pub fn all() -> Vec<Self> {
+        let only = std::env::var("RESELECT_PROTOCOL").unwrap_or_default();
+        Self::known().into_iter().filter(|protocol| protocol.name.contains(&only)).collect()
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self::known().into_iter().find(|protocol| protocol.name == name).unwrap()
+    }
+
+    fn known() -> Vec<Self> {
         let of = |name, migration: Value| Self {
             name,
             kind: "Deployment",
@@ -83,7 +93,7 @@ impl Protocol {
             ..of(name, migration.with_spec(json!({"orphanPolicy": policy})))
         };
         let follow_all = json!({"dependentPolicy": {"networkPolicies": "Update"}});
-        let all = [
+        vec![
             of("rolling", migration("web", "suite=shop,app=site")),
             of("kept", in_place("web", "suite=shop,app=web,tier=ui")),
             of("gated", in_place("web", "suite=shop,app=site")),
@@ -107,9 +117,7 @@ impl Protocol {
             direct("statefulset", "StatefulSet", 2),
             direct("daemonset", "DaemonSet", 4),
             Self { aborts: true, ..of("abort", migration("web", "suite=shop,app=site")) },
-        ];
-        let only = std::env::var("RESELECT_PROTOCOL").unwrap_or_default();
-        all.into_iter().filter(|protocol| protocol.name.contains(&only)).collect()
+        ]
     }
 
     pub fn splits(&self) -> bool {

@@ -6,7 +6,7 @@ use stage::manifests::{With, container};
 
 use super::protocol::{Baseline, Protocol, Run};
 use super::{RUNS_AT_ONCE, campaign, draw, sample, stage_for_many_runs};
-use crate::{Seen, assert_mentions, run};
+use crate::{Seen, assert_mentions, run, shared_stage};
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
 enum Act {
@@ -94,6 +94,18 @@ impl Run<'_> {
         Seen::by(&self.witness, &self.scene).await.endpoints_at_least("web", floor);
     }
 
+    async fn die_after_creating_the_successor(&mut self) {
+        self.scene.migrate_until(&self.protocol.migration, "Swap").await;
+        self.fail_to_delete().await;
+        let creates_web =
+            |write: &RelayedWrite| write.method == "POST" && write.body.contains(r#""name":"web","#);
+        self.scene.operator().kill().await;
+        self.scene.relay().inject_when(creates_web, Fault::CutOffAfter);
+        self.scene.operator().restart().await;
+        self.scene.eventually("the successor", async || self.scene.relay().has_fired().then_some(())).await;
+        assert_eq!(self.scene.get("SelectorMigration", "web").await["status"]["step"], "Swap");
+    }
+
     async fn delete_namespace(&mut self) {
         self.scene.delete("Namespace", &self.scene.namespace).await;
         self.scene.operator().restart().await;
@@ -167,15 +179,7 @@ fn a_deletion_is_never_undone_around_the_swap() {
         let (stage, protocols) = (stage_for_many_runs().await, protocols());
         let play = async |protocol: &Protocol, act| {
             let mut run = protocol.set_up(&stage, &format!("swap-{act:?}")).await;
-            run.scene.migrate_until(&protocol.migration, "Swap").await;
-            run.fail_to_delete().await;
-            let creates_web =
-                |write: &RelayedWrite| write.method == "POST" && write.body.contains(r#""name":"web","#);
-            run.scene.operator().kill().await;
-            run.scene.relay().inject_when(creates_web, Fault::CutOffAfter);
-            run.scene.operator().restart().await;
-            run.scene.eventually("the successor", async || run.scene.relay().has_fired().then_some(())).await;
-            assert_eq!(run.scene.get("SelectorMigration", "web").await["status"]["step"], "Swap");
+            run.die_after_creating_the_successor().await;
             match act {
                 Act::DeleteWorkload => run.delete_for_good(&run.scene.get(protocol.kind, "web").await).await,
                 _ => run.delete_namespace().await,
@@ -186,6 +190,25 @@ fn a_deletion_is_never_undone_around_the_swap() {
         let runs =
             points.map(|(protocol, act)| (format!("{act:?} in {}", protocol.name), play(protocol, act)));
         campaign("deletions at the swap", RUNS_AT_ONCE, runs).await;
+    });
+}
+
+#[test]
+fn a_successor_deleted_before_it_has_the_pods_leaves_them_serving() {
+    run(async {
+        let protocol = Protocol::named("parked");
+        let mut run = protocol.set_up(shared_stage().await, "abandoned").await;
+        run.die_after_creating_the_successor().await;
+        // With the sibling, Kubernetes would give the freed ReplicaSets to that.
+        for name in ["sibling", "web"] {
+            run.scene.delete("Deployment", name).await;
+        }
+        run.scene.operator().restart().await;
+        let ended = run.scene.phase("web", "Aborted").await;
+        assert_mentions(&ended["status"]["conditions"][0].to_string(), &["Abandoned", "reselect orphans"]);
+        run.scene.assert_no_traces().await;
+        assert!(run.scene.list("Deployment").await.is_empty());
+        Seen::by(&run.witness, &run.scene).await.endpoints_at_least("web", 2).replaced(0);
     });
 }
 

@@ -6,7 +6,8 @@ use sandbox::{Process, Relay};
 pub struct Operator {
     pub process: Process,
     pub relay: Relay,
-    binary: PathBuf,
+    /// What the next restart runs.
+    pub binary: PathBuf,
     arguments: Vec<String>,
     pub log_path: PathBuf,
 }

@@ -32,7 +32,13 @@ fn has_trace(mut object: Value) -> bool {
     object.as_object_mut().unwrap().remove("status");
     let leaving = kind == "Pod" && object["metadata"]["deletionTimestamp"].is_string();
     let owns_fields = !GENERATED.contains(&kind.as_str()) && managers.contains("\"reselect\"");
-    !leaving && (object.to_string().contains("reselect") || owns_fields || owners.contains("\"Namespace\""))
+    let selectors = format!("{}{}", object["spec"]["selector"], object["spec"]["podSelector"]);
+    let bridged = kind != "ReplicaSet" && selectors.contains("pod-template-hash");
+    !leaving
+        && (bridged
+            || object.to_string().contains("reselect")
+            || owns_fields
+            || owners.contains("\"Namespace\""))
 }
 
 impl Scene {
