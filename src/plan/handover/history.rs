@@ -40,7 +40,7 @@ pub fn merge(cx: &Context) -> Progress {
         })
     }))?;
     // All of a template's twins can't go in one write, so the one whose record was kept goes last.
-    let spare = groups()
-        .filter_map(|(_, twins)| twins.iter().rfind(|t| t.replicas() == 0 && t.counted_replicas() == 0));
+    // Status may still count pods that are gone, and any that are left were to go anyway.
+    let spare = groups().filter_map(|(_, twins)| twins.iter().rfind(|twin| twin.replicas() == 0));
     apply(spare.map(|twin| Write::delete(twin, Propagation::Background)))
 }

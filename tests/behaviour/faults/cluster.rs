@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use sandbox::Cluster;
+use sandbox::{Cluster, Fault, RelayedWrite};
 use stage::Stage;
+use stage::manifests::{deployment, migration};
 
 use super::protocol::Protocol;
 use super::{campaign, draw, sample};
 use crate::cases::{LAG, WATCHES};
-use crate::{BINARY, run};
+use crate::{BINARY, Seen, run};
 
 const API_RESTART: &str = "api-restart";
 const CONTROLLERS_DOWN: &str = "controllers-down";
@@ -55,5 +56,27 @@ fn a_watch_may_lag_and_the_api_server_or_the_controllers_may_go_away() {
             campaign(trouble, protocols.len(), rest).await;
             stage.delay_watch(trouble, Duration::ZERO);
         }
+    });
+}
+
+#[test]
+fn an_old_replica_set_that_still_counts_its_last_pod_starts_no_second_roll() {
+    run(async {
+        let scene = Stage::start(BINARY).await.scene("stale-count").await;
+        scene.given(&[deployment("web", 1, "app=web")]).await;
+        let witness = scene.witness().await;
+        let scales_down =
+            |write: &RelayedWrite| write.method == "PATCH" && write.path.ends_with("/deployments/web");
+        scene.relay().inject_each(scales_down, Fault::Refuse(500));
+        scene.apply(&migration("web", "app=web,tier=ui")).await;
+        scene.eventually("the last step down", async || scene.relay().has_fired().then_some(())).await;
+        scene.stage.delay_watch("pods", Duration::from_secs(3600));
+        scene.relay().disarm();
+        scene.completed("web").await;
+
+        assert_eq!(scene.list("ReplicaSet").await.len(), 1);
+        scene.stage.delay_watch("pods", Duration::ZERO);
+        scene.settled("Deployment", "web").await;
+        Seen::by(&witness, &scene).await.replaced(1);
     });
 }
