@@ -174,7 +174,7 @@ impl Following<'_> {
         let mut shown = Reading::default();
         let (migration, status) = loop {
             let migration = self.read().await?;
-            let status = Status::deserialize(migration.at("/status")).unwrap_or_default();
+            let status = Status::from(&migration);
             let planned = status.plan.iter().flat_map(|plan| &plan.dependents);
             services.extend(planned.filter(|d| d.kind == Kind::Service.name()).map(|d| d.name.clone()));
             let at_rest = status.is_finished()

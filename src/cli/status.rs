@@ -1,7 +1,6 @@
 //! `reselect status`, and `pause`, `resume` and `abort`, which only set the mode.
 
 use k8s_openapi::jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::change::workload;
@@ -46,10 +45,6 @@ pub struct ModeArgs {
     local: bool,
 }
 
-fn status_of(migration: &Object) -> Status {
-    Status::deserialize(migration.at("/status")).unwrap_or_default()
-}
-
 /// By name, or else the workload's most relevant: running, then waiting, then the latest.
 fn pick(all: Vec<Object>, wanted: &str, namespace: &str) -> Result<Object, Error> {
     let name = wanted.strip_prefix("selmig/").or(wanted.strip_prefix("selectormigration/")).unwrap_or(wanted);
@@ -57,7 +52,7 @@ fn pick(all: Vec<Object>, wanted: &str, namespace: &str) -> Result<Object, Error
     let candidates =
         all.into_iter().filter(|m| m.name() == name || Some(m.at("/spec/workloadRef")) == reference.as_ref());
     let rank = |m: &Object| {
-        let status = status_of(m);
+        let status = Status::from(m);
         (
             m.name() == name,
             status.step.is_some(),
@@ -103,7 +98,7 @@ fn list(migrations: &[Object], with_namespace: bool) -> String {
 }
 
 fn describe(migration: &Object) -> String {
-    let status = status_of(migration);
+    let status = Status::from(migration);
     let news = status
         .condition(COMPLETE)
         .map_or("No operator has seen it yet.".into(), |c| format!("{}: {}", c.reason, one_line(&c.message)));
@@ -143,7 +138,7 @@ pub async fn set_mode(args: ModeArgs, mode: Mode, connection: &Connection) -> Re
     let cluster = connection.connect().await?;
     let migration = pick(migrations(&cluster, false).await?, &args.migration, &cluster.namespace)?;
     let name = migration.name();
-    if status_of(&migration).is_finished() {
+    if Status::from(&migration).is_finished() {
         return Err(Error::Other(format!(
             "{migration} has already ended as {}",
             migration.text("/status/phase")
@@ -161,7 +156,7 @@ pub async fn set_mode(args: ModeArgs, mode: Mode, connection: &Connection) -> Re
     let exit = Following { cluster: &cluster, name, output: None }
         .until_done(args.local.then(|| local::runner(name)))
         .await?;
-    let phase = cluster.get(Kind::SelectorMigration, name).await?.and_then(|m| status_of(&m).phase);
+    let phase = cluster.get(Kind::SelectorMigration, name).await?.and_then(|m| Status::from(&m).phase);
     Ok(match (mode, phase) {
         (Mode::Pause, Some(Phase::Paused)) | (Mode::Abort, Some(Phase::Aborted)) => Exit::Success,
         (Mode::Pause | Mode::Abort, Some(Phase::Complete)) => Exit::No,

@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 pub use kind::{Kind, escape};
 pub use pod::Pod;
 
+use crate::api::Status;
 use crate::labels::Labels;
 
 pub const LABELS: &str = "/metadata/labels";
@@ -185,6 +186,13 @@ impl Object {
 impl std::fmt::Display for Object {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", self.kind, self.name())
+    }
+}
+
+/// What a SelectorMigration reports; nothing, if that can't be read.
+impl From<&Object> for Status {
+    fn from(migration: &Object) -> Self {
+        Self::deserialize(migration.at("/status")).unwrap_or_default()
     }
 }
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
-use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -23,10 +22,6 @@ const FLAP_WINDOW_SECONDS: i64 = 600;
 const POLL: Duration = Duration::from_millis(50);
 const RELEASE_WAIT: Duration = Duration::from_secs(8);
 
-fn status(migration: &Object) -> Status {
-    Status::deserialize(migration.at("/status")).unwrap_or_default()
-}
-
 fn workload_label(workload: &WorkloadRef) -> String {
     digest(&workload.to_string(), 16)
 }
@@ -37,7 +32,7 @@ async fn history(review: &Review<'_>, workload: &WorkloadRef) -> Result<Vec<Obje
 }
 
 fn is_unfinished(migration: &Object) -> bool {
-    !status(migration).is_finished()
+    !Status::from(migration).is_finished()
 }
 
 pub async fn unfinished(review: &Review<'_>, workload: &WorkloadRef) -> Result<Option<Object>, Failure> {
@@ -87,7 +82,7 @@ async fn may(review: &Review<'_>, verb: &str, kind: Kind) -> Result<bool, Failur
 /// Two writers that disagree would relabel the pods back and forth for ever.
 fn check_flapping(history: &[Object], spec: &Spec) -> Result<(), Denied> {
     let recent = |migration: &&Object| {
-        let status = status(migration);
+        let status = Status::from(*migration);
         let age = status.completion_time.map(|end| Timestamp::now().as_second() - end.0.as_second());
         status.phase == Some(Phase::Complete)
             && status.strategy.is_some()
@@ -160,7 +155,7 @@ async fn wait(review: &Review<'_>, name: &str) -> Result<(), Denied> {
                 "SelectorMigration {name} was deleted before it finished; try again"
             )));
         };
-        let status = status(&migration);
+        let status = Status::from(&migration);
         let message =
             status.condition(crate::api::COMPLETE).map_or("no operator has started it yet", |c| &c.message);
         match (status.phase, status.stalled()) {
