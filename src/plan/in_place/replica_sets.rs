@@ -108,10 +108,12 @@ pub fn move_pods(cx: &Context) -> Progress {
             |target| new.iter().find(|s| s.name() == successor_name(cx, set, target)).map(|s| (*s, target));
         let successors: Vec<_> =
             recipients(cx, set).into_iter().filter_map(|(_, target)| find(target)).collect();
-        let quotas: Vec<_> =
-            successors.iter().map(|(s, _)| (s.replicas() - live_count(&arrived, s)).max(0)).collect();
+        let quotas: Vec<_> = successors.iter().map(|(successor, _)| successor.replicas()).collect();
+        let shard_of = |pod: &Pod| successors.iter().position(|(s, _)| pod.is_controlled_by(s.uid()));
+        let live = arrived.iter().filter(|pod| pod.is_live);
+        let placed: Vec<_> = live.filter_map(|pod| Some((*pod, shard_of(pod)?))).collect();
         let pods = leaving.iter().copied().filter(|pod| pod.is_controlled_by(set.uid())).collect();
-        for (pod, shard) in deal(pods, &quotas, zone) {
+        for (pod, shard) in deal(pods, &placed, &quotas, zone) {
             if let Some((successor, target)) = successors.get(shard) {
                 patches.push((
                     pod,
