@@ -82,28 +82,30 @@ pub async fn idle(rig: Rig) {
     observe("beside 5000 pods").await;
 }
 
-pub async fn webhook(rig: Rig) {
+/// Each size has a cluster of its own, or the pods of the smaller ones would slow it down.
+pub async fn webhook(first: Rig) {
+    let mut fits = fits_the_webhook(first, 500).await;
+    for pods in [1000, 2000, 3000, 4000, 5000] {
+        fits = fits && fits_the_webhook(Rig::start().await, pods).await;
+    }
+}
+
+async fn fits_the_webhook(rig: Rig, pods: usize) -> bool {
     let hook = free_address();
     let _operator =
         rig.operator(&[&format!("--webhook-listen={hook}"), &format!("--webhook-url=https://{hook}/")]);
     rig.stage.until_webhook_answers().await;
-    for pods in [500, 1000, 2000, 3000, 4000, 5000] {
-        let scene = rig.stage.automatic("webhook").await;
-        scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
-        let mut fits = true;
-        for object in [service("web", "app=site"), deployment("web", pods, "app=site")] {
-            let seconds =
-                timed(async { fits &= rig.stage.apply(&scene.namespace, "user", &object).await.is_ok() })
-                    .await;
-            println!(
-                "Automatic, {pods} pods, {}: {seconds:.1} s{}",
-                object["kind"],
-                if fits { "" } else { ", told to retry" }
-            );
+    let scene = rig.stage.automatic("webhook").await;
+    scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
+    for object in [service("web", "app=site"), deployment("web", pods, "app=site")] {
+        let mut refusal = None;
+        let seconds =
+            timed(async { refusal = rig.stage.apply(&scene.namespace, "user", &object).await.err() }).await;
+        println!("Automatic, {pods} pods, {}: {seconds:.1} s", object["kind"]);
+        if let Some(refusal) = refusal {
+            println!("  refused: {}", refusal.root_cause());
+            return false;
         }
-        if !fits {
-            break;
-        }
-        scene.until_no_traces().await;
     }
+    true
 }
