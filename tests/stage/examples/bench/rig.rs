@@ -1,5 +1,6 @@
 //! A cluster in which the operator and the baselines talk to the API server directly, as one account.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,6 +36,23 @@ pub fn compare(work: &str, ours: f64, baseline: f64, unit: &str, target: f64) {
     println!("{work}: {ours:.1} {unit} against {baseline:.1}, {ratio:.2}x (target {target}x, {verdict})");
 }
 
+/// The operator takes migrations in no set order, so each wait is for whichever ends next.
+async fn until_all_complete(migrations: &[(&Scene, Value)]) {
+    let names = migrations.iter().map(|(scene, m)| (*scene, m["metadata"]["name"].as_str().unwrap()));
+    let mut open = VecDeque::from_iter(names);
+    while let Some(&(first, _)) = open.front() {
+        let next_ended = async || {
+            open.rotate_left(1);
+            let (scene, name) = open[0];
+            let migration = scene.find("SelectorMigration", name).await?;
+            migration["status"]["completionTime"].is_string().then_some(migration)
+        };
+        let ended = first.eventually("another migration to end", next_ended).await;
+        assert_eq!(ended["status"]["phase"], "Complete", "{}", ended["status"]);
+        open.pop_front();
+    }
+}
+
 impl Rig {
     pub async fn start() -> Self {
         let stage = Stage::start(stage::binary_argument()).await;
@@ -67,9 +85,7 @@ impl Rig {
         let seconds = timed(async {
             futures::future::join_all(migrations.iter().map(|(scene, migration)| scene.apply(migration)))
                 .await;
-            for (scene, migration) in migrations {
-                scene.phase(migration["metadata"]["name"].as_str().unwrap(), "Complete").await;
-            }
+            until_all_complete(migrations).await;
         })
         .await;
         Cost {
