@@ -19,6 +19,7 @@ use crate::runtime::lease::Election;
 use crate::runtime::metrics::Metrics;
 use crate::webhook::Webhook;
 use crate::webhook::certificate::Certificates;
+use crate::webhook::deadline::Deadlines;
 
 /// How long the webhook goes on answering after SIGTERM, while its endpoint is withdrawn.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -175,7 +176,7 @@ async fn serve_webhook(args: &Args, operator: &Operator, ready: &AtomicBool) -> 
         client: operator.client.clone(),
         namespace: operator.namespace.clone(),
         metrics: operator.metrics.clone(),
-        patience: Duration::from_secs(args.webhook_wait_seconds),
+        deadlines: Deadlines::new(Duration::from_secs(args.webhook_wait_seconds)),
         service_hold: Duration::from_secs(args.service_hold_seconds),
         path: certificates.path.subscribe(),
     };

@@ -2,6 +2,7 @@
 //! about to be refused. It has the controller migrate the workload, and answers only afterwards.
 
 pub mod certificate;
+pub mod deadline;
 mod migrate;
 mod service;
 mod workload;
@@ -32,8 +33,7 @@ pub struct Webhook {
     pub client: kube::Client,
     pub namespace: Option<String>,
     pub metrics: Arc<Metrics>,
-    /// How long an answer may take. The API server gives up after 30 s.
-    pub patience: Duration,
+    pub deadlines: deadline::Deadlines,
     pub service_hold: Duration,
     /// A caller who doesn't know this path is not the API server.
     pub path: tokio::sync::watch::Receiver<String>,
@@ -129,12 +129,15 @@ impl Webhook {
         if exempt {
             return None;
         }
+        let update =
+            json!([request.kind, request.namespace, request.name, request.user_info.username]).to_string();
+        let deadline = self.deadlines.begin(&update, Instant::now());
         let review = Review {
             webhook: self,
             cluster: Cluster::new(&self.client, &request.namespace),
             user: &request.user_info,
             dry_run: request.dry_run,
-            deadline: Instant::now() + self.patience,
+            deadline: deadline.at,
             new,
         };
         let verdict = async {
@@ -151,7 +154,10 @@ impl Webhook {
             ))
         };
         let verdict =
-            tokio::time::timeout(self.patience + Duration::from_secs(2), verdict).await.unwrap_or_else(late);
+            tokio::time::timeout_at(deadline.at + Duration::from_secs(2), verdict).await.unwrap_or_else(late);
+        if verdict.is_err() {
+            self.deadlines.deny(update, deadline, Instant::now());
+        }
         Some((review.new, verdict))
     }
 }

@@ -16,7 +16,6 @@ fn the_webhook_copes_with_time_and_with_being_away() {
         let stage = Stage::start(BINARY).await;
         let admin = free_address();
         let flags = [
-            "--webhook-wait-seconds=10",
             "--service-hold-seconds=2",
             "--webhook-certificate-seconds=30",
             &format!("--admin-listen={admin}"),
@@ -150,8 +149,10 @@ async fn a_slow_migration_asks_for_a_retry(stage: &Arc<Stage>) {
     scene.given(&release("app=web")).await;
     let (witness, upgrade) = (scene.witness().await, deployment("web", 2, "app=site").with_image("app:2"));
     stage.delay_watch("deployments", std::time::Duration::from_secs(3600));
-    let told = stage.apply(&scene.namespace, "user", &upgrade).await.unwrap_err();
-    assert_mentions(&format!("{told:#}"), &["is still running", "retry"]);
+    // With the default wait, and a client that shows the API server's own timeout instead of retrying.
+    let apply = "apply --server-side --field-manager=user";
+    let told = scene.kubectl_with(apply, std::slice::from_ref(&upgrade)).await.unwrap_err();
+    assert_mentions(&told, &["is still running", "retry"]);
     stage.delay_watch("deployments", std::time::Duration::ZERO);
     scene.completed(&scene.names("SelectorMigration").await[0]).await;
     scene.given(&[upgrade]).await;
