@@ -98,12 +98,13 @@ async fn fits_the_webhook(rig: Rig, pods: usize) -> bool {
     let scene = rig.stage.automatic("webhook").await;
     scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
     for object in [service("web", "app=site"), deployment("web", pods, "app=site")] {
-        let mut refusal = None;
-        let seconds =
-            timed(async { refusal = rig.stage.apply(&scene.namespace, "user", &object).await.err() }).await;
-        println!("Automatic, {pods} pods, {}: {seconds:.1} s", object["kind"]);
+        let (kind, mut refusal) = (object["kind"].clone(), None);
+        // Our own client would retry after a timeout, and so pass for one that fitted.
+        let apply = "apply --server-side --field-manager=user";
+        let seconds = timed(async { refusal = scene.kubectl_with(apply, &[object]).await.err() }).await;
+        println!("Automatic, {pods} pods, {kind}: {seconds:.1} s");
         if let Some(refusal) = refusal {
-            println!("  refused: {}", refusal.root_cause());
+            println!("  refused: {refusal}");
             return false;
         }
     }
