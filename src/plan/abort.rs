@@ -52,6 +52,7 @@ pub fn unbridge(cx: &Context) -> Progress {
     if let Some(source) = live_source(cx)?.filter(|_| cx.snapshot.is_rolling()) {
         bridge::set_on_source(cx, source, false)?;
     }
+    bridge::unlabel_surviving_sets(cx)?;
     bridge::unlabel_pods(cx)
 }
 

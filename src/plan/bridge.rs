@@ -60,6 +60,31 @@ pub fn unlabel_set_templates(cx: &Context) -> Progress {
     set_on_sets(cx, &cx.marked_sets()?, false)
 }
 
+/// For the ReplicaSets that have outlived the source or a replacement, which a user deleted.
+pub fn unlabel_surviving_sets(cx: &Context) -> Progress {
+    let selectors = cx.snapshot.targets.iter().map(|target| target.change.selector.clone());
+    for selector in selectors.chain([cx.snapshot.source.selector()]) {
+        let mut survivors = Vec::new();
+        for set in cx.view.list(Kind::ReplicaSet, selector)? {
+            let is_ours = set.template_labels().get(BRIDGE).is_some_and(|token| token == cx.token);
+            if is_ours && !set.is_deleting() && !would_roll_its_owner(cx, set)? {
+                survivors.push(set);
+            }
+        }
+        set_on_sets(cx, &survivors, false)?;
+    }
+    Ok(())
+}
+
+/// A Deployment runs the oldest ReplicaSet with its template, and the label decides whether this has it.
+fn would_roll_its_owner(cx: &Context, set: &Object) -> Progress<bool> {
+    let Some(owner) = set.controller() else {
+        return Ok(false);
+    };
+    let owner = cx.view.get_same(Kind::Deployment, &owner.name, &owner.uid)?;
+    Ok(owner.is_some_and(|d| !d.is_deleting() && d.plain_template() == set.plain_template()))
+}
+
 fn label_pods(cx: &Context) -> Progress {
     let pods = cx.source_pods()?.into_iter();
     caches::patch_pods(pods.map(|pod| (pod, Write::pod_label(pod, BRIDGE, Some(cx.token)))))

@@ -140,6 +140,44 @@ fn abort_after_the_source_is_deleted_finishes_forward_and_says_so() {
     });
 }
 
+async fn orphan_half_way(scene: &Scene) {
+    scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;
+    stop_half_way(scene, &migration("web", "app=site")).await;
+    scene.kubectl("delete deploy/web --cascade=orphan").await;
+    scene.stalled("web", "WorkloadDeleted").await;
+    scene.stage.hold_readiness(&scene.namespace, false);
+}
+
+#[test]
+fn abort_leaves_the_replica_set_of_an_orphaned_source_fit_for_its_manifest() {
+    story(async |scene| {
+        orphan_half_way(&scene).await;
+        let witness = scene.witness().await;
+        scene.set_mode("web", "Abort").await;
+        scene.phase("web", "Aborted").await;
+        scene.assert_no_traces().await;
+        scene.given(&[deployment("web", 3, "app=web")]).await;
+        assert_eq!(scene.list("ReplicaSet").await.len(), 1, "it rolled");
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
+fn abort_does_not_roll_a_deployment_that_took_over_from_an_orphaned_source() {
+    story(async |scene| {
+        orphan_half_way(&scene).await;
+        scene.apply(&deployment("web", 3, "app=web")).await;
+        let revision =
+            |web: Value| web["metadata"]["annotations"]["deployment.kubernetes.io/revision"].clone();
+        let before = revision(scene.settled("Deployment", "web").await);
+        scene.set_mode("web", "Abort").await;
+        scene.phase("web", "Aborted").await;
+        // Once this is counted, the Deployment's controller has seen what the abort did to its ReplicaSets.
+        scene.given(&[deployment("web", 4, "app=web")]).await;
+        assert_eq!(revision(scene.get("Deployment", "web").await), before);
+    });
+}
+
 #[test]
 fn an_expired_migration_can_be_created_again_and_changes_nothing() {
     story(async |scene| {

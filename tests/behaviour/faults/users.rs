@@ -213,24 +213,39 @@ fn a_successor_deleted_before_it_has_the_pods_leaves_them_serving() {
 }
 
 #[test]
+fn a_source_deleted_while_its_replica_sets_are_parked_leaves_no_trace() {
+    run(async {
+        let protocol = Protocol::named("parked-rolling");
+        let mut run = protocol.set_up(shared_stage().await, "deleted").await;
+        run.scene.migrate_until(&protocol.migration, "ClaimSource").await;
+        run.delete_for_good(&run.scene.get("Deployment", "web").await).await;
+    });
+}
+
+/// For each act, one seeded write in each stretch of the migration, unless `RESELECT_EVERY` names acts.
+fn points(protocol: &Protocol, writes: usize) -> Vec<(Act, usize)> {
+    let acts = ACTS.into_iter().filter(|act| *act != Act::Scale || protocol.kind != "DaemonSet");
+    if let Ok(word) = std::env::var("RESELECT_EVERY") {
+        let named = acts.filter(|act| format!("{act:?}").contains(&word));
+        return named.flat_map(|act| (1..=writes).map(move |write| (act, write))).collect();
+    }
+    let stretch = writes.div_ceil(POINTS_AN_ACT);
+    let point = |act, n| (act, 1 + n * stretch + draw((protocol.name, act, n), stretch));
+    acts.flat_map(|act| (0..POINTS_AN_ACT).map(move |n| point(act, n))).collect()
+}
+
+#[test]
 fn a_pod_may_die_and_a_user_may_act_at_any_point() {
     run(async {
         for protocol in protocols() {
             let stage = stage_for_many_runs().await;
             let baseline = protocol.baseline(&stage).await;
-            let acts = ACTS.into_iter().filter(|act| *act != Act::Scale || protocol.kind != "DaemonSet");
-            // One seeded point in each stretch of the migration.
-            let stretch = baseline.writes.div_ceil(POINTS_AN_ACT);
-            let points = acts.flat_map(|act| {
-                (0..POINTS_AN_ACT)
-                    .map(move |n| (act, 1 + n * stretch + draw((protocol.name, act, n), stretch)))
-            });
             let play = async |act, write| {
                 let mut run = protocol.set_up(&stage, &format!("{act:?}-{write}")).await;
                 run.start_until(write).await;
                 run.suffer(act, &baseline).await;
             };
-            let runs = sample(protocol.name, 2, points.collect()).into_iter();
+            let runs = sample(protocol.name, 2, points(&protocol, baseline.writes)).into_iter();
             campaign(
                 &format!("users during {}", protocol.name),
                 RUNS_AT_ONCE,
