@@ -169,14 +169,13 @@ impl Run<'_> {
         self.scene.relay().inject(write, Fault::CutOffAfter);
         self.start().await;
         self.scene
-            .eventually("the chosen write", async || {
-                (self.scene.relay().has_fired() || self.is_over().await).then_some(())
+            .step_by_step("web", "the chosen write", async |migration| {
+                (self.scene.relay().has_fired() || self.is_over(&migration).await).then_some(())
             })
             .await;
     }
 
-    async fn is_over(&self) -> bool {
-        let migration = self.scene.get("SelectorMigration", "web").await;
+    async fn is_over(&self, migration: &Value) -> bool {
         if self.protocol.aborts
             && migration["spec"]["mode"] == "Run"
             && self.scene.pods().await.len() > self.protocol.pods
@@ -190,8 +189,8 @@ impl Run<'_> {
     pub async fn play(&mut self, mut kill: bool, rearm: impl Fn(&Scene)) {
         loop {
             let fired = || kill && self.scene.relay().has_fired();
-            let over = self.scene.eventually("the end", async || {
-                if fired() { Some(false) } else { self.is_over().await.then_some(true) }
+            let over = self.scene.step_by_step("web", "the end", async |migration| {
+                if fired() { Some(false) } else { self.is_over(&migration).await.then_some(true) }
             });
             if over.await {
                 return;

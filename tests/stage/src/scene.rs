@@ -172,6 +172,28 @@ impl Scene {
         }
     }
 
+    /// Waits on a migration with the time limit on each new step, because on the whole it would test the
+    /// machine's speed. A migration that is stuck or goes in circles still runs out of time.
+    pub async fn step_by_step<T>(
+        &self,
+        name: &str,
+        what: &str,
+        mut check: impl AsyncFnMut(Value) -> Option<T>,
+    ) -> T {
+        let mut steps = BTreeSet::new();
+        loop {
+            let found_or_new_step = async || {
+                let migration = self.find("SelectorMigration", name).await?;
+                let is_new = steps.insert(migration["status"]["step"].to_string());
+                let found = check(migration).await;
+                (found.is_some() || is_new).then_some(found)
+            };
+            if let Some(found) = self.eventually(what, found_or_new_step).await {
+                return found;
+            }
+        }
+    }
+
     pub async fn until(&self, kind: &str, name: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
         self.eventually(&format!("{kind} {name} {what}"), async || self.find(kind, name).await.filter(&holds))
             .await
@@ -194,7 +216,8 @@ impl Scene {
         let reached = |m: &Value| {
             m["status"]["phase"] == phase && current(m) || m["status"]["completionTime"].is_string()
         };
-        let migration = self.until("SelectorMigration", name, &format!("to be {phase}"), reached).await;
+        let what = format!("SelectorMigration {name} to be {phase}");
+        let migration = self.step_by_step(name, &what, async |m| Some(m).filter(reached)).await;
         assert_eq!(
             migration["status"]["phase"], phase,
             "{}: {}",
