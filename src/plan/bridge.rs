@@ -62,8 +62,7 @@ pub fn unlabel_set_templates(cx: &Context) -> Progress {
 
 /// For the ReplicaSets that have outlived the source or a replacement, which a user deleted.
 pub fn unlabel_surviving_sets(cx: &Context) -> Progress {
-    let selectors = cx.snapshot.targets.iter().map(|target| target.change.selector.clone());
-    for selector in selectors.chain([cx.snapshot.source.selector()]) {
+    for selector in [cx.any_target(), cx.snapshot.source.selector()] {
         let mut survivors = Vec::new();
         for set in cx.view.list(Kind::ReplicaSet, selector)? {
             let is_ours = set.template_labels().get(BRIDGE).is_some_and(|token| token == cx.token);

@@ -33,6 +33,11 @@ impl<'a> Context<'a> {
         Selector::label(keys::MIGRATION, self.token)
     }
 
+    /// Selects at least what each target does, so that one list serves them all.
+    pub fn any_target(&self) -> Selector {
+        labels::common(self.snapshot.targets.iter().map(|t| &t.change.selector.match_labels)).into()
+    }
+
     /// A name that is the same on every pass and differs between migrations.
     pub fn name_for(&self, stem: &str, purpose: &str) -> String {
         derived_name(stem, &digest(&format!("{}/{stem}/{purpose}", self.token), 5))
@@ -106,11 +111,10 @@ impl<'a> Context<'a> {
 
     /// The ReplicaSets that the source or a replacement controls.
     pub fn sets_of(&self, deployment: &Object) -> Progress<Vec<&'a Object>> {
-        // One list serves all the replacements.
         let selector = if deployment.uid() == self.snapshot.source.uid() {
             deployment.selector()
         } else {
-            labels::common(self.snapshot.targets.iter().map(|t| &t.change.selector.match_labels)).into()
+            self.any_target()
         };
         let sets = self.view.list(Kind::ReplicaSet, selector)?.iter();
         Ok(sets.filter(|set| set.is_controlled_by(deployment.uid())).collect())

@@ -7,7 +7,7 @@ use super::handover::park;
 use super::snapshot::{Identity, Snapshot, Target};
 use super::{Blocker, Progress, Propagation, View, Write, apply, until};
 use crate::api::{OrphanPolicy, Reason, keys};
-use crate::labels::{Labels, Selector};
+use crate::labels::Labels;
 use crate::object::{Kind, LABELS, Object, Pod};
 
 /// Without a controller, and not just in the middle of another migration's hand-over.
@@ -79,8 +79,7 @@ pub fn blockers(cx: &Context, sets: &[&Object], pods: &[&Pod]) -> Progress<Vec<B
 
 /// A last look before a Deployment with this target's selector is created.
 pub fn guard_against_adoption(cx: &Context, target: &Target) -> Progress {
-    let shared = crate::labels::common(cx.snapshot.targets.iter().map(|t| &t.change.selector.match_labels));
-    let mut sets = cx.view.list(Kind::ReplicaSet, Selector::from(shared))?.iter();
+    let mut sets = cx.view.list(Kind::ReplicaSet, cx.any_target())?.iter();
     let doomed = sets.find(|set| {
         let loose =
             set.controller().is_none() && !set.is_deleting() && set.label(keys::MIGRATION) != Some(cx.token);
