@@ -2167,6 +2167,8 @@ spec:
   variables:
     - name: guard
       expression: params.status.guard
+    - name: labels
+      expression: "[dyn([variables.guard.oldLabels]), variables.guard.newLabels]"
     # For the old object and the new: its selectors of this namespace's pods, in groups.
     - name: selectors
       expression: >-
@@ -2178,18 +2180,19 @@ spec:
         .map(peers, dyn(peers.filter(peer, has(peer.podSelector) && (!has(peer.namespaceSelector) ||
         peer.namespaceSelector.?matchLabels[?'kubernetes.io/metadata.name'].orValue('') == request.namespace))
         .map(peer, peer.podSelector)))))
-    # In place of each selector: whether it has the old pods, and whether it has the new.
+    # In place of each selector: whether it has the old pods, whether it has the new, and whether each of its
+    # terms holds for one of the two. An apply merges selectors, and so can make one that has neither.
     - name: coverage
       expression: >-
         variables.selectors.map(groups, groups.map(group, group.map(selector,
-        [dyn([variables.guard.oldLabels]), variables.guard.newLabels].map(side, side.all(labels,
+        [[0], [1], [0, 1]].map(sides,
         selector.?matchLabels.orValue({}).all(key,
         key.startsWith('reselect.io/') || key in variables.guard.otherKeys ||
-        key in labels && labels[key] == selector.matchLabels[key]) &&
+        sides.exists(side, variables.labels[side].all(labels, key in labels && labels[key] == selector.matchLabels[key]))) &&
         selector.?matchExpressions.orValue([]).all(term,
         term.key.startsWith('reselect.io/') || term.key in variables.guard.otherKeys ||
-        (term.operator in ['In', 'Exists']) ==
-        (term.key in labels && (!has(term.values) || labels[term.key] in term.values))))))))
+        sides.exists(side, variables.labels[side].all(labels, (term.operator in ['In', 'Exists']) ==
+        (term.key in labels && (!has(term.values) || labels[term.key] in term.values)))))))))
     # The webhook shows a dry run as it was sent, and pins the real write.
     - name: willBePinned
       expression: >-
@@ -2203,8 +2206,8 @@ spec:
         variables.guard.pods == 'Old' || variables.willBePinned || !(
         ([0] + variables.coverage[1].map(group, size(group.filter(covers, covers[1])))).sum() <
         ([0] + variables.coverage[0].map(group, size(group.filter(covers, covers[1])))).sum() &&
-        ([0] + variables.coverage[1].map(group, size(group.filter(covers, !covers[1] && covers[0])))).sum() >
-        ([0] + variables.coverage[0].map(group, size(group.filter(covers, !covers[1] && covers[0])))).sum())
+        ([0] + variables.coverage[1].map(group, size(group.filter(covers, !covers[1] && covers[2])))).sum() >
+        ([0] + variables.coverage[0].map(group, size(group.filter(covers, !covers[1] && covers[2])))).sum())
       messageExpression: >-
         'this selector names labels that SelectorMigration ' + params.metadata.name + ' takes off the pods of ' +
         variables.workload + ', so it would lose them. Write it with the new labels. To go back, ' +
@@ -2215,8 +2218,8 @@ spec:
         variables.guard.pods == 'New' || variables.willBePinned || !(
         ([0] + variables.coverage[1].map(group, size(group.filter(covers, covers[0])))).sum() <
         ([0] + variables.coverage[0].map(group, size(group.filter(covers, covers[0])))).sum() &&
-        ([0] + variables.coverage[1].map(group, size(group.filter(covers, !covers[0] && covers[1])))).sum() >
-        ([0] + variables.coverage[0].map(group, size(group.filter(covers, !covers[0] && covers[1])))).sum())
+        ([0] + variables.coverage[1].map(group, size(group.filter(covers, !covers[0] && covers[2])))).sum() >
+        ([0] + variables.coverage[0].map(group, size(group.filter(covers, !covers[0] && covers[2])))).sum())
       messageExpression: >-
         'this selector names labels that SelectorMigration ' + params.metadata.name + ' has yet to give all the pods of ' +
         variables.workload + ', so it would lose them. Try again when the migration is complete' +

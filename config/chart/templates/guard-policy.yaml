@@ -1,11 +1,11 @@
-{{- /* How many selectors of the old (0) or the new (1) object pass a test on `covers`: [old pods, new pods]. */}}
+{{- /* How many selectors of the old (0) or the new (1) object pass a test on `covers`: [old pods, new pods, a mixture]. */}}
 {{- define "reselect.countSelectors" -}}
 ([0] + variables.coverage[{{ index . 0 }}].map(group, size(group.filter(covers, {{ index . 1 }})))).sum()
 {{- end }}
-{{- /* Whether the write trades a selector that has these pods for one that has only the others. */}}
+{{- /* Whether the write trades a selector that has these pods for one that names the others' labels. */}}
 {{- define "reselect.loses" -}}
 {{- $kept := printf "covers[%d]" . }}
-{{- $traded := printf "!covers[%d] && covers[%d]" . (sub 1 .) -}}
+{{- $traded := printf "!covers[%d] && covers[2]" . -}}
 {{ include "reselect.countSelectors" (list 1 $kept) }} <
 {{ include "reselect.countSelectors" (list 0 $kept) }} &&
 {{ include "reselect.countSelectors" (list 1 $traded) }} >
@@ -37,6 +37,8 @@ spec:
   variables:
     - name: guard
       expression: params.status.guard
+    - name: labels
+      expression: "[dyn([variables.guard.oldLabels]), variables.guard.newLabels]"
     # For the old object and the new: its selectors of this namespace's pods, in groups.
     - name: selectors
       expression: >-
@@ -48,18 +50,19 @@ spec:
         .map(peers, dyn(peers.filter(peer, has(peer.podSelector) && (!has(peer.namespaceSelector) ||
         peer.namespaceSelector.?matchLabels[?'kubernetes.io/metadata.name'].orValue('') == request.namespace))
         .map(peer, peer.podSelector)))))
-    # In place of each selector: whether it has the old pods, and whether it has the new.
+    # In place of each selector: whether it has the old pods, whether it has the new, and whether each of its
+    # terms holds for one of the two. An apply merges selectors, and so can make one that has neither.
     - name: coverage
       expression: >-
         variables.selectors.map(groups, groups.map(group, group.map(selector,
-        [dyn([variables.guard.oldLabels]), variables.guard.newLabels].map(side, side.all(labels,
+        [[0], [1], [0, 1]].map(sides,
         selector.?matchLabels.orValue({}).all(key,
         key.startsWith('reselect.io/') || key in variables.guard.otherKeys ||
-        key in labels && labels[key] == selector.matchLabels[key]) &&
+        sides.exists(side, variables.labels[side].all(labels, key in labels && labels[key] == selector.matchLabels[key]))) &&
         selector.?matchExpressions.orValue([]).all(term,
         term.key.startsWith('reselect.io/') || term.key in variables.guard.otherKeys ||
-        (term.operator in ['In', 'Exists']) ==
-        (term.key in labels && (!has(term.values) || labels[term.key] in term.values))))))))
+        sides.exists(side, variables.labels[side].all(labels, (term.operator in ['In', 'Exists']) ==
+        (term.key in labels && (!has(term.values) || labels[term.key] in term.values)))))))))
     # The webhook shows a dry run as it was sent, and pins the real write.
     - name: willBePinned
       expression: >-

@@ -89,6 +89,27 @@ fn it_lets_through_what_is_not_stale_and_ends_with_the_migration_or_a_later_one(
     });
 }
 
+/// An apply leaves the keys that it did not write, so the result has old and new labels, and no pods.
+#[test]
+fn a_selector_that_an_apply_merges_from_old_and_new_labels_is_refused() {
+    story(async |scene| {
+        let [old, new] = ["app=web", "name=web"].map(|selector| shop(selector, 2));
+        until_guarded(&scene).await;
+        scene.kubectl_with("apply", &old).await.unwrap();
+        scene.until_up(&old).await;
+        let renaming = migration("web", "name=web").with_spec(json!({"podLabels": {"remove": ["app"]}}));
+        stop_half_way(&scene, &with_policies(renaming)).await;
+        until_it(&scene, false, &old[2]).await;
+        assert_refused(&scene, &[service("web", "app=web,name=web")], "abort the migration").await;
+
+        scene.stage.hold_readiness(&scene.namespace, false);
+        scene.completed("web").await;
+        assert_refused(&scene, &old[1..3], "migrate the workload back").await;
+        scene.kubectl_with("apply", &new).await.unwrap();
+        scene.assert_as_written(&new).await;
+    });
+}
+
 #[test]
 fn an_aborted_migration_guards_nothing() {
     story(async |scene| {
