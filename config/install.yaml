@@ -149,6 +149,17 @@ spec:
                     - Ignore
                     type: string
                 type: object
+              mergeFrom:
+                description: More Deployments whose pods join the target or targets.
+                  Without targets, they are merged into the one in workloadRef. Immutable.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 63
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
               mode:
                 default: Run
                 description: Run; Plan, which only fills in status; Pause; or Abort,
@@ -283,8 +294,8 @@ spec:
                 - size
                 type: object
               selector:
-                description: The new selector. With targets it defaults to the current
-                  one. Immutable.
+                description: The new selector. With targets or mergeFrom it defaults
+                  to the current one. Immutable.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -486,8 +497,7 @@ spec:
                         rule: self.all(k, k != 'pod-template-hash' && k != 'controller-revision-hash'
                           && !k.startsWith('reselect.io/'))
                     name:
-                      description: The Deployment's name. One target may keep the
-                        source's.
+                      description: The Deployment's name. A target may keep a source's.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -563,12 +573,17 @@ spec:
             - workloadRef
             type: object
             x-kubernetes-validations:
-            - message: give a selector, targets, or both; or statefulSet
-              rule: has(self.selector) || has(self.targets) || has(self.statefulSet)
+            - message: give a selector, targets, or both; or mergeFrom; or statefulSet
+              rule: has(self.selector) || has(self.targets) || has(self.mergeFrom)
+                || has(self.statefulSet)
             - message: statefulSet is only for a StatefulSet
               rule: '!has(self.statefulSet) || self.workloadRef.kind == ''StatefulSet'''
             - message: only a Deployment can be renamed or split
               rule: '!has(self.targets) || self.workloadRef.kind == ''Deployment'''
+            - message: only a Deployment can be merged
+              rule: '!has(self.mergeFrom) || self.workloadRef.kind == ''Deployment'''
+            - message: mergeFrom names the sources besides the one in workloadRef
+              rule: '!has(self.mergeFrom) || !(self.workloadRef.name in self.mergeFrom)'
             - message: mode is immutable once it is Abort
               rule: oldSelf.mode != 'Abort' || self.mode == 'Abort'
             - message: release is immutable; delete this migration and create another
@@ -584,6 +599,9 @@ spec:
             - message: podLabels is immutable; delete this migration and create another
               rule: has(self.podLabels) == has(oldSelf.podLabels) && (!has(self.podLabels)
                 || self.podLabels == oldSelf.podLabels)
+            - message: mergeFrom is immutable; delete this migration and create another
+              rule: has(self.mergeFrom) == has(oldSelf.mergeFrom) && (!has(self.mergeFrom)
+                || self.mergeFrom == oldSelf.mergeFrom)
             - message: targets is immutable; delete this migration and create another
               rule: has(self.targets) == has(oldSelf.targets) && (!has(self.targets)
                 || self.targets == oldSelf.targets)
@@ -645,6 +663,31 @@ spec:
                     description: The workload's selector, as in kubectl get -l. The
                       plan has its labels.
                     type: string
+                  shards:
+                    description: For a split or a merge, the Deployments that there
+                      were.
+                    items:
+                      properties:
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: The labels of its pod template.
+                          type: object
+                        name:
+                          type: string
+                        replicas:
+                          format: int64
+                          type: integer
+                        selector:
+                          description: As in kubectl get -l.
+                          type: string
+                      required:
+                      - labels
+                      - name
+                      - replicas
+                      - selector
+                      type: object
+                    type: array
                   statefulSet:
                     description: The StatefulSet's fields that were changed, but for
                       sizes, which can't go back.
@@ -1027,7 +1070,8 @@ spec:
                 - uid
                 type: object
               source:
-                description: The pods of the workload being replaced.
+                description: The pods of the workload being replaced, or of all the
+                  sources.
                 nullable: true
                 properties:
                   name:
@@ -1044,6 +1088,12 @@ spec:
                 - name
                 - readyReplicas
                 - replicas
+                type: object
+              sourceReplicas:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: The same for each source of a merge.
                 type: object
               specChangeTime:
                 description: When the spec was last changed, and so the rights of
@@ -2072,7 +2122,7 @@ spec:
     - name: edits
       expression: >-
         object.spec.dependentPolicy.?kinds[?variables.name].orValue(object.spec.dependentPolicy[variables.entry]) == 'Update' &&
-        (!variables.scales || variables.selects || has(object.spec.targets) ||
+        (!variables.scales || variables.selects || has(object.spec.targets) || has(object.spec.mergeFrom) ||
         object.spec.workloadRef.kind == 'Deployment' && object.spec.?strategy.?type.orValue('') != 'InPlace')
   validations:
     - expression: >-
@@ -2082,10 +2132,10 @@ spec:
         'this migration takes the right to patch ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
       reason: Forbidden
     - expression: >-
-        !variables.edits || !variables.scales || size(object.spec.?targets.orValue([])) < 2 ||
+        !variables.edits || !variables.scales || size(object.spec.?targets.orValue([])) < 2 && !has(object.spec.mergeFrom) ||
         authorizer.group(variables.group).resource(variables.resource).namespace(request.namespace).check('create').allowed()
       messageExpression: >-
-        'a split takes the right to create ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
+        'a split or merge takes the right to create ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
       reason: Forbidden
 ---
 # Source: reselect/templates/dependent-policy.yaml
@@ -2126,7 +2176,7 @@ spec:
     - name: edits
       expression: >-
         object.spec.dependentPolicy.?kinds[?variables.name].orValue(object.spec.dependentPolicy[variables.entry]) == 'Update' &&
-        (!variables.scales || variables.selects || has(object.spec.targets) ||
+        (!variables.scales || variables.selects || has(object.spec.targets) || has(object.spec.mergeFrom) ||
         object.spec.workloadRef.kind == 'Deployment' && object.spec.?strategy.?type.orValue('') != 'InPlace')
   validations:
     - expression: >-
@@ -2136,10 +2186,10 @@ spec:
         'this migration takes the right to patch ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
       reason: Forbidden
     - expression: >-
-        !variables.edits || !variables.scales || size(object.spec.?targets.orValue([])) < 2 ||
+        !variables.edits || !variables.scales || size(object.spec.?targets.orValue([])) < 2 && !has(object.spec.mergeFrom) ||
         authorizer.group(variables.group).resource(variables.resource).namespace(request.namespace).check('create').allowed()
       messageExpression: >-
-        'a split takes the right to create ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
+        'a split or merge takes the right to create ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
       reason: Forbidden
 ---
 # Source: reselect/templates/guard-policy.yaml
@@ -2251,6 +2301,96 @@ spec:
         !has(oldObject.metadata.deletionTimestamp) || !('reselect.io/hold' in oldObject.metadata.?finalizers.orValue([]))
       message: >-
         a SelectorMigration holds this workload and may create it again; delete it once `kubectl get selmig` shows that the migration has ended
+      reason: Forbidden
+---
+# Source: reselect/templates/merge-policy.yaml
+# Whoever writes a merge must hold on every source the rights that it takes on the first.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: reselect.merge
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [reselect.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [selectormigrations, selectormigrations/status]
+  matchConditions:
+    - name: not-the-operator-or-kubernetes-cleaning-up
+      expression: >-
+        !(request.userInfo.username in [
+        'system:serviceaccount:reselect-system:reselect',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:namespace-controller',
+        'system:kube-controller-manager'])
+    - name: merges
+      expression: "(request.operation == 'DELETE' ? oldObject : object).spec.?mergeFrom.hasValue()"
+  variables:
+    - name: spec
+      expression: "request.operation == 'DELETE' ? oldObject.spec : object.spec"
+    - name: mayAll
+      expression: >-
+        ['patch', 'delete'].all(verb, authorizer.group('apps').resource('deployments').namespace(request.namespace).check(verb).allowed())
+  validations:
+    - expression: size(variables.spec.mergeFrom) <= 10 || variables.mayAll
+      message: with more than 10 names in mergeFrom, this migration takes the rights to patch and delete any deployment of the namespace
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 0 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[0]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[0]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 1 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[1]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[1]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 2 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[2]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[2]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 3 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[3]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[3]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 4 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[4]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[4]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 5 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[5]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[5]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 6 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[6]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[6]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 7 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[7]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[7]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 8 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[8]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[8]"
+      reason: Forbidden
+    - expression: >-
+        size(variables.spec.mergeFrom) <= 9 || variables.mayAll || ['patch', 'delete'].all(verb,
+        authorizer.group('apps').resource('deployments').namespace(request.namespace).name(variables.spec.mergeFrom[9]).check(verb).allowed())
+      messageExpression: "'this migration takes the rights to patch and delete deployments/' + variables.spec.mergeFrom[9]"
+      reason: Forbidden
+    - expression: >-
+        variables.spec.dependentPolicy.autoscalers != 'Update' || ['create', 'delete'].all(verb,
+        authorizer.group('autoscaling').resource('horizontalpodautoscalers').namespace(request.namespace).check(verb).allowed())
+      message: a merge takes the rights to create and delete horizontalpodautoscalers; or set dependentPolicy.autoscalers to Block
       reason: Forbidden
 ---
 # Source: reselect/templates/admission-policy.yaml
@@ -2502,4 +2642,14 @@ metadata:
   name: reselect.hand-over
 spec:
   policyName: reselect.hand-over
+  validationActions: [Deny]
+
+---
+# Source: reselect/templates/merge-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.merge
+spec:
+  policyName: reselect.merge
   validationActions: [Deny]

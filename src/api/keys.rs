@@ -14,6 +14,8 @@ pub const SWAP_FINALIZER: &str = "reselect.io/swap";
 pub const MIGRATION: &str = "reselect.io/migration";
 /// Label on a ReplicaSet that already has a target's labels. The value is the target's index.
 pub const TARGET: &str = "reselect.io/target";
+/// Label on a ReplicaSet of a merge. The value is the index of its source, unless that is the first.
+pub const SOURCE: &str = "reselect.io/source";
 /// Label shared by old and new pods, so that one selector can cover both. The value is the token.
 pub const BRIDGE: &str = "reselect.io/bridge";
 /// Label on a Service. It is copied to the EndpointSlices, which shows that a write was seen.

@@ -27,6 +27,7 @@ reasons! {
     WorkloadDeleted,
     SelectorMismatch,
     TargetsOverlap,
+    TemplatesDiffer,
     NameTaken,
     WorkloadOwned,
     StrategyUnsupported,

@@ -15,6 +15,10 @@ pub fn name(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "maxLength": 253, "pattern": NAME})
 }
 
+pub fn merge_from(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": name(generator), "minItems": 1, "maxItems": 63, "x-kubernetes-list-type": "set"})
+}
+
 pub fn group(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "maxLength": 253, "pattern": format!("^$|{NAME}")})
 }
@@ -85,8 +89,8 @@ pub fn pod_label_rules() -> Value {
 pub fn spec_rules() -> Value {
     let mut rules = vec![
         rule(
-            "has(self.selector) || has(self.targets) || has(self.statefulSet)",
-            "give a selector, targets, or both; or statefulSet",
+            "has(self.selector) || has(self.targets) || has(self.mergeFrom) || has(self.statefulSet)",
+            "give a selector, targets, or both; or mergeFrom; or statefulSet",
         ),
         rule(
             "!has(self.statefulSet) || self.workloadRef.kind == 'StatefulSet'",
@@ -96,13 +100,21 @@ pub fn spec_rules() -> Value {
             "!has(self.targets) || self.workloadRef.kind == 'Deployment'",
             "only a Deployment can be renamed or split",
         ),
+        rule(
+            "!has(self.mergeFrom) || self.workloadRef.kind == 'Deployment'",
+            "only a Deployment can be merged",
+        ),
+        rule(
+            "!has(self.mergeFrom) || !(self.workloadRef.name in self.mergeFrom)",
+            "mergeFrom names the sources besides the one in workloadRef",
+        ),
         rule("oldSelf.mode != 'Abort' || self.mode == 'Abort'", "mode is immutable once it is Abort"),
     ];
     rules.push(rule(
         "has(self.release) == has(oldSelf.release) && (!has(self.release) || self.release.id == oldSelf.release.id)",
         "release is immutable; delete this migration and create another",
     ));
-    rules.extend(["workloadRef", "selector", "podLabels", "targets", "statefulSet"].map(|f| {
+    rules.extend(["workloadRef", "selector", "podLabels", "mergeFrom", "targets", "statefulSet"].map(|f| {
         rule(
             &format!("has(self.{f}) == has(oldSelf.{f}) && (!has(self.{f}) || self.{f} == oldSelf.{f})"),
             &format!("{f} is immutable; delete this migration and create another"),

@@ -35,12 +35,16 @@ use serde_json::json;
 pub struct Spec {
     /// The workload whose selector changes, in this namespace. Immutable.
     pub workload_ref: WorkloadRef,
-    /// The new selector. With targets it defaults to the current one. Immutable.
+    /// The new selector. With targets or mergeFrom it defaults to the current one. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<Selector>,
     /// Pod label changes besides the selector's matchLabels. Old keys stay unless removed. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_labels: Option<PodLabels>,
+    /// More Deployments whose pods join the target or targets. Without targets, they are merged into the one in workloadRef. Immutable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::merge_from")]
+    pub merge_from: Vec<String>,
     /// One entry renames the Deployment; several split it into shards. Immutable.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 64))]
@@ -90,6 +94,11 @@ impl Spec {
             progress_deadline_seconds: default_deadline(),
             ..Self::default()
         }
+    }
+
+    /// The names of the workloads whose pods it migrates.
+    pub fn sources(&self) -> impl Iterator<Item = &String> {
+        [&self.workload_ref.name].into_iter().chain(&self.merge_from)
     }
 
     /// The resource, with nothing in it that is only a default.
@@ -214,7 +223,7 @@ pub struct PodLabels {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TargetSpec {
-    /// The Deployment's name. One target may keep the source's.
+    /// The Deployment's name. A target may keep a source's.
     #[schemars(schema_with = "schema::name")]
     pub name: String,
     /// Added to the selector and the pods of this target. These values win over the selector's.

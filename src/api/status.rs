@@ -1,5 +1,7 @@
 //! What the operator reports, and all that it remembers besides the snapshot.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
@@ -62,7 +64,10 @@ pub struct Status {
     /// The replicas wanted in all, kept while RollingUpdate scales the source down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
-    /// The pods of the workload being replaced.
+    /// The same for each source of a merge.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub source_replicas: BTreeMap<String, i64>,
+    /// The pods of the workload being replaced, or of all the sources.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Counts>,
     /// The pods of each target.
@@ -155,7 +160,7 @@ pub struct Plan {
     pub blockers: Vec<PlannedBlocker>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlannedTarget {
     pub name: String,
@@ -247,7 +252,20 @@ pub struct Before {
     /// Each selector of a dependent that was changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependents: Vec<Wish>,
+    /// For a split or a merge, the Deployments that there were.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<Shard>,
     /// The StatefulSet's fields that were changed, but for sizes, which can't go back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stateful_set: Option<super::StatefulSetChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Shard {
+    pub name: String,
+    /// As in kubectl get -l.
+    pub selector: String,
+    /// The labels of its pod template.
+    pub labels: Labels,
+    pub replicas: i64,
 }

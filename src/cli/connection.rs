@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Error;
 use super::change::{dns_name, workload};
@@ -64,8 +64,13 @@ pub async fn migrations(cluster: &Cluster, everywhere: bool) -> Result<Vec<Objec
 pub fn pick(all: Vec<Object>, wanted: &str, namespace: &str) -> Result<Object, Error> {
     let name = wanted.strip_prefix("selmig/").or(wanted.strip_prefix("selectormigration/")).unwrap_or(wanted);
     let reference = workload(wanted).ok().map(|reference| json!(reference));
+    let is_a_source = |m: &Object, reference: &Value| {
+        let is_merged = m.items("/spec/mergeFrom").contains(&reference["name"])
+            && reference["kind"] == Kind::Deployment.name();
+        is_merged || m.at("/spec/workloadRef") == reference
+    };
     let candidates =
-        all.into_iter().filter(|m| m.name() == name || Some(m.at("/spec/workloadRef")) == reference.as_ref());
+        all.into_iter().filter(|m| m.name() == name || reference.as_ref().is_some_and(|r| is_a_source(m, r)));
     let rank = |m: &Object| {
         let status = Status::from(m);
         (

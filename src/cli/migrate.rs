@@ -1,4 +1,4 @@
-//! `reselect migrate` and `reselect shard`: create the resource and follow it.
+//! `reselect migrate`: creates the resource and follows it.
 
 use k8s_openapi::jiff::SignedDuration;
 use serde_json::json;
@@ -14,17 +14,18 @@ use crate::engine::Write;
 use crate::labels::Labels;
 use crate::object::{Object, derived_name};
 
-const EXIT_CODES: &str =
+pub const EXIT_CODES: &str =
     "Exits with 0 when the migration is complete, 1 when it stalls or is aborted, 2 on an error.
 Ctrl-C stops following; the migration goes on.";
 
 #[derive(clap::Args)]
 #[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("filename")),
-    mut_arg("selector", |arg| arg.required_unless_present_any(["rename", "filename"])),
+    mut_arg("selector", |arg| arg.required_unless_present_any(["rename", "merge_from", "filename"])),
     mut_arg("name", |arg| arg.conflicts_with("filename")), after_help = format!("Examples:
   helm template shop ./chart | reselect migrate -f - && helm upgrade shop ./chart
   reselect migrate deploy/web --selector app=site
   reselect migrate ds/agent --selector app.kubernetes.io/name=agent --remove app --local
+  reselect migrate deploy/web --merge-from web-2,web-3 --selector app=web --remove shard
   reselect migrate deploy/web --rename site --dry-run > migration.yaml
 
 {EXIT_CODES}"))]
@@ -34,6 +35,9 @@ pub struct MigrateArgs {
     /// Give the Deployment a new name
     #[arg(long, value_name = "NAME", value_parser = dns_name, conflicts_with = "filename")]
     rename: Option<String>,
+    /// More Deployments whose pods join this one
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = dns_name, conflicts_with = "filename")]
+    merge_from: Vec<String>,
     #[command(flatten)]
     files: Files,
     /// How many of a release's workloads migrate at once
@@ -43,48 +47,26 @@ pub struct MigrateArgs {
     submit: Submit,
 }
 
-#[derive(clap::Args)]
-#[command(after_help = format!("Examples:
-  reselect shard deploy/web --by shard --count 3        # web, web-2 and web-3, with shard=1, 2 and 3
-  reselect shard deploy/web --by shard --weights 5,3,2 --strategy InPlace
-
-{EXIT_CODES}"))]
-pub struct ShardArgs {
-    #[command(flatten)]
-    change: Change,
-    /// The label whose value, from 1 up, tells the shards apart
-    #[arg(long, value_name = "KEY")]
-    by: String,
-    /// How many equal shards
-    #[arg(long, required_unless_present = "weights", conflicts_with = "weights", value_parser = clap::value_parser!(u8).range(2..=64))]
-    count: Option<u8>,
-    /// One weight for each shard
-    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..))]
-    weights: Vec<i32>,
-    #[command(flatten)]
-    submit: Submit,
-}
-
-#[derive(clap::Args)]
-struct Submit {
+#[derive(clap::Args, Default)]
+pub struct Submit {
     /// The migration's name [default: the workload's]
     #[arg(long, value_parser = dns_name)]
-    name: Option<String>,
+    pub name: Option<String>,
     /// Delete a finished migration after this time, such as 3600 or 1h; without it, it stays for `undo`
     #[arg(long, value_name = "TIME", value_parser = seconds)]
-    ttl: Option<i32>,
+    pub ttl: Option<i32>,
     /// Print the SelectorMigration instead of creating it
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Return once it is created
     #[arg(long, conflicts_with = "local")]
-    no_wait: bool,
+    pub no_wait: bool,
     /// Run the controller in this process, for these migrations only
     #[arg(long)]
-    local: bool,
+    pub local: bool,
     /// Print the resource at the end, instead of progress
     #[arg(short, long)]
-    output: Option<Format>,
+    pub output: Option<Format>,
 }
 
 fn seconds(text: &str) -> Result<i32, String> {
@@ -103,29 +85,19 @@ pub async fn migrate(args: MigrateArgs, connection: &Connection) -> Result<Exit,
         return args.files.migrate(connection, &options, &Manner { dry_run, no_wait, local, output }).await;
     }
     spec.targets.extend(args.rename.map(|name| TargetSpec { name, match_labels: Labels::new(), weight: 1 }));
+    spec.merge_from = args.merge_from;
     submit(spec, args.submit, connection).await
 }
 
-pub async fn shard(args: ShardArgs, connection: &Connection) -> Result<Exit, Error> {
-    let mut spec = args.change.spec();
-    let (source, weights) =
-        (&spec.workload_ref.name.clone(), args.count.map_or(args.weights, |count| vec![1; count.into()]));
-    spec.targets.extend(weights.into_iter().zip(1..).map(|(weight, number)| TargetSpec {
-        name: if number == 1 { source.clone() } else { format!("{source}-{number}") },
-        match_labels: Labels::from([(args.by.clone(), number.to_string())]),
-        weight,
-    }));
-    submit(spec, args.submit, connection).await
-}
-
+/// While shards are regrouped, those that a second run finds are no longer the sources.
 fn is_same_change(migration: &Object, spec: &Spec) -> bool {
+    let sources = spec.targets.is_empty().then_some("mergeFrom");
     let spec = json!(spec);
-    ["workloadRef", "selector", "podLabels", "targets"]
-        .iter()
-        .all(|field| migration.at("/spec")[field] == spec[field])
+    let mut fields = ["workloadRef", "selector", "podLabels", "targets"].into_iter().chain(sources);
+    fields.all(|field| migration.at("/spec")[field] == spec[field])
 }
 
-async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> Result<Exit, Error> {
+pub async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> Result<Exit, Error> {
     spec.ttl_seconds_after_finished = submit.ttl;
     let stem = submit.name.as_ref().unwrap_or(&spec.workload_ref.name);
     if submit.dry_run {

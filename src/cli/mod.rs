@@ -13,7 +13,9 @@ mod pins;
 mod plan;
 mod release;
 mod run;
+mod shard;
 mod status;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -54,9 +56,9 @@ enum Command {
     /// Change the selectors that a release needs, or one workload's, and follow
     Migrate(migrate::MigrateArgs),
     /// Migrate back what finished migrations changed
-    Undo(release::UndoArgs),
-    /// Split a Deployment into shards and follow the migration
-    Shard(migrate::ShardArgs),
+    Undo(undo::Args),
+    /// Split a Deployment into shards, or grow, re-weight or shrink its shards
+    Shard(shard::Args),
     /// List migrations and the dependents that wait for their pods, or describe one migration
     Status(status::Args),
     /// Stop a migration at the next safe point
@@ -107,8 +109,8 @@ async fn dispatch(Cli { connection, command }: Cli) -> Result<Exit, Error> {
         Command::Check(args) => check::run(args, &connection).await,
         Command::Plan(args) => plan::run(args, &connection).await,
         Command::Migrate(args) => migrate::migrate(args, &connection).await,
-        Command::Undo(args) => release::undo(args, &connection).await,
-        Command::Shard(args) => migrate::shard(args, &connection).await,
+        Command::Undo(args) => undo::run(args, &connection).await,
+        Command::Shard(args) => shard::run(args, &connection).await,
         Command::Status(args) => status::show(args, &connection).await,
         Command::Pause(args) => status::set_mode(args, Mode::Pause, &connection).await,
         Command::Resume(args) => status::set_mode(args, Mode::Run, &connection).await,

@@ -98,7 +98,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     if let Some(snapshot) =
         assessment.snapshot.as_ref().filter(|s| s.strategy.is_some() && s.changes_labels())
     {
-        let moved = snapshot.relabeller().moved(snapshot.source.template_labels());
+        let moved = snapshot.relabeller(0).moved(snapshot.source.template_labels());
         assessment.plan.warnings.extend(search_other_kinds(&cluster, &moved).await?);
     }
     let strategy = assessment.snapshot.as_ref().map(|snapshot| snapshot.strategy);

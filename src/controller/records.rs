@@ -53,6 +53,7 @@ impl Job for Records<'_> {
         match note {
             Note::Go(step) => return self.enter(step).await,
             Note::Replicas(total) => self.status.replicas = Some(total),
+            Note::SourceReplicas(each) => self.status.source_replicas = each,
             Note::Contended => contention::count_takeover(&mut self.status, Timestamp::now()),
             Note::SelectorContended(culprit) => {
                 contention::count_repair(&mut self.status, culprit, Timestamp::now())

@@ -9,4 +9,4 @@ pub mod pin;
 pub mod search;
 mod survey;
 
-pub use survey::{Relabelling, Survey, survey};
+pub use survey::{Origin, Relabelling, Survey, survey};

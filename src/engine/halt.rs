@@ -1,5 +1,6 @@
 //! The ways in which a step stops short of its goal.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -93,6 +94,24 @@ pub fn apply(writes: impl IntoIterator<Item = Write>) -> Progress {
 pub fn apply_then<N>(writes: impl IntoIterator<Item = Write>, then: Option<N>) -> Result<(), Halt<N>> {
     let writes: Vec<_> = writes.into_iter().collect();
     if writes.is_empty() { Ok(()) } else { Err(Halt::Write(Batch { writes, in_order: false }, then)) }
+}
+
+/// Takes parts that don't depend on each other at once, so that many objects cost no more rounds than one.
+pub fn together<T>(parts: impl IntoIterator<Item = Progress<T>>) -> Progress<Vec<T>> {
+    let (mut done, mut reads, mut writes, mut other) = (Vec::new(), HashSet::new(), Vec::new(), None);
+    for part in parts {
+        match part {
+            Ok(result) => done.push(result),
+            Err(Halt::Read(queries)) => reads.extend(queries),
+            Err(Halt::Write(batch, _)) if !batch.in_order => writes.extend(batch.writes),
+            Err(halt) => other = other.or(Some(halt)),
+        }
+    }
+    if !reads.is_empty() {
+        return Err(Halt::Read(reads.into_iter().collect()));
+    }
+    apply(writes)?;
+    other.map_or(Ok(done), Err)
 }
 
 /// Passes once the evidence is in.

@@ -21,7 +21,7 @@ mod write;
 
 pub use directory::{Directory, Served};
 pub use driver::{Driver, Job, Outcome, Unfinished, pause};
-pub use halt::{Blocker, Halt, Notable, Progress, apply, apply_then, until, until_time};
+pub use halt::{Blocker, Halt, Notable, Progress, apply, apply_then, together, until, until_time};
 pub use offline::Offline;
 pub use request::{Query, Refusal};
 pub use sweep::sweep;

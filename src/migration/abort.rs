@@ -6,19 +6,15 @@ use super::context::Context;
 use super::handover::deployment::park;
 use super::handover::{canary, hold, ownership};
 use super::state::Recording;
-use crate::engine::{Progress, Propagation, Write, apply, until};
-use crate::object::{Kind, Object};
+use crate::engine::{Progress, Propagation, Write, apply, together, until};
+use crate::object::Kind;
 use crate::workload::PAUSED;
-
-fn live_source<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {
-    Ok(cx.source()?.filter(|source| !source.is_deleting()))
-}
 
 pub fn unpark_and_resume(cx: &Context) -> Progress {
     park::unpark(cx)?;
     let replacements = cx.replacements()?.into_iter().flatten();
     apply(replacements.filter_map(|d| Write::edit(d, |d| d.remove(PAUSED))))?;
-    live_source(cx)?.map_or(Ok(()), |source| bridge::resume_source(cx, source))
+    together(cx.standing_sources()?.into_iter().map(|source| bridge::resume_source(cx, source))).map(drop)
 }
 
 /// A paused migration leaves an ordinary workload, which can be scaled, rolled and deleted.
@@ -45,13 +41,13 @@ pub fn delete_replacements(cx: &Context) -> Progress {
 }
 
 pub fn unbridge(cx: &Context) -> Progress {
-    if let Some(source) = live_source(cx)?.filter(|_| cx.snapshot.is_rolling()) {
-        bridge::set_on_source(cx, source, false)?;
+    if cx.snapshot.is_rolling() {
+        together(cx.standing_sources()?.into_iter().map(|source| bridge::set_on_source(cx, source, false)))?;
     }
     bridge::unlabel_surviving_sets(cx)?;
     bridge::unlabel_pods(cx)
 }
 
 pub fn restore_ownership(cx: &Context) -> Progress {
-    ownership::return_fields(cx, live_source(cx)?.as_slice())
+    ownership::return_fields(cx, &cx.standing_sources()?)
 }

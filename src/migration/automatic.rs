@@ -13,7 +13,7 @@ fn whole_change(old: &Object, new: &Object) -> Change {
 /// Whether the update changes more in the template than a migration would.
 pub fn replaces_pods(old: &Object, new: &Object) -> bool {
     let (whole, mut relabelled) = (whole_change(old, new), old.clone());
-    Relabeller { namespace: old.namespace(), changes: vec![&whole] }.relabel(&mut relabelled, &whole);
+    Relabeller { namespace: old.namespace(), changes: vec![whole.clone()] }.relabel(&mut relabelled, &whole);
     !is_equivalent(relabelled.at(TEMPLATE), new.at(TEMPLATE))
 }
 

@@ -2,13 +2,13 @@
 //! until the targets exist.
 
 use super::context::Context;
-use super::state::{Note, Recording, Target};
+use super::state::{Note, Recording, Snapshot, Target};
 use crate::api::{DependentAction, Freeze, Handling, PlannedDependent};
 use crate::dependents::bridge::Dependent;
 use crate::dependents::kinds::installed::{self, Found, Unseen};
 use crate::dependents::kinds::{DependentKind, Scaler};
-use crate::engine::{Blocker, Progress, Write, apply, apply_then};
-use crate::object::{Object, json, managed_fields};
+use crate::engine::{Blocker, Progress, Propagation, Write, apply, apply_then};
+use crate::object::{Kind, Object, json, managed_fields};
 
 const PAUSED: &str = "true";
 
@@ -16,7 +16,7 @@ fn frozen_name(cx: &Context) -> String {
     format!("reselect-frozen-{}", cx.token)
 }
 
-/// What names the source.
+/// What names a source.
 #[derive(Default)]
 pub struct Attached<'a> {
     /// Those that are to follow.
@@ -24,6 +24,15 @@ pub struct Attached<'a> {
     pub planned: Vec<PlannedDependent>,
     pub blockers: Vec<Blocker>,
     pub unseen: Unseen,
+}
+
+fn source_named(snapshot: &Snapshot, scaler: &Scaler, object: &Object) -> Option<usize> {
+    snapshot.sources().position(|source| scaler.names(object, source))
+}
+
+/// The writer of a merge is checked for this right alone.
+fn may_delete(object: &Object) -> bool {
+    object.kind == Kind::HorizontalPodAutoscaler
 }
 
 /// Why it can't follow, if it can't.
@@ -65,10 +74,8 @@ pub fn survey<'a>(cx: &Context<'a>) -> Progress<Attached<'a>> {
     };
     for (kind, outlines) in &kinds {
         for outline in outlines.iter().filter(|o| o.namespace() == cx.namespace && !is_a_helper(o)) {
-            let Some(scaler) = Scaler::of(kind.kind).filter(|scaler| scaler.names(outline, &snapshot.source))
-            else {
-                continue;
-            };
+            let Some(scaler) = Scaler::of(kind.kind) else { continue };
+            let Some(source) = source_named(snapshot, &scaler, outline) else { continue };
             let Some(object) = cx.view.find(&outline.into())? else { continue };
             let first = if scaler.reference.freeze.is_some() { "suspended, then " } else { "" };
             let (action, change) =
@@ -78,6 +85,13 @@ pub fn survey<'a>(cx: &Context<'a>) -> Progress<Attached<'a>> {
                     (_, Some(message), _) => {
                         attached.blockers.push(kind.blocked().because(message));
                         (DependentAction::Block, "left as it is".into())
+                    }
+                    (_, None, _) if snapshot.heir(source).is_none() => {
+                        let end = if may_delete(object) { "deleted" } else { "left for you to delete" };
+                        (DependentAction::Update, format!("{first}counted into the others and {end}"))
+                    }
+                    (_, None, [_, _, ..]) if snapshot.merges() => {
+                        (DependentAction::Update, format!("{first}given its share of all the bounds"))
                     }
                     (_, None, [only]) => (DependentAction::Update, format!("{first}scales {}", only.name)),
                     (_, None, targets) => {
@@ -105,26 +119,30 @@ pub fn freeze_write(cx: &Context, scaler: &Scaler, object: &Object) -> Option<Wr
     })
 }
 
+pub fn take_in(snapshot: &mut Snapshot, following: &[(Scaler, &Object)]) {
+    for (scaler, object) in following {
+        let uid = || object.uid().to_string();
+        snapshot.autoscaler_bounds.extend(scaler.bounds(object).map(|bounds| (uid(), bounds)));
+        let source = source_named(snapshot, scaler, object).filter(|source| *source > 0);
+        snapshot.autoscaler_sources.extend(source.map(|source| (uid(), source)));
+        let pause = scaler.reference.annotation.as_ref().map(|key| object.annotation(key));
+        let ours = pause.filter(|value| *value != Some(PAUSED));
+        snapshot.autoscaler_pauses.extend(ours.map(|value| (uid(), value.map(String::from))));
+        if snapshot.dependents.iter().all(|known| known.identity.uid != object.uid()) {
+            let managed_fields = object.items(managed_fields::POINTER).to_vec();
+            snapshot.dependents.push(Dependent {
+                identity: (*object).into(),
+                managed_fields,
+                edits: Vec::new(),
+            });
+        }
+    }
+}
+
 pub fn freeze(cx: &Context) -> Recording {
     let Attached { following, blockers, unseen, .. } = survey(cx)?;
     blockers.into_iter().chain(unseen.blockers).next().map_or(Ok(()), Err)?;
-    cx.amend(|snapshot| {
-        for (scaler, object) in &following {
-            let uid = || object.uid().to_string();
-            snapshot.autoscaler_bounds.extend(scaler.bounds(object).map(|bounds| (uid(), bounds)));
-            let pause = scaler.reference.annotation.as_ref().map(|key| object.annotation(key));
-            let ours = pause.filter(|value| *value != Some(PAUSED));
-            snapshot.autoscaler_pauses.extend(ours.map(|value| (uid(), value.map(String::from))));
-            if snapshot.dependents.iter().all(|known| known.identity.uid != object.uid()) {
-                let managed_fields = object.items(managed_fields::POINTER).to_vec();
-                snapshot.dependents.push(Dependent {
-                    identity: (*object).into(),
-                    managed_fields,
-                    edits: Vec::new(),
-                });
-            }
-        }
-    })?;
+    cx.amend(|snapshot| take_in(snapshot, &following))?;
     let mut writes = Vec::new();
     for (scaler, object) in &following {
         if let Some(write) = freeze_write(cx, scaler, object) {
@@ -145,7 +163,7 @@ fn known<'a>(cx: &Context<'a>) -> Progress<Vec<(Scaler, &'a Object)>> {
 fn unfrozen(cx: &Context, scaler: &Scaler, object: &Object) -> Object {
     let mut unfrozen = object.clone();
     if scaler.name(object) == frozen_name(cx) {
-        unfrozen.set(&scaler.name_pointer(), cx.snapshot.source.name());
+        unfrozen.set(&scaler.name_pointer(), source_name(cx, object));
     }
     if let Some((key, earlier)) =
         scaler.reference.annotation.as_ref().zip(cx.snapshot.autoscaler_pauses.get(object.uid()))
@@ -156,18 +174,41 @@ fn unfrozen(cx: &Context, scaler: &Scaler, object: &Object) -> Object {
     unfrozen
 }
 
+fn source_of(cx: &Context, uid: &str) -> usize {
+    cx.snapshot.autoscaler_sources.get(uid).copied().unwrap_or_default()
+}
+
+fn source_name<'a>(cx: &Context<'a>, object: &Object) -> &'a str {
+    cx.snapshot.source_at(source_of(cx, object.uid())).name()
+}
+
 fn copy_name(cx: &Context, object: &Object, target: &Target) -> String {
-    match object.name() == cx.snapshot.source.name() && object.name() != target.name {
+    match object.name() == source_name(cx, object) && object.name() != target.name {
         true => target.name.clone(),
         false => cx.name_for(&target.name, object.name()),
     }
+}
+
+/// Its bounds added to those of the other sources. One with no such autoscaler counts with its replicas.
+fn summed_bounds(cx: &Context, object: &Object) -> Option<[i64; 2]> {
+    let (snapshot, own) = (cx.snapshot, source_of(cx, object.uid()));
+    let others = snapshot.sources().enumerate().filter(|(index, _)| *index != own).map(|(index, source)| {
+        let mut scalers = snapshot.dependents.iter().map(|dependent| &dependent.identity);
+        let scaler = scalers.find(|scaler| scaler.kind == object.kind && source_of(cx, &scaler.uid) == index);
+        scaler
+            .and_then(|scaler| snapshot.autoscaler_bounds.get(&scaler.uid))
+            .copied()
+            .unwrap_or([source.replicas(); 2])
+    });
+    let own = *snapshot.autoscaler_bounds.get(object.uid())?;
+    Some(others.fold(own, |[least, most], [more, at_most]| [least + more, most + at_most]))
 }
 
 /// The autoscaler, pointed at a target with that target's share of the bounds.
 fn aimed(cx: &Context, scaler: &Scaler, object: &Object, index: usize, target: &Target) -> Object {
     let share = |total: i64| cx.snapshot.shares(total).get(index).copied().unwrap_or_default();
     let mut aimed = unfrozen(cx, scaler, object);
-    if let Some([least, most]) = scaler.bounds(object) {
+    if let Some([least, most]) = summed_bounds(cx, object) {
         let least = share(least).max(least.min(1));
         scaler.set_bounds(&mut aimed, [least, share(most).max(least).max(1)]);
     }
@@ -178,34 +219,62 @@ fn aimed(cx: &Context, scaler: &Scaler, object: &Object, index: usize, target: &
 /// Whether it is frozen, or another writer has put it back as it was. With other bounds it is thawed already,
 /// or its user has given it a shard's.
 fn is_for_the_whole(cx: &Context, scaler: &Scaler, object: &Object) -> bool {
-    let source = cx.snapshot.source.name();
+    let source = source_name(cx, object);
     let is_as_it_was = cx.snapshot.autoscaler_bounds.get(object.uid()).copied() == scaler.bounds(object);
     let is_left_behind = cx.snapshot.targets.iter().all(|target| target.name != source);
     scaler.name(object) == source && (is_as_it_was || is_left_behind)
         || unfrozen(cx, scaler, object) != *object
 }
 
-/// The original goes last, because the other shards' bounds are worked out from its own.
-pub fn thaw(cx: &Context) -> Progress {
-    let heir = cx.snapshot.heir();
-    for (scaler, object) in
-        known(cx)?.into_iter().filter(|(scaler, object)| is_for_the_whole(cx, scaler, object))
-    {
+/// One for each target that has none of that kind, and inherits none.
+pub fn copies(cx: &Context, scalers: &[(Scaler, &Object)]) -> Progress<Vec<Object>> {
+    let mut copies = Vec::new();
+    for (place, (scaler, object)) in scalers.iter().enumerate() {
+        let of_its_kind = |(_, other): &(Scaler, &Object)| other.kind == object.kind;
+        if scalers.iter().position(of_its_kind) != Some(place) {
+            continue;
+        }
         let present = cx.view.outlines(object.kind)?;
-        let targets = || cx.snapshot.targets.iter().enumerate();
-        let unserved =
-            targets().filter(|(i, t)| *i != heir && present.iter().all(|other| scaler.name(other) != t.name));
-        apply(unserved.map(|(index, target)| {
-            let mut copy =
-                aimed(cx, &scaler, object, index, target).fresh().renamed(&copy_name(cx, object, target));
-            copy.set_owners(Vec::new());
-            scaler.drop_what_is_unique(&mut copy);
-            Write::create(copy)
-        }))?;
-        let thawed = targets().nth(heir).map(|(index, target)| aimed(cx, &scaler, object, index, target));
-        apply(thawed.and_then(|thawed| Write::edit(object, |object| *object = thawed)))?;
+        let heirs = scalers
+            .iter()
+            .filter(|other| of_its_kind(other))
+            .filter_map(|(_, other)| cx.snapshot.heir(source_of(cx, other.uid())));
+        let heirs = Vec::from_iter(heirs);
+        for (index, target) in cx.snapshot.targets.iter().enumerate() {
+            if !heirs.contains(&index) && present.iter().all(|other| scaler.name(other) != target.name) {
+                let mut copy =
+                    aimed(cx, scaler, object, index, target).fresh().renamed(&copy_name(cx, object, target));
+                copy.set_owners(Vec::new());
+                scaler.drop_what_is_unique(&mut copy);
+                copies.push(copy);
+            }
+        }
     }
-    Ok(())
+    Ok(copies)
+}
+
+/// What it becomes. `None` if its source is merged away.
+pub fn thawed(cx: &Context, scaler: &Scaler, object: &Object) -> Option<Object> {
+    let heir = cx.snapshot.heir(source_of(cx, object.uid()))?;
+    Some(aimed(cx, scaler, object, heir, cx.snapshot.targets.get(heir)?))
+}
+
+/// The bounds are recorded first, because each share is worked out from them all.
+pub fn thaw(cx: &Context) -> Recording {
+    let mut scalers = known(cx)?;
+    scalers.retain(|(scaler, object)| is_for_the_whole(cx, scaler, object));
+    let bounds =
+        scalers.iter().filter_map(|(scaler, object)| Some((object.uid().into(), scaler.bounds(object)?)));
+    cx.amend(|snapshot| snapshot.autoscaler_bounds.extend(bounds))?;
+    apply(copies(cx, &scalers)?.into_iter().map(Write::create))?;
+    Ok(apply(scalers.iter().filter_map(|(scaler, object)| match thawed(cx, scaler, object) {
+        None if may_delete(object) => {
+            Some(Write::delete(object, Propagation::Background)).filter(|_| !object.is_deleting())
+        }
+        thawed => {
+            Write::edit(object, |edited| *edited = thawed.unwrap_or_else(|| unfrozen(cx, scaler, object)))
+        }
+    }))?)
 }
 
 pub fn restore(cx: &Context) -> Progress {
@@ -224,7 +293,6 @@ mod tests {
     use super::*;
     use crate::engine::memory::object;
     use crate::migration::testing::Story;
-    use crate::object::Kind;
 
     const TARGET: &str = "/spec/scaleTargetRef/name";
 

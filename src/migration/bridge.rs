@@ -5,7 +5,7 @@ use super::selectors;
 use super::state::Recording;
 use crate::api::keys::BRIDGE;
 use crate::dependents::evidence;
-use crate::engine::{Progress, Write, apply};
+use crate::engine::{Progress, Write, apply, together};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 use crate::workload::PAUSED;
@@ -46,7 +46,7 @@ pub fn resume_source(cx: &Context, source: &Object) -> Progress {
 
 /// So that a pod that is replaced while the operator is down still gets traffic.
 pub fn label_source_template(cx: &Context) -> Progress {
-    set_on_source(cx, cx.live_source()?, true)
+    together(cx.live_sources()?.into_iter().map(|source| set_on_source(cx, source, true))).map(drop)
 }
 
 pub fn label_set_templates(cx: &Context) -> Progress {
@@ -59,7 +59,7 @@ pub fn unlabel_set_templates(cx: &Context) -> Progress {
 
 /// For the ReplicaSets that have outlived the source or a replacement, which a user deleted.
 pub fn unlabel_surviving_sets(cx: &Context) -> Progress {
-    for selector in [cx.any_target(), cx.snapshot.source.selector()] {
+    for selector in [cx.any_target(), cx.snapshot.any_source()] {
         let mut survivors = Vec::new();
         for set in cx.view.list(Kind::ReplicaSet, selector)? {
             let is_ours = set.template_labels().get(BRIDGE).is_some_and(|token| token == cx.token);
@@ -91,13 +91,17 @@ pub fn maintain(cx: &Context) -> Recording {
     if !cx.snapshot.bridged {
         return Ok(());
     }
-    let source = &cx.snapshot.source;
-    // Someone may have replaced the source by force, and the dependents have to reach those pods too.
-    if let Some(stranger) = cx.view.get(source.kind, source.name())?.filter(|o| o.uid() != source.uid()) {
+    // Someone may have replaced a source by force, and the dependents have to reach those pods too.
+    let namesakes = together(cx.snapshot.sources().map(|source| cx.view.get(source.kind, source.name())))?;
+    let strangers = namesakes.into_iter().flatten().filter(|o| cx.snapshot.source_index(o.uid()).is_none());
+    let labelled = together(strangers.map(|stranger| {
         let sets = cx.view.list(Kind::ReplicaSet, stranger.selector())?.iter();
         let pods =
             cx.pods_of(&sets.filter(|set| set.is_controlled_by(stranger.uid())).collect::<Vec<_>>())?;
-        return Ok(apply(pods.iter().filter_map(|pod| Write::pod_label(pod, BRIDGE, Some(cx.token))))?);
+        apply(pods.iter().filter_map(|pod| Write::pod_label(pod, BRIDGE, Some(cx.token))))
+    }))?;
+    if !labelled.is_empty() {
+        return Ok(());
     }
     label_pods(cx)?;
     // A survey is too costly for every pass.

@@ -45,6 +45,14 @@ impl Group {
     }
 }
 
+/// Two groups that are one shard, before and after. Its own Service has no other pods to fall back on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pair {
+    pub groups: [usize; 2],
+    /// The smaller of its two sizes.
+    pub size: i64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Direction {
     /// Unready old pods may yet recover, so they go only as new ones become available.
@@ -80,7 +88,7 @@ impl Budget {
     }
 
     /// The next scale of each group.
-    pub fn step(&self, groups: &[Group], direction: Direction) -> Vec<i64> {
+    pub fn step(&self, groups: &[Group], pairs: &[Pair], direction: Direction) -> Vec<i64> {
         let sum = |f: fn(&Group) -> i64| groups.iter().map(f).sum::<i64>();
         let deficits: Vec<_> = groups.iter().map(|g| (g.goal - g.scale).max(0)).collect();
         let room = self.total + self.surge - sum(|g| g.scale.max(g.live));
@@ -94,16 +102,24 @@ impl Budget {
             }
             Direction::Back => i64::MAX,
         };
-        let next = |(group, growth): (&Group, i64)| {
+        let spare_in_shard = |index| {
+            let pair = pairs.iter().find(|pair| pair.groups.contains(&index))?;
+            let serving: i64 =
+                pair.groups.iter().filter_map(|member| groups.get(*member)).map(Group::serving).sum();
+            // With no surge, some pod has to go first.
+            Some((serving - pair.size + i64::from(self.surge == 0)).max(0))
+        };
+        let next = |(index, (group, growth)): (usize, (&Group, i64))| {
             let excess = (group.scale - group.goal).clamp(0, spare);
             // A ReplicaSet removes its unready pods first.
             let unready = excess.min(group.scale - group.serving());
-            let serving = (excess - unready).min(spare_serving);
+            let serving =
+                (excess - unready).min(spare_serving).min(spare_in_shard(index).unwrap_or(i64::MAX));
             spare -= unready + serving;
             spare_serving -= serving;
             group.scale + growth - unready - serving
         };
-        groups.iter().zip(growth).map(next).collect()
+        groups.iter().zip(growth).enumerate().map(next).collect()
     }
 }
 
@@ -168,21 +184,24 @@ mod tests {
 
         #[test]
         fn a_roll_stays_in_budget_and_ends_whenever_it_is_aborted(
-            total in 0..30i64, surge in 0..5i64, unavailable in 0..5i64,
+            sizes in prop::collection::vec(0..10i64, 1..4), surge in 0..5i64, unavailable in 0..5i64,
             weights in prop::collection::vec(1..5i64, 1..5),
-            schedule in prop::collection::vec(0..5usize, 0..200), abort_at in 0..400usize,
+            schedule in prop::collection::vec(0..7usize, 0..200), abort_at in 0..400usize,
         ) {
             prop_assume!(surge + unavailable > 0);
-            let budget = Budget { total, surge, unavailable };
-            let mut groups = vec![Group { goal: 0, scale: total, live: total, available: total }];
-            groups.extend(split(total, &weights).into_iter().map(|goal| Group { goal, ..Group::default() }));
+            let total = sizes.iter().sum();
+            let (budget, shares) = (Budget { total, surge, unavailable }, split(total, &weights));
+            let mut groups = Vec::from_iter(sizes.iter().map(|&size| Group { goal: 0, scale: size, live: size, available: size }));
+            groups.extend(shares.iter().map(|&goal| Group { goal, ..Group::default() }));
+            let pair = |(n, (size, share)): (usize, (&i64, &i64))| Pair { groups: [n, sizes.len() + n], size: *size.min(share) };
+            let pairs = Vec::from_iter(sizes.iter().zip(&shares).enumerate().filter(|_| sizes.len() > 1).map(pair));
             let (mut direction, mut started) = (Direction::Forward, 0);
-            for (turn, pick) in schedule.into_iter().chain(0..1500).enumerate() {
+            for (turn, pick) in schedule.into_iter().chain(0..2500).enumerate() {
                 if turn == abort_at {
                     direction = Direction::Back;
-                    groups.iter_mut().enumerate().for_each(|(i, g)| g.goal = if i == 0 { total } else { 0 });
+                    groups.iter_mut().enumerate().for_each(|(i, g)| g.goal = sizes.get(i).copied().unwrap_or(0));
                 }
-                for (scale, group) in budget.step(&groups, direction).into_iter().zip(&mut groups) {
+                for (scale, group) in budget.step(&groups, &pairs, direction).into_iter().zip(&mut groups) {
                     started += if direction == Direction::Forward { (scale - group.scale).max(0) } else { 0 };
                     group.scale = scale;
                 }
@@ -190,6 +209,9 @@ mod tests {
                 settle(&mut groups[pick % count]);
                 prop_assert!(groups.iter().map(|g| g.live).sum::<i64>() <= total + surge);
                 prop_assert!(groups.iter().map(|g| g.available).sum::<i64>() >= total - unavailable);
+                for Pair { groups: [old, new], size } in &pairs {
+                    prop_assert!(groups[*old].available + groups[*new].available >= size - i64::from(surge == 0));
+                }
             }
             prop_assert!(started <= total);
             prop_assert!(groups.iter().all(|g| (g.scale, g.live, g.available) == (g.goal, g.goal, g.goal)));

@@ -13,7 +13,7 @@ pub fn clean_up(view: &View, token: &str) -> Progress {
     apply(marked.iter().filter_map(|set| Write::edit(set, Object::unanchor)))?;
     let unmarks = marked.iter().filter(|set| !set.is_deleting()).filter_map(|set| {
         Write::edit(set, |set| {
-            [keys::MIGRATION, keys::TARGET].iter().for_each(|key| set.set_label(key, None));
+            [keys::MIGRATION, keys::SOURCE, keys::TARGET].iter().for_each(|key| set.set_label(key, None));
         })
     });
     apply(unmarks.map(Write::unguarded))?;
@@ -24,7 +24,7 @@ pub fn clean_up(view: &View, token: &str) -> Progress {
 /// In a namespace that is being deleted nothing can be created, and our finalizers are all that matters.
 pub fn drop_finalizers(view: &View, token: &str, spec: &Spec) -> Progress {
     let mut workloads = Vec::from_iter(view.list(Kind::Deployment, Selector::label(keys::MIGRATION, token))?);
-    let names = spec.targets.iter().map(|target| &target.name).chain([&spec.workload_ref.name]);
+    let names = spec.targets.iter().map(|target| &target.name).chain(spec.sources());
     for name in BTreeSet::from_iter(names) {
         workloads.extend(view.get(spec.workload_ref.kind.into(), name)?);
     }

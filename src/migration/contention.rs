@@ -44,8 +44,10 @@ fn conflict(culprit: &str) -> Blocker {
 impl Input<'_> {
     /// Passes unless another writer keeps undoing our writes.
     pub fn may_take_over(&self, object: &Object, pointer: &str) -> Progress {
+        // The scale of each source is taken over once in any case.
+        let allowed = TAKEOVERS_ALLOWED + self.spec.merge_from.len() as i64;
         match &self.status.contention {
-            Some(seen) if seen.count >= TAKEOVERS_ALLOWED && is_recent(&seen.last_time, self.now) => {
+            Some(seen) if seen.count >= allowed && is_recent(&seen.last_time, self.now) => {
                 Err(conflict(&culprit(object, pointer)).into())
             }
             _ => Ok(()),

@@ -8,7 +8,7 @@ use crate::dependents::bridge::Bridge;
 use crate::engine::{Blocker, Halt, Progress, Query, View, until};
 use crate::labels::{self, Selector};
 use crate::object::managed_fields::{self, MANAGER};
-use crate::object::{Kind, Object, Pod, derived_name, digest};
+use crate::object::{Identity, Kind, Object, Pod, derived_name, digest};
 use crate::workload::{PAUSED, REPLICAS};
 
 /// The manager under which the HorizontalPodAutoscaler controller writes.
@@ -63,22 +63,26 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The source, for as long as it exists, held or not.
+    /// The first source, for as long as it exists, held or not.
     pub fn source(&self) -> Progress<Option<&'a Object>> {
         self.view.find(&(&self.snapshot.source).into())
     }
 
-    /// The source, at a point where we have not deleted it.
-    pub fn live_source(&self) -> Progress<&'a Object> {
-        self.source()?.filter(|source| !source.is_deleting()).ok_or_else(|| self.source_deleted().into())
+    /// The sources that exist, held or not.
+    pub fn sources(&self) -> Progress<Vec<&'a Object>> {
+        self.view.find_all(Vec::from_iter(self.snapshot.sources().map(Identity::from)).iter())
     }
 
-    fn source_deleted(&self) -> Blocker {
-        Reason::WorkloadDeleted.because(format!(
-            "{} was deleted by someone else during the migration, and is not brought back. Replacement pods keep \
-             running until you set mode to Abort or delete this migration, which also restores the dependents.",
-            self.snapshot.source
-        ))
+    /// Those of them that nobody has deleted.
+    pub fn standing_sources(&self) -> Progress<Vec<&'a Object>> {
+        Ok(self.sources()?.into_iter().filter(|source| !source.is_deleting()).collect())
+    }
+
+    /// Every source, in order, at a point where we have not deleted any.
+    pub fn live_sources(&self) -> Progress<Vec<&'a Object>> {
+        let standing = self.standing_sources()?;
+        let gone = self.snapshot.sources().find(|source| standing.iter().all(|s| s.uid() != source.uid()));
+        gone.map_or(Ok(standing), |gone| Err(source_deleted(gone).into()))
     }
 
     pub fn replacement_name(&self, target: &Target) -> String {
@@ -95,11 +99,12 @@ impl<'a> Context<'a> {
         Ok(names.map(|name| all.iter().find(|d| d.name() == name)).collect())
     }
 
-    /// Whatever has each target's name now, unless that is still the source.
+    /// Whatever has each target's name now, unless that is still a source.
     pub fn namesakes(&self) -> Progress<Vec<Option<&'a Object>>> {
         let (source, targets) = (&self.snapshot.source, &self.snapshot.targets);
         self.view.prefetch(targets.iter().map(|t| Query::Get(source.kind, t.name.clone())))?;
-        let is_new = |o: &&Object| o.uid() != source.uid() || self.snapshot.strategy.is_none();
+        let is_new =
+            |o: &&Object| self.snapshot.source_index(o.uid()).is_none() || self.snapshot.strategy.is_none();
         targets.iter().map(|t| Ok(self.view.get(source.kind, &t.name)?.filter(is_new))).collect()
     }
 
@@ -109,10 +114,10 @@ impl<'a> Context<'a> {
         Ok(namesakes.map(|(o, t)| o.filter(|o| !o.is_deleting() && self.snapshot.is_met_by(t, o))).collect())
     }
 
-    /// The ReplicaSets that the source or a replacement controls.
+    /// The ReplicaSets that a source or a replacement controls.
     pub fn sets_of(&self, deployment: &Object) -> Progress<Vec<&'a Object>> {
-        let selector = if deployment.uid() == self.snapshot.source.uid() {
-            deployment.selector()
+        let selector = if self.snapshot.source_index(deployment.uid()).is_some() {
+            self.snapshot.any_source()
         } else {
             self.any_target()
         };
@@ -124,7 +129,7 @@ impl<'a> Context<'a> {
     pub fn marked_sets(&self) -> Progress<Vec<&'a Object>> {
         let sets = self.view.list(Kind::ReplicaSet, self.ours())?.iter();
         let ours = |name: &str| {
-            name == self.snapshot.source.name()
+            self.snapshot.sources().any(|source| source.name() == name)
                 || self.snapshot.targets.iter().any(|t| t.name == name || self.replacement_name(t) == name)
         };
         let untaken =
@@ -136,6 +141,12 @@ impl<'a> Context<'a> {
     pub fn target_of(&self, set: &Object) -> Option<(usize, &'a Target)> {
         let index = set.label(keys::TARGET)?.parse().ok()?;
         Some((index, self.snapshot.targets.get(index)?))
+    }
+
+    /// The index of the source that a ReplicaSet comes from.
+    pub fn source_of(&self, set: &Object) -> usize {
+        let marked = set.label(keys::SOURCE).and_then(|index| index.parse().ok());
+        marked.or_else(|| self.snapshot.source_index(&set.controller()?.uid)).unwrap_or_default()
     }
 
     /// The marked ReplicaSets that still have the source's labels, and those that have a target's.
@@ -170,13 +181,19 @@ impl<'a> Context<'a> {
         self.pods_of(&sets.concat())
     }
 
-    /// The source's ReplicaSets: those it controls, and those marked that are not yet relabelled.
+    /// The sources' ReplicaSets: those they control, and those marked that are not yet relabelled.
     pub fn source_sets(&self) -> Progress<Vec<&'a Object>> {
-        let source = &self.snapshot.source;
-        let mut sets = self.sets_of(source)?;
-        let loose = |set: &&Object| set.label(keys::TARGET).is_none() && !set.is_controlled_by(source.uid());
-        sets.extend(self.marked_sets()?.into_iter().filter(loose));
-        Ok(sets)
+        let is_controlled = |set: &&Object| {
+            set.controller().is_some_and(|owner| self.snapshot.source_index(&owner.uid).is_some())
+        };
+        let listed = self.view.list(Kind::ReplicaSet, self.snapshot.any_source())?.iter();
+        let loose = |set: &&Object| set.label(keys::TARGET).is_none() && !is_controlled(set);
+        Ok(listed.filter(is_controlled).chain(self.marked_sets()?.into_iter().filter(loose)).collect())
+    }
+
+    /// The same for one source.
+    pub fn sets_from(&self, source: usize) -> Progress<Vec<&'a Object>> {
+        Ok(self.source_sets()?.into_iter().filter(|set| self.source_of(set) == source).collect())
     }
 
     /// The pods that have not gone over to a target's ReplicaSet.
@@ -218,7 +235,11 @@ impl<'a> Context<'a> {
 
     /// The replicas that the user wants. While we own the field, its value is ours and status has theirs.
     pub fn wanted_replicas(&self, source: &Object) -> i64 {
-        let Some(remembered) = self.status.replicas.filter(|_| self.snapshot.is_rolling()) else {
+        let remembered = match self.snapshot.merges() {
+            true => self.status.source_replicas.get(source.name()).copied(),
+            false => self.status.replicas,
+        };
+        let Some(remembered) = remembered.filter(|_| self.snapshot.is_rolling()) else {
             return source.replicas();
         };
         let managers = managed_fields::managers(source, REPLICAS);
@@ -238,7 +259,8 @@ impl<'a> Context<'a> {
     pub fn paused_by_us(&self, deployment: &Object) -> bool {
         let untracked = deployment.items(managed_fields::POINTER).is_empty();
         deployment.is_paused()
-            && (managed_fields::is_ours(deployment, PAUSED) || untracked && !self.snapshot.source.is_paused())
+            && (managed_fields::is_ours(deployment, PAUSED)
+                || untracked && !self.snapshot.source_for(deployment.name()).is_paused())
     }
 
     /// Stores the snapshot again if this changes it.
@@ -247,6 +269,13 @@ impl<'a> Context<'a> {
         change(&mut amended);
         if amended == *self.snapshot { Ok(()) } else { Err(Halt::Record(Note::Snapshot(amended.into()))) }
     }
+}
+
+fn source_deleted(source: &Object) -> Blocker {
+    Reason::WorkloadDeleted.because(format!(
+        "{source} was deleted by someone else during the migration, and is not brought back. Replacement pods keep \
+         running until you set mode to Abort or delete this migration, which also restores the dependents."
+    ))
 }
 
 /// Passes once the controllers have acted on the latest spec of each.

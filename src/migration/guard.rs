@@ -7,7 +7,7 @@ use super::context::Context;
 use super::state::Snapshot;
 use crate::api::{Guard, GuardedLabels, Status, keys};
 use crate::engine::{Progress, Write, apply};
-use crate::labels::Selector;
+use crate::labels::{self, Labels, Selector};
 use crate::object::{Kind, Object};
 
 /// While the labels change, a new manifest can do as much harm as an old one, to any dependent.
@@ -16,7 +16,10 @@ pub fn of(snapshot: &Snapshot, pods: GuardedLabels) -> Option<Guard> {
     let unedited = snapshot.keeping.iter().filter(|_| pods != GuardedLabels::New);
     let dependents: BTreeSet<_> =
         edited.chain(&snapshot.pinned).chain(unedited).map(|d| d.uid.clone()).collect();
-    let old_labels = snapshot.targets.first()?.change.old.clone();
+    let first = snapshot.targets.first()?;
+    let sources =
+        Vec::from_iter((0..snapshot.sources().count()).map(|source| snapshot.change(source, first).old));
+    let old_labels = labels::common(&sources);
     let new_labels: Vec<_> = snapshot.targets.iter().map(|target| target.change.new.clone()).collect();
     let edits = snapshot.dependents.iter().flat_map(|dependent| &dependent.edits);
     let named = edits.flat_map(|edit| edit.original.match_labels.keys()).map(String::as_str);
@@ -24,6 +27,8 @@ pub fn of(snapshot: &Snapshot, pods: GuardedLabels) -> Option<Guard> {
         .chain([keys::POD_TEMPLATE_HASH, keys::REVISION_HASH])
         .filter(|key| new_labels.iter().chain([&old_labels]).all(|labels| !labels.contains_key(*key)))
         .map(String::from)
+        // Those that tell shards apart: a dependent of one shard is guarded by its other terms.
+        .chain(sources.iter().flat_map(Labels::keys).filter(|key| !old_labels.contains_key(*key)).cloned())
         .collect();
     let (dependents, other_keys) = (Vec::from_iter(dependents), Vec::from_iter(other_keys));
     (snapshot.changes_labels() && !dependents.is_empty()).then_some(Guard {
@@ -42,7 +47,7 @@ pub fn end_earlier(cx: &Context) -> Progress {
         let mut targets = status.plan.iter().flat_map(|plan| &plan.targets);
         status.is_finished()
             && migration.text("/spec/workloadRef/kind") == source.kind.name()
-            && targets.any(|target| target.name == source.name())
+            && targets.any(|target| cx.snapshot.sources().any(|source| source.name() == target.name))
     };
     let earlier = cx.view.list(Kind::SelectorMigration, Selector::everything())?.iter().filter(is_earlier);
     apply(earlier.filter_map(|m| Write::edit(m, |m| m.remove("/status/guard"))).map(Write::of_status))

@@ -18,12 +18,13 @@ pub struct Loose<'a> {
 }
 
 pub fn find<'a>(cx: &Context<'a>) -> Progress<Loose<'a>> {
-    let (snapshot, old) = (cx.snapshot, cx.snapshot.source.selector());
-    let matches = |labels: &Labels| old.matches(labels) || is_selected(snapshot, labels);
+    let (snapshot, old) = (cx.snapshot, cx.snapshot.any_source());
+    let selectors = Vec::from_iter(snapshot.sources().map(Object::selector));
+    let matches =
+        |labels: &Labels| selectors.iter().any(|old| old.matches(labels)) || is_selected(snapshot, labels);
     let named = |set: &Object| {
-        let name = |hash| format!("{}-{hash}", cx.spec.workload_ref.name);
-        snapshot.is_deployment()
-            && set.label(keys::POD_TEMPLATE_HASH).is_some_and(|hash| set.name() == name(hash))
+        let has_name = |hash| cx.spec.sources().any(|source| set.name() == format!("{source}-{hash}"));
+        snapshot.is_deployment() && set.label(keys::POD_TEMPLATE_HASH).is_some_and(has_name)
     };
     let sets = cx.view.outlines(Kind::ReplicaSet)?.iter().filter(|set| {
         // A marked one is in the middle of a hand-over.
@@ -181,7 +182,9 @@ pub fn settle(cx: &Context) -> Progress {
             continue;
         }
         let selecting = owners.iter().find(|(target, _)| target.change.selector.matches(&orphan.labels()));
-        let Some((target, owner)) = selecting.or(owners.get(cx.snapshot.heir())) else { continue };
+        let Some((target, owner)) = selecting.or(owners.get(cx.snapshot.heir(0).unwrap_or_default())) else {
+            continue;
+        };
         if cx.spec.orphan_policy == OrphanPolicy::Delete {
             writes.push(Write::delete(orphan, Propagation::Background));
             continue;

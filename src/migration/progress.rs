@@ -4,8 +4,8 @@ use super::context::Context;
 use super::protocol::Step;
 use super::state::{Input, Snapshot};
 use crate::api::Counts;
-use crate::engine::{Progress, View};
-use crate::object::Object;
+use crate::engine::{Progress, View, together};
+use crate::object::{Kind, Object};
 
 /// The source's counts and each target's, or `None` while no workload has the pods to count.
 pub fn counts(input: &Input, view: &View, snapshot: &Snapshot) -> Progress<Option<(Counts, Vec<Counts>)>> {
@@ -13,23 +13,32 @@ pub fn counts(input: &Input, view: &View, snapshot: &Snapshot) -> Progress<Optio
         return Ok(None);
     }
     let cx = Context::new(input, view, snapshot);
-    let source = cx.source()?.filter(|_| snapshot.strategy.is_some());
-    let workloads = if source.is_some() { cx.replacements()? } else { cx.successors()? };
-    let total = source.map_or(0, |source| cx.wanted_replicas(source));
+    let sources = if snapshot.strategy.is_some() { cx.sources()? } else { Vec::new() };
+    let workloads = if sources.is_empty() { cx.successors()? } else { cx.replacements()? };
+    let total = sources.iter().map(|source| cx.wanted_replicas(source)).sum();
     let targets =
         snapshot.targets.iter().zip(snapshot.shares(total)).enumerate().map(|(index, (target, share))| {
             let workload = workloads.get(index).copied().flatten();
-            let replicas = if source.is_some() { share } else { workload.map_or(0, Object::replicas) };
+            let replicas = if sources.is_empty() { workload.map_or(0, Object::replicas) } else { share };
             Counts {
                 name: target.name.clone(),
                 replicas,
                 ready_replicas: workload.map_or(0, Object::ready_replicas),
             }
         });
+    let untouched =
+        together(snapshot.untouched().iter().map(|shard| view.get(Kind::Deployment, &shard.name)))?;
+    let untouched = untouched.into_iter().flatten().map(|shard| Counts {
+        name: shard.name().into(),
+        replicas: shard.replicas(),
+        ready_replicas: shard.ready_replicas(),
+    });
+    let mut targets = Vec::from_iter(targets.chain(untouched));
+    targets.sort_by_key(|counts| input.spec.targets.iter().position(|target| target.name == counts.name));
     let source = Counts {
         name: input.spec.workload_ref.name.clone(),
-        replicas: source.map_or(0, Object::replicas),
-        ready_replicas: source.map_or(0, Object::ready_replicas),
+        replicas: sources.iter().map(|source| source.replicas()).sum(),
+        ready_replicas: sources.iter().map(|source| source.ready_replicas()).sum(),
     };
-    Ok(Some((source, targets.collect())))
+    Ok(Some((source, targets)))
 }

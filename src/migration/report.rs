@@ -6,7 +6,7 @@ use super::guard;
 use super::protocol::{Step, Work};
 use super::state::{Ending, Input, Snapshot};
 use crate::api::{
-    Before, COMPLETE, Guard, GuardedLabels, Mode, Phase, RECONCILING, Reason, STALLED, Status, Wish,
+    Before, COMPLETE, Guard, GuardedLabels, Mode, Phase, RECONCILING, Reason, STALLED, Shard, Status, Wish,
     stored_time,
 };
 use crate::engine::Blocker;
@@ -36,6 +36,9 @@ fn ending(input: &Input, ending: Ending) -> (Phase, &'static str, String) {
     let workload = &input.spec.workload_ref;
     let names: Vec<_> = input.status.targets.iter().map(|target| target.name.as_str()).collect();
     let outcome = match names.as_slice() {
+        [only] if !input.spec.merge_from.is_empty() => {
+            format!("{} Deployments are now {only}", input.spec.sources().count())
+        }
         [only] if *only != workload.name => format!("{workload} is now {only}"),
         [_, _, ..] => format!("{workload} is now {} shards", names.len()),
         _ if !input.status.growing_claims.is_empty() => {
@@ -102,7 +105,15 @@ fn before(input: &Input, snapshot: &Snapshot) -> Before {
         })
     });
     let pinned = input.spec.release.iter().flat_map(|release| &release.wishes).filter(|wish| wish.pinned);
+    let shards = snapshot.sources().enumerate().filter_map(|(index, source)| {
+        let labels = snapshot.change(index, snapshot.targets.first()?).old;
+        Some(Shard { labels, ..Shard::from(source) })
+    });
+    let mut shards = Vec::from_iter(shards.chain(snapshot.untouched().iter().cloned()));
+    shards.retain(|_| snapshot.merges() || snapshot.targets.len() > 1);
+    shards.sort_by_key(|shard| input.spec.sources().position(|name| *name == shard.name));
     Before {
+        shards,
         selector: snapshot.source.selector().to_string(),
         dependents: edited.chain(pinned.cloned()).collect(),
         stateful_set: snapshot.stateful_set.as_ref().and_then(|change| change.inverse(&snapshot.source)),

@@ -1,13 +1,15 @@
 //! The steps that make the dependents follow the pods.
 
+use std::collections::BTreeSet;
+
 use super::contention;
 use super::context::Context;
 use super::state::{Note, Recording, Snapshot};
 use crate::api::{OrphanPolicy, Reason, keys};
 use crate::dependents::bridge::Dependent;
-use crate::dependents::{self, Relabelling, Survey, evidence, pin};
+use crate::dependents::{self, Origin, Relabelling, Survey, evidence, pin};
 use crate::engine::{Progress, Write, apply, apply_then, until_time};
-use crate::object::Identity;
+use crate::object::{Identity, Pod};
 
 pub fn survey(cx: &Context) -> Progress<Survey> {
     let snapshot = cx.snapshot;
@@ -16,6 +18,18 @@ pub fn survey(cx: &Context) -> Progress<Survey> {
     }
     let pods = cx.source_pods()?;
     let makers = if snapshot.is_deployment() { cx.source_sets()? } else { vec![&snapshot.source] };
+    let source_of = |pod: &Pod| {
+        makers.iter().find(|set| pod.is_controlled_by(set.uid())).map_or(0, |set| cx.source_of(set))
+    };
+    let origins = snapshot.sources().enumerate().map(|(index, workload)| Origin {
+        workload,
+        pods: pods.iter().copied().filter(|pod| !snapshot.merges() || source_of(pod) == index).collect(),
+        relabeller: snapshot.relabeller(index),
+        continuation: snapshot.continuation(index),
+    });
+    let hashes = BTreeSet::from_iter(
+        makers.iter().filter(|set| set.replicas() > 0).map(|set| set.label(keys::POD_TEMPLATE_HASH)),
+    );
     let orphans = snapshot.orphans.iter().filter(|_| cx.spec.orphan_policy != OrphanPolicy::Retain);
     dependents::survey(&Relabelling {
         bridge: cx.bridge(),
@@ -23,8 +37,10 @@ pub fn survey(cx: &Context) -> Progress<Survey> {
         vetted: cx.vetted,
         wishes: cx.spec.release.as_ref().map_or(&[], |release| &release.wishes),
         workload: &snapshot.source,
-        relabeller: snapshot.relabeller(),
-        replaces_pods: snapshot.is_rolling(),
+        relabeller: snapshot.relabeller(0),
+        origins: origins.collect(),
+        untouched: snapshot.merges().then(|| snapshot.untouched()),
+        changes_hash: snapshot.is_rolling() || snapshot.merges() && hashes.len() > 1,
         has_replacements: snapshot.is_rolling() && cx.status.replicas.is_some(),
         must_go_on: cx.status.hand_over_time.is_some(),
         own: makers

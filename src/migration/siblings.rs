@@ -11,7 +11,8 @@ use crate::object::{Kind, Object};
 
 /// Whether a successor of one could adopt what the other has let go of.
 fn could_adopt(one: &Snapshot, other: &Snapshot) -> bool {
-    let mut labels = other.targets.iter().flat_map(|target| [&target.change.old, &target.change.new]);
+    let stages = other.targets.iter().flat_map(|target| [&target.change.old, &target.change.new]);
+    let mut labels = stages.chain(other.merge.iter().flat_map(|merge| &merge.labels));
     (other.is_deployment() == one.is_deployment() || !other.is_deployment())
         && labels.any(|labels| one.targets.iter().any(|target| target.change.selector.matches(labels)))
 }

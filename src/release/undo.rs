@@ -1,14 +1,19 @@
-//! The release that takes finished migrations back.
+//! The release, or for shards the one migration, that takes finished migrations back.
+
+use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
 use super::overlay::Manifests;
 use super::verdict::{HARMED, Obstacle, Pods, Verdict};
-use crate::api::{Before, Phase, PlannedTarget, Reason, Spec, Status};
+use crate::api::{
+    Before, Phase, PlannedTarget, PodLabels, Reason, Spec, Status, Strategy, StrategyType, TargetSpec,
+    WorkloadKind,
+};
 use crate::dependents::kinds::{installed, site_at, write_selector};
-use crate::engine::{Blocker, Progress, View};
-use crate::labels::{Change, Selector};
-use crate::object::Object;
+use crate::engine::{Blocker, Progress, View, together};
+use crate::labels::{self, Change, Selector};
+use crate::object::{Kind, Object};
 use crate::workload::Relabeller;
 
 fn impossible(migration: &Object, why: &str) -> Blocker {
@@ -26,16 +31,83 @@ pub fn record(migration: &Object) -> Result<(Spec, PlannedTarget, Before), Block
         status.plan.map(|plan| plan.targets).unwrap_or_default().as_slice(),
         status.before,
     ) {
+        (Some(Phase::Complete), _, Some(before)) if !before.shards.is_empty() => {
+            "it changed shards, so it has to be named alone".into()
+        }
         (Some(Phase::Complete), [target], Some(before)) => return Ok((spec, target.clone(), before)),
         (Some(Phase::Complete), [], _) => "it changed nothing".into(),
         (Some(Phase::Complete), [_], None) => {
             format!("the reselect that ran it did not record what was there before. {by_hand}")
         }
-        (Some(Phase::Complete), ..) => "it split the Deployment, and shards are not merged".into(),
+        (Some(Phase::Complete), ..) => "the reselect that ran it did not record what was there before. Merge the shards with `reselect migrate --merge-from`".into(),
         (Some(Phase::Aborted), ..) => "it was aborted".into(),
         _ => format!("it has not finished. Run `reselect abort {}`", migration.name()),
     };
     Err(impossible(migration, &why))
+}
+
+/// The migration that takes a split or a merge back. `None` if it was neither.
+pub fn regrouping(view: &View, migration: &Object) -> Progress<Option<Spec>> {
+    let status = Status::from(migration);
+    let shards = status.before.map(|before| before.shards).unwrap_or_default();
+    let targets = status.plan.map(|plan| plan.targets).unwrap_or_default();
+    let (Ok(spec), Some((first, others))) = (Spec::deserialize(migration.at("/spec")), targets.split_first())
+    else {
+        return Ok(None);
+    };
+    if shards.is_empty() || status.phase != Some(Phase::Complete) {
+        return Ok(None);
+    }
+    let live = together(targets.iter().map(|target| view.get(Kind::Deployment, &target.name)))?;
+    let is_changed = |(target, live): &(&PlannedTarget, Option<&Object>)| {
+        live.is_none_or(|live| live.selector().to_string() != target.selector)
+    };
+    if let Some((target, _)) = targets.iter().zip(live).find(is_changed) {
+        return Err(impossible(
+            migration,
+            &format!("Deployment {} is gone, or no longer has the selector {}", target.name, target.selector),
+        )
+        .into());
+    }
+    let selectors: Option<Vec<_>> = shards.iter().map(|shard| Selector::printed(&shard.selector)).collect();
+    let selectors = selectors.ok_or_else(|| impossible(migration, "its status is damaged"))?;
+    let expressions =
+        selectors.first().map(|selector| selector.match_expressions.clone()).unwrap_or_default();
+    if selectors.iter().any(|selector| selector.match_expressions != expressions) {
+        return Err(impossible(
+            migration,
+            "the sources had different matchExpressions, which targets can't have",
+        )
+        .into());
+    }
+    let shared = Selector {
+        match_labels: labels::common(selectors.iter().map(|s| &s.match_labels)),
+        match_expressions: expressions,
+    };
+
+    let changed =
+        BTreeSet::from_iter(targets.iter().flat_map(|t| t.set_labels.keys().chain(&t.remove_labels)));
+    let mut set = labels::common(shards.iter().map(|shard| &shard.labels));
+    set.retain(|key, _| changed.contains(key));
+    let is_new = |key: &&String| shards.iter().all(|shard| !shard.labels.contains_key(*key));
+    let pod_labels = PodLabels { set, remove: changed.iter().copied().filter(is_new).cloned().collect() };
+    // A weight can't be 0, so that of an empty shard is made too small to count.
+    let scale = if shards.iter().any(|shard| shard.replicas == 0) { 10_000 } else { 1 };
+    let back = shards.iter().zip(selectors).map(|(shard, selector)| TargetSpec {
+        name: shard.name.clone(),
+        match_labels: selector.only(|key| !shared.match_labels.contains_key(key)).match_labels,
+        weight: i32::try_from(shard.replicas * scale).unwrap_or(i32::MAX).max(1),
+    });
+    Ok(Some(Spec {
+        merge_from: others.iter().map(|target| target.name.clone()).collect(),
+        targets: back.collect(),
+        selector: Some(shared.clone()).filter(|shared| !shared.is_empty()),
+        pod_labels: Some(pod_labels).filter(|labels| *labels != PodLabels::default()),
+        strategy: Some(Strategy { kind: Some(StrategyType::InPlace), rolling_update: None }),
+        dependent_policy: spec.dependent_policy,
+        temporary_labels: spec.temporary_labels,
+        ..Spec::of(WorkloadKind::Deployment, &first.name)
+    }))
 }
 
 fn workload_before(view: &View, migration: &Object) -> Progress<Object> {
@@ -61,7 +133,7 @@ fn workload_before(view: &View, migration: &Object) -> Progress<Object> {
         Change { old: labels, new: old, selector },
         before.stateful_set.map_or(live.fresh(), |back| back.applied_to(&live.fresh())),
     );
-    Relabeller { namespace: live.namespace(), changes: vec![&change] }.relabel(&mut workload, &change);
+    Relabeller { namespace: live.namespace(), changes: vec![change.clone()] }.relabel(&mut workload, &change);
     workload.set_selector(&change.selector);
     Ok(workload)
 }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 pub use equivalence::{is_equivalent, quantity};
 pub use relabel::Relabeller;
 
+use crate::api::Shard;
 use crate::api::keys::{AUTOMATIC, BRIDGE, POD_TEMPLATE_HASH, REVISION};
 use crate::labels::{Labels, Selector};
 use crate::object::{Kind, Object, SELECTOR, TEMPLATE_LABELS, json};
@@ -20,6 +21,17 @@ use crate::object::{Kind, Object, SELECTOR, TEMPLATE_LABELS, json};
 pub const REPLICAS: &str = "/spec/replicas";
 pub const PAUSED: &str = "/spec/paused";
 pub const TEMPLATE: &str = "/spec/template";
+
+impl From<&Object> for Shard {
+    fn from(deployment: &Object) -> Self {
+        Self {
+            name: deployment.name().into(),
+            selector: deployment.selector().to_string(),
+            labels: deployment.template_labels(),
+            replicas: deployment.replicas(),
+        }
+    }
+}
 
 impl Object {
     /// Whether its user wants it stored as written, with no pin and no automatic migration.

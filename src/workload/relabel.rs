@@ -10,7 +10,7 @@ use crate::object::{Object, TEMPLATE_LABELS};
 /// The label changes of all targets of one migration.
 pub struct Relabeller<'a> {
     pub namespace: &'a str,
-    pub changes: Vec<&'a Change>,
+    pub changes: Vec<Change>,
 }
 
 impl Relabeller<'_> {
@@ -93,7 +93,7 @@ mod tests {
         let change =
             Change { old: parse("app=web"), new: parse("app=site"), selector: parse("app=site").into() };
         let mut relabelled = deployment("web");
-        Relabeller { namespace: "shop", changes: vec![&change] }.relabel(&mut relabelled, &change);
+        Relabeller { namespace: "shop", changes: vec![change.clone()] }.relabel(&mut relabelled, &change);
         assert_eq!(relabelled, deployment("site"));
     }
 
@@ -114,7 +114,7 @@ mod tests {
             };
             let change = Change { old: parse(old), new: parse(new), selector: parse(new).into() };
             let mut relabelled = deployment(old, before);
-            Relabeller { namespace: "shop", changes: vec![&change] }.relabel(&mut relabelled, &change);
+            Relabeller { namespace: "shop", changes: vec![change.clone()] }.relabel(&mut relabelled, &change);
             assert_eq!(relabelled, deployment(new, after), "{old} -> {new}");
         }
     }

@@ -1,10 +1,11 @@
 //! The files in `examples/` and the commands of the guides do what they say.
 
 use serde_json::Value;
+use stage::Scene;
 
 use crate::{BINARY, Seen, example, story};
 
-fn after_applying(file: &str, migration: &str, replaced: usize, check: impl AsyncFnOnce(&stage::Scene)) {
+fn after_applying(file: &str, migration: &str, replaced: usize, check: impl AsyncFnOnce(&Scene)) {
     story(async |scene| {
         scene.kubectl(&format!("apply -f {}", example("web.yaml"))).await;
         scene.settled("Deployment", "web").await;
@@ -41,11 +42,42 @@ fn in_place_makes_the_new_manifest_apply() {
 }
 
 #[test]
-fn the_shards_guide_shows_the_example_and_its_result() {
+fn the_example_shards_are_merged_again() {
     after_applying("shards.yaml", "web-shards", 0, async |scene| {
-        let guide = std::fs::read_to_string(stage::repository("docs/shards.md")).unwrap();
-        let command = guide.lines().find_map(|line| line.strip_prefix("$ kubectl get ")).unwrap();
-        let shown = scene.kubectl(&format!("get {command}")).await;
-        assert!(guide.contains(&shown) && guide.contains("kubectl apply -f examples/shards.yaml"), "{shown}");
+        assert_eq!(crate::shards::sizes(scene).await, [5, 3, 2]);
+        scene.kubectl(&format!("apply -f {}", example("merge.yaml"))).await;
+        scene.completed("web-merge").await;
+        assert_eq!(crate::shards::sizes(scene).await, [10]);
+    });
+}
+
+/// Runs the commands of a page's console blocks. Each must print the lines that follow it, but for those with `…`.
+pub async fn follow(scene: &Scene, page: &str) {
+    let text = std::fs::read_to_string(stage::repository(page)).unwrap();
+    let blocks = text.split("```console").skip(1).filter_map(|rest| rest.split("```").next());
+    let commands = Vec::from_iter(blocks.flat_map(|block| block.split("\n$ ").skip(1)));
+    assert!(!commands.is_empty(), "{page}");
+    for (line, shown) in commands.into_iter().map(|command| command.split_once('\n').unwrap_or((command, "")))
+    {
+        let printed = scene.shell(line).await;
+        let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+        for expected in shown.split(['\n', '…']).map(words) {
+            assert!(
+                words(&printed).contains(&expected),
+                "{page}: `{line}` did not print {expected:?}:\n{printed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_shards_guide_can_be_followed() {
+    story(async |scene| {
+        scene.kubectl(&format!("apply -f {}", example("web.yaml"))).await;
+        scene.settled("Deployment", "web").await;
+        scene.endpoints_settled().await;
+        let witness = scene.witness().await;
+        follow(&scene, "docs/shards.md").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 10).replaced(0);
     });
 }

@@ -83,6 +83,31 @@ fn a_migration_takes_the_rights_that_it_uses() {
 }
 
 #[test]
+fn a_merge_takes_the_rights_on_every_source() {
+    story(async |scene| {
+        let grant = async |name: &str, rest: &str| {
+            scene.kubectl(&format!("create role {name} {rest}")).await;
+            scene.kubectl(&format!("create rolebinding {name} --role={name} --user=intern")).await;
+        };
+        let create = "create --dry-run=server --as=intern";
+        let merge = |count| without_keda(regroup(count, &[], "InPlace"));
+        let names = String::from_iter((1..=10).map(|n| format!(" --resource-name={}", shard_name(n))));
+        grant("any", "--verb=create --resource=selectormigrations,deployments,horizontalpodautoscalers")
+            .await;
+        grant("dependents", "--verb=patch --resource=services,poddisruptionbudgets,horizontalpodautoscalers")
+            .await;
+        grant("named", &format!("--verb=patch,delete --resource=deployments{names}")).await;
+        until_told(&scene, create, &merge(10), "create and delete horizontalpodautoscalers").await;
+        grant("scalers", "--verb=delete --resource=horizontalpodautoscalers").await;
+        until_told(&scene, create, &merge(10), "created").await;
+        until_told(&scene, create, &merge(11), "patch and delete deployments/web-11").await;
+        until_told(&scene, create, &merge(12), "any deployment").await;
+        grant("all", "--verb=patch,delete --resource=deployments").await;
+        until_told(&scene, create, &merge(64), "created").await;
+    });
+}
+
+#[test]
 fn view_reads_and_edit_writes_but_neither_touches_status_or_snapshots() {
     story(async |scene| {
         for role in ["view", "edit", "admin"] {

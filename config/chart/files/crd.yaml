@@ -113,6 +113,18 @@ spec:
                     - Ignore
                     type: string
                 type: object
+              mergeFrom:
+                description: >-
+                  More Deployments whose pods join the target or targets. Without targets, they
+                  are merged into the one in workloadRef. Immutable.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 63
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
               mode:
                 default: Run
                 description: >-
@@ -254,7 +266,9 @@ spec:
                 - size
                 type: object
               selector:
-                description: The new selector. With targets it defaults to the current one. Immutable.
+                description: >-
+                  The new selector. With targets or mergeFrom it defaults to the current one.
+                  Immutable.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -453,7 +467,7 @@ spec:
                           self.all(k, k != 'pod-template-hash' && k != 'controller-revision-hash' &&
                           !k.startsWith('reselect.io/'))
                     name:
-                      description: The Deployment's name. One target may keep the source's.
+                      description: The Deployment's name. A target may keep a source's.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
@@ -531,12 +545,18 @@ spec:
             - workloadRef
             type: object
             x-kubernetes-validations:
-            - message: give a selector, targets, or both; or statefulSet
-              rule: has(self.selector) || has(self.targets) || has(self.statefulSet)
+            - message: give a selector, targets, or both; or mergeFrom; or statefulSet
+              rule: >-
+                has(self.selector) || has(self.targets) || has(self.mergeFrom) ||
+                has(self.statefulSet)
             - message: statefulSet is only for a StatefulSet
               rule: "!has(self.statefulSet) || self.workloadRef.kind == 'StatefulSet'"
             - message: only a Deployment can be renamed or split
               rule: "!has(self.targets) || self.workloadRef.kind == 'Deployment'"
+            - message: only a Deployment can be merged
+              rule: "!has(self.mergeFrom) || self.workloadRef.kind == 'Deployment'"
+            - message: mergeFrom names the sources besides the one in workloadRef
+              rule: "!has(self.mergeFrom) || !(self.workloadRef.name in self.mergeFrom)"
             - message: mode is immutable once it is Abort
               rule: oldSelf.mode != 'Abort' || self.mode == 'Abort'
             - message: release is immutable; delete this migration and create another
@@ -555,6 +575,10 @@ spec:
               rule: >-
                 has(self.podLabels) == has(oldSelf.podLabels) && (!has(self.podLabels) ||
                 self.podLabels == oldSelf.podLabels)
+            - message: mergeFrom is immutable; delete this migration and create another
+              rule: >-
+                has(self.mergeFrom) == has(oldSelf.mergeFrom) && (!has(self.mergeFrom) ||
+                self.mergeFrom == oldSelf.mergeFrom)
             - message: targets is immutable; delete this migration and create another
               rule: >-
                 has(self.targets) == has(oldSelf.targets) && (!has(self.targets) ||
@@ -615,6 +639,30 @@ spec:
                   selector:
                     description: The workload's selector, as in kubectl get -l. The plan has its labels.
                     type: string
+                  shards:
+                    description: For a split or a merge, the Deployments that there were.
+                    items:
+                      properties:
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: The labels of its pod template.
+                          type: object
+                        name:
+                          type: string
+                        replicas:
+                          format: int64
+                          type: integer
+                        selector:
+                          description: As in kubectl get -l.
+                          type: string
+                      required:
+                      - labels
+                      - name
+                      - replicas
+                      - selector
+                      type: object
+                    type: array
                   statefulSet:
                     description: The StatefulSet's fields that were changed, but for sizes, which can't go back.
                     nullable: true
@@ -986,7 +1034,7 @@ spec:
                 - uid
                 type: object
               source:
-                description: The pods of the workload being replaced.
+                description: The pods of the workload being replaced, or of all the sources.
                 nullable: true
                 properties:
                   name:
@@ -1002,6 +1050,12 @@ spec:
                 - name
                 - readyReplicas
                 - replicas
+                type: object
+              sourceReplicas:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: The same for each source of a merge.
                 type: object
               specChangeTime:
                 description: When the spec was last changed, and so the rights of its writer were checked.

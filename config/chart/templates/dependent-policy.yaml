@@ -15,7 +15,7 @@
     - name: edits
       expression: >-
         object.spec.dependentPolicy.?kinds[?variables.name].orValue(object.spec.dependentPolicy[variables.entry]) == 'Update' &&
-        (!variables.scales || variables.selects || has(object.spec.targets) ||
+        (!variables.scales || variables.selects || has(object.spec.targets) || has(object.spec.mergeFrom) ||
         object.spec.workloadRef.kind == 'Deployment' && object.spec.?strategy.?type.orValue('') != 'InPlace')
   validations:
     - expression: >-
@@ -25,10 +25,10 @@
         'this migration takes the right to patch ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
       reason: Forbidden
     - expression: >-
-        !variables.edits || !variables.scales || size(object.spec.?targets.orValue([])) < 2 ||
+        !variables.edits || !variables.scales || size(object.spec.?targets.orValue([])) < 2 && !has(object.spec.mergeFrom) ||
         authorizer.group(variables.group).resource(variables.resource).namespace(request.namespace).check('create').allowed()
       messageExpression: >-
-        'a split takes the right to create ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
+        'a split or merge takes the right to create ' + variables.name + '; or give that name the value Block in dependentPolicy.kinds'
       reason: Forbidden
 {{- end }}
 {{- if .Values.admissionPolicy.enabled }}

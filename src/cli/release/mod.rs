@@ -1,4 +1,4 @@
-//! `plan -f`, `migrate -f` and `undo`: a whole release at once.
+//! `plan -f` and `migrate -f`: a whole release at once.
 
 mod earlier;
 mod follow;
@@ -10,8 +10,7 @@ use clap::builder::styling::AnsiColor;
 use serde_json::Value;
 
 pub use self::render::{markdown, text};
-use super::connection::{migrations, pick};
-use super::output::{Format, one_line, paint, print};
+use super::output::{Format, paint, print};
 use super::{Connection, Error, Exit, input, local};
 use crate::api::{ExistingClaims, Spec, Status, keys};
 use crate::controller::runner::Runner;
@@ -41,24 +40,6 @@ pub struct Manner {
     pub no_wait: bool,
     pub local: bool,
     pub output: Option<Format>,
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  reselect undo web-3f2a1
-  reselect undo stable-1c09e canary-77b0d     # together, as they share a Service
-
-Exits with 0 when it is undone, 1 when it can't be or stalls, 2 on an error.")]
-pub struct UndoArgs {
-    /// The names of finished migrations, or their workloads as deploy/NAME
-    #[arg(required = true)]
-    migrations: Vec<String>,
-    /// Print the SelectorMigrations instead of creating them
-    #[arg(long)]
-    dry_run: bool,
-    /// Run the controller in this process
-    #[arg(long)]
-    local: bool,
 }
 
 impl Files {
@@ -136,7 +117,7 @@ async fn ask<T>(driver: &mut Driver, step: impl Fn(&View) -> Progress<T>) -> Res
     }
 }
 
-async fn judge(cluster: &Cluster, manifests: &Manifests, options: &Options) -> Result<Verdict, Error> {
+pub async fn judge(cluster: &Cluster, manifests: &Manifests, options: &Options) -> Result<Verdict, Error> {
     let mut driver = Driver::new(cluster);
     let mut verdict = ask(&mut driver, |view| release::judge(view, manifests, options)).await?;
     let mut assessments = Vec::new();
@@ -172,7 +153,7 @@ async fn create(cluster: &Cluster, migration: &Object) -> Result<Object, Error> 
     }
 }
 
-async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) -> Result<Exit, Error> {
+pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) -> Result<Exit, Error> {
     let is_for_people = manner.output.is_none() && !manner.dry_run;
     if !verdict.blockers.is_empty() || is_for_people {
         let plan = text(verdict, false, is_for_people);
@@ -230,46 +211,4 @@ async fn see_through(
         return Ok(Exit::Success);
     }
     follow::until_done(cluster, running, runner, manner.output).await
-}
-
-pub async fn undo(args: UndoArgs, connection: &Connection) -> Result<Exit, Error> {
-    let cluster = connection.connect().await?;
-    let all = migrations(&cluster, false).await?;
-    let picked: Vec<_> = args
-        .migrations
-        .iter()
-        .map(|name| pick(all.clone(), name, &cluster.namespace))
-        .collect::<Result<_, _>>()?;
-    let manifests = match Driver::new(&cluster)
-        .ask(|view| release::undo::manifests(view, &cluster.namespace, &picked))
-        .await?
-    {
-        Outcome::Done(manifests) => manifests,
-        Outcome::Blocked(blocker) => return print(&one_line(&blocker.message)).map(|()| Exit::No),
-        _ => return Err(Error::Other("the cluster's answers can't be used; try again".into())),
-    };
-    let records: Vec<_> =
-        picked.iter().filter_map(|migration| release::undo::record(migration).ok()).collect();
-    let mut base = Spec::of(Default::default(), "");
-    if let Some((spec, ..)) = records.first() {
-        (base.dependent_policy, base.temporary_labels) =
-            (spec.dependent_policy.clone(), spec.temporary_labels.clone());
-    }
-    let updated_claims = records
-        .iter()
-        .filter_map(|(spec, ..)| spec.stateful_set.as_ref())
-        .all(|change| change.existing_claims == ExistingClaims::Update);
-    let existing_claims = if updated_claims { ExistingClaims::Update } else { ExistingClaims::Keep };
-    let renamed = records.iter().filter(|(spec, target, _)| spec.workload_ref.name != target.name);
-    let renames =
-        renamed.map(|(spec, target, _)| (target.name.clone(), spec.workload_ref.name.clone())).collect();
-    let mut verdict = judge(
-        &cluster,
-        &Manifests { renames, ..manifests },
-        &Options { base, max_parallel: MAX_PARALLEL.into(), existing_claims },
-    )
-    .await?;
-    release::undo::block_on_losses(&mut verdict);
-    let manner = Manner { dry_run: args.dry_run, no_wait: false, local: args.local, output: None };
-    carry_out(&cluster, &verdict, &manner).await
 }

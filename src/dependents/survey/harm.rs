@@ -13,10 +13,15 @@ impl Surveyor<'_> {
     /// How the edit would change which pods are selected, if it would.
     pub(super) fn harm(&self, site: &Site, edit: &Edit) -> Progress<Option<String>> {
         let stages = [&edit.interim, &edit.last];
-        if edit.last.keys().any(|key| key == keys::POD_TEMPLATE_HASH) && self.change.replaces_pods {
-            return Ok(Some("needs the hash of pods that don't exist yet, which InPlace would keep".into()));
+        if edit.last.keys().any(|key| key == keys::POD_TEMPLATE_HASH) && self.change.changes_hash {
+            let why = if self.change.untouched.is_some() {
+                "names a hash, which a merge changes"
+            } else {
+                "needs the hash of pods that don't exist yet, which InPlace would keep"
+            };
+            return Ok(Some(why.into()));
         }
-        let own_differ = self.moves.iter().any(|m| {
+        let own_differ = self.moves(site).iter().any(|m| {
             let selected = edit.original.matches(&m.before);
             edit.interim.matches(&m.before) != selected
                 || m.after.iter().any(|labels| stages.iter().any(|stage| stage.matches(labels) != selected))
@@ -66,8 +71,9 @@ impl Surveyor<'_> {
     }
 
     pub(super) fn other_makers(&self) -> Progress<Vec<&Object>> {
-        let (mut makers, workload) = (makers::all(self.change.bridge.view)?, self.change.workload);
-        makers.retain(|maker| maker.kind != workload.kind || maker.name() != workload.name());
+        let mut makers = makers::all(self.change.bridge.view)?;
+        let own = || self.change.origins.iter().map(|origin| origin.workload);
+        makers.retain(|maker| own().all(|own| maker.kind != own.kind || maker.name() != own.name()));
         Ok(makers)
     }
 

@@ -1,25 +1,34 @@
 //! Finds the dependents that would lose the pods, and what each selector has to become.
 
 mod harm;
+mod moves;
 mod planned;
 mod stranded;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
+use self::moves::Moves;
 use super::bridge::{Bridge, Dependent, Edit};
 use super::kinds::installed::{self, Found, Unseen};
 use super::kinds::{DependentKind, Site, scope, sites};
 use super::makers;
 use super::pin::{Joining, Mover, Pin, Stranded};
-use crate::api::{DependentAction, DependentPolicy, PlannedDependent, Reason, Wish, keys};
+use crate::api::{DependentAction, DependentPolicy, PlannedDependent, Reason, Shard, Wish, keys};
 use crate::engine::{Blocker, Progress};
-use crate::labels::{self, Form, Move, Selector, translate};
+use crate::labels::{self, Form, Selector, translate};
 use crate::object::{Identity, Kind, Object, Pod, json, managed_fields};
 use crate::workload::Relabeller;
 
-const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+/// One of the workloads that the pods come from.
+pub struct Origin<'a> {
+    pub workload: &'a Object,
+    pub pods: Vec<&'a Pod>,
+    pub relabeller: Relabeller<'a>,
+    /// The target that is still the same shard.
+    pub continuation: Option<usize>,
+}
 
-/// One workload's pods, and the labels that they are to get.
+/// One migration's pods, and the labels that they are to get.
 pub struct Relabelling<'a> {
     pub bridge: Bridge<'a>,
     pub policy: &'a DependentPolicy,
@@ -27,11 +36,15 @@ pub struct Relabelling<'a> {
     pub vetted: i64,
     /// From its release's plan.
     pub wishes: &'a [Wish],
+    /// The first origin's.
     pub workload: &'a Object,
     pub relabeller: Relabeller<'a>,
-    /// Whether new pods take the place of the running ones.
-    pub replaces_pods: bool,
-    /// Whether some may have been started already.
+    pub origins: Vec<Origin<'a>>,
+    /// In a merge, the shards that stay as they are.
+    pub untouched: Option<&'a [Shard]>,
+    /// Whether the pods are replaced, or go to ReplicaSets with another hash.
+    pub changes_hash: bool,
+    /// Whether replacements may have been started already.
     pub has_replacements: bool,
     /// Whether the source is deleted. Blocking would then leave the pods without their controller.
     pub must_go_on: bool,
@@ -60,8 +73,7 @@ struct Surveyor<'a> {
     change: &'a Relabelling<'a>,
     /// UIDs of the workload's pods, and of what may have made another since they were listed.
     own: HashSet<&'a str>,
-    /// Each distinct set of labels among the pods and the template.
-    moves: Vec<Move>,
+    moves: Moves,
     /// The selectors of the budgets that don't have the pods now.
     other_budgets: Vec<Selector>,
     has_a_budget: bool,
@@ -71,7 +83,7 @@ struct Surveyor<'a> {
 }
 
 pub fn survey(change: &Relabelling) -> Progress<Survey> {
-    let Relabelling { bridge, workload, relabeller, pods, .. } = change;
+    let Relabelling { bridge, pods, .. } = change;
     let view = bridge.view;
     let Found { kinds, unseen } = installed::find(view, change.policy, |rule| !rule.selectors.is_empty())?;
     let (namespace, mut found) = (view.namespace(bridge.namespace)?, Vec::new());
@@ -80,36 +92,12 @@ pub fn survey(change: &Relabelling) -> Progress<Survey> {
         found.extend(foreign.map(|object| (kind, object, sites(object, &kind.rule, namespace))));
     }
 
-    let template = workload.template_labels();
-    let mut samples: BTreeSet<_> =
-        pods.iter().filter(|pod| pod.is_live).map(|pod| pod.labels.clone()).collect();
-    // A per-pod Service must follow even while its ordinal is scaled away.
-    let named =
-        found.iter().flat_map(|(.., sites)| sites).filter_map(|s| s.selector.match_labels.get(POD_NAME));
-    let ordinals = named.filter(|name| name.rsplit_once('-').is_some_and(|(set, _)| set == workload.name()));
-    samples.extend(ordinals.map(|name| labels::with(&template, POD_NAME, name)));
-    samples.insert(template);
-    let (bridge_key, bridge_value) = bridge.term();
-    let moves = samples.iter().map(|labels| {
-        let mut moved = relabeller.moved(labels::with(labels, bridge_key, bridge_value));
-        // Replaced pods get a hash that nobody can have named yet.
-        for hash in moved
-            .after
-            .iter_mut()
-            .filter_map(|l| l.get_mut(keys::POD_TEMPLATE_HASH))
-            .filter(|_| change.replaces_pods)
-        {
-            *hash = format!("{}-{hash}", bridge.token);
-        }
-        moved
-    });
-
+    let moves = Moves::of(change, found.iter().flat_map(|(.., sites)| sites));
     let own = pods.iter().map(|pod| pod.uid.as_str()).chain(change.own.iter().copied()).collect();
-    let moves: Vec<_> = moves.collect();
     let budgets = found.iter().filter(|(kind, ..)| kind.kind == Kind::PodDisruptionBudget);
     let selectors = budgets.flat_map(|(.., sites)| sites).map(|site| site.selector.clone());
     let (own_budgets, other_budgets): (Vec<_>, Vec<_>) =
-        selectors.partition(|selector| moves.iter().any(|m| selector.matches(&m.before)));
+        selectors.partition(|selector| moves.all.iter().any(|m| selector.matches(&m.before)));
     let (has_a_budget, survey) = (!own_budgets.is_empty(), Survey { unseen, ..Survey::default() });
     let may_edit =
         |kind: &&DependentKind| kind.action(change.policy, change.vetted) == DependentAction::Update;
@@ -137,7 +125,7 @@ impl Surveyor<'_> {
         let mut kept = Vec::new();
         for site in sites {
             let scope = scope(self.change.bridge.view, site.within.as_deref())?;
-            let mut stages = self.moves.iter().flat_map(|m| m.after.iter().chain([&m.before]));
+            let mut stages = self.moves.all.iter().flat_map(|m| m.after.iter().chain([&m.before]));
             kept.extend(stages.any(|labels| scope.matches(labels)).then(|| site.clone()));
         }
         Ok(kept)
@@ -151,6 +139,7 @@ impl Surveyor<'_> {
         if site.expression.is_some() {
             return self
                 .moves
+                .all
                 .iter()
                 .any(|m| m.after.iter().any(|after| site.names_a_change(&m.before, after)));
         }
@@ -158,14 +147,14 @@ impl Surveyor<'_> {
         let others =
             if kind.kind == Kind::PodDisruptionBudget { &self.other_budgets } else { &site.alternatives };
         let covered = |labels| others.iter().any(|other| other.matches(labels));
-        self.moves.iter().any(|m| m.leaves(&site.selector) && !m.after.iter().all(covered))
+        self.moves(site).iter().any(|m| m.leaves(&site.selector) && !m.after.iter().all(covered))
     }
 
     /// What the user has written for the site, if that selects its pods after the change.
     fn fitting_wish(&self, object: &Object, site: &Site) -> Option<Selector> {
         let pinned = Pin::of(object).and_then(|pin| pin.find(site)?.entry.wish.clone());
         let wish = pinned.or_else(|| Selector::printed(&self.planned(object, site)?.to))?;
-        let mut selected = self.moves.iter().filter(|m| site.selector.matches(&m.before));
+        let mut selected = self.moves(site).iter().filter(|m| site.selector.matches(&m.before));
         selected.all(|m| m.after.iter().all(|labels| wish.matches(labels))).then_some(wish)
     }
 
@@ -176,12 +165,11 @@ impl Surveyor<'_> {
         let has = |labels: &&labels::Labels| {
             site.selector.matches(labels) || entry.is_some_and(|e| e.has_member(labels))
         };
-        let pods: Vec<_> = self.moves.iter().map(|m| &m.before).filter(has).collect();
+        let pods: Vec<_> = self.moves(site).iter().map(|m| &m.before).filter(has).collect();
         if pods.is_empty() || entry.is_none() && !needs_label {
             return;
         }
-        let Relabelling { bridge, workload, relabeller, .. } = self.change;
-        let changes = relabeller.changes.iter().copied().cloned().collect();
+        let (Relabelling { bridge, workload, .. }, changes) = (self.change, self.changes(site));
         let (key, value) = bridge.term();
         let mover = Mover {
             token: bridge.token.into(),
@@ -222,7 +210,7 @@ impl Surveyor<'_> {
                 action: DependentAction::Update,
                 change,
             });
-        } else if sites.iter().any(|site| self.moves.iter().any(|m| m.joins(&site.selector))) {
+        } else if sites.iter().any(|site| self.moves(site).iter().any(|m| m.joins(&site.selector))) {
             self.survey.warnings.push(format!(
                 "{title} does not select these pods now, and will once they have the new labels"
             ));
@@ -232,7 +220,8 @@ impl Surveyor<'_> {
         // Whoever wrote the wish had the right to, and asked for these pods.
         let is_asked_for = losing.iter().all(|site| self.fitting_wish(object, site).is_some());
         let policy = self.action(kind);
-        let selects = sites.iter().any(|site| self.moves.iter().any(|m| site.selector.matches(&m.before)));
+        let selects =
+            sites.iter().any(|site| self.moves(site).iter().any(|m| site.selector.matches(&m.before)));
         let keeps = policy == DependentAction::Update || policy == DependentAction::Block && is_asked_for;
         if local && kind.can_be_pinned() && keeps && (selects || is_stranded) {
             self.survey.keeping.push(object.into());
@@ -255,6 +244,8 @@ impl Surveyor<'_> {
             ),
         };
         let out_of_reach = !local || self.reach_other_namespaces(kind, object, &losing)?;
+        let vanishing = losing.iter().find_map(|site| self.vanishing_shard(site)).map(ToString::to_string);
+        let vanishing = vanishing.filter(|_| !self.change.must_go_on);
         let mut plan = |action, change| {
             self.survey.planned.push(PlannedDependent {
                 kind: kind.kind.to_string(),
@@ -268,6 +259,10 @@ impl Surveyor<'_> {
                 plan(DependentAction::Ignore, format!("{terms} stops selecting the pods"));
                 return Ok(());
             }
+            _ if vanishing.is_some() => kind.blocked().because(format!(
+                "{loss}, as it is for {}, which goes away. Delete it or point it at a shard that stays, or set {field} to Ignore.",
+                vanishing.unwrap_or_default()
+            )),
             _ if out_of_reach => kind.blocked().because(format!(
                 "{loss}, and it reaches beyond this namespace, so it is not edited. Make it select the new labels as well, or set {field} to Ignore."
             )),
@@ -340,7 +335,7 @@ impl Surveyor<'_> {
     fn edit(&self, kind: &DependentKind, object: &Object, site: &Site) -> Edit {
         let original = self.change.bridge.without_term(object, site);
         let mut translation =
-            translate(&original, site.form, &self.moves, &self.change.relabeller.fallback());
+            translate(&original, site.form, self.moves(site), &self.change.relabeller.fallback());
         if translation.widened {
             let (key, value) = self.change.bridge.term();
             translation.interim.match_labels.insert(key.into(), value.into());

@@ -28,7 +28,7 @@ impl Surveyor<'_> {
         else {
             return Ok(None);
         };
-        let mut stages = self.moves.iter().flat_map(|m| m.after.iter().chain([&m.before]));
+        let mut stages = self.moves.all.iter().flat_map(|m| m.after.iter().chain([&m.before]));
         let (is_about_them, bridge) =
             (stages.any(|labels| from.matches(labels) || to.matches(labels)), &self.change.bridge);
         Ok((is_about_them && !site.reaches_further(bridge.view, bridge.namespace, &[&from, &to])?)

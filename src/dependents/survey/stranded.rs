@@ -61,8 +61,11 @@ impl Surveyor<'_> {
                 && !is_member
                 && !ways_in.any(|s| s.matches(&m.before))
         };
-        let left_out: Vec<_> = self.moves.iter().filter(is_left_out).collect();
-        if left_out.is_empty() || self.change.pods.iter().all(|pod| !pod.is_live) {
+        let left_out: Vec<_> = self.moves(site).iter().filter(is_left_out).collect();
+        // One of a shard that others are merged into has its own pods.
+        let has_its_shard =
+            self.is_of_some_shards(site) && self.moves.all.iter().any(|m| site.selector.matches(&m.before));
+        if left_out.is_empty() || has_its_shard || self.change.pods.iter().all(|pod| !pod.is_live) {
             return Ok(None);
         }
         if site.reaches_further(self.change.bridge.view, self.change.bridge.namespace, &[wish])? {

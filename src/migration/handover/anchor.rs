@@ -100,7 +100,12 @@ pub fn pass_on_deletion(cx: &Context, source: &Object) -> Progress {
     let objects = objects.into_iter().filter(|object| {
         let is_disowned =
             !object.is_owned_by(source.uid()) && object.owners().iter().any(is_anchor_or_parking);
-        is_disowned && object.kind != Kind::PersistentVolumeClaim && cx.target_of(object).is_none()
+        let owned = cx.snapshot.owned.iter().find(|(identity, _)| identity.uid == object.uid());
+        let former = owned.map_or(cx.snapshot.source_at(cx.source_of(object)).uid(), |(_, owner)| &owner.uid);
+        is_disowned
+            && former == source.uid()
+            && object.kind != Kind::PersistentVolumeClaim
+            && cx.target_of(object).is_none()
     });
     let owner = |kind| if kind == Kind::ReplicaSet { source.as_controller() } else { source.as_owner() };
     let give_back = |object: &mut Object| object.replace_owners(is_anchor_or_parking, [owner(object.kind)]);

@@ -1,4 +1,4 @@
-//! A ControllerRevision that the source owns, and that shows what the garbage collector does.
+//! A ControllerRevision that the first source owns, and that shows what the garbage collector does.
 //!
 //! It begins with a second owner that doesn't exist. Only a working collector removes that, and without one
 //! a hand-over would never end. Later it tells our delete, which orphans it, from a user's, which takes it.
@@ -45,7 +45,7 @@ pub fn has_proved(cx: &Context) -> Progress<bool> {
 
 /// Passes once the garbage collector has shown that it works.
 pub fn prove(cx: &Context) -> Progress {
-    cx.live_source()?;
+    cx.live_sources()?;
     if has_proved(cx)? {
         return Ok(());
     }
@@ -79,7 +79,8 @@ pub fn discard(cx: &Context) -> Progress {
 
 /// Whether the deletion of a source that has our finalizer was meant to take its children along.
 pub fn has_cascaded(cx: &Context, source: &Object) -> Progress<bool> {
+    let has_canary = source.uid() == cx.snapshot.source.uid();
     Ok(cx.snapshot.anchored
         && source.is_deleting()
-        && (source.finalizers().contains(&CASCADING) || find(cx)?.is_none()))
+        && (source.finalizers().contains(&CASCADING) || has_canary && find(cx)?.is_none()))
 }

@@ -1,14 +1,14 @@
 //! The point of no return: deleting the source while keeping its name and its pods.
 
 use super::deployment::{park, replica_sets};
-use super::successor::{as_written, successor};
+use super::successor::{brought_up_to_date, successor};
 use super::{anchor, canary, mutation, revisioned};
 use crate::api::{Reason, keys};
 use crate::dependents::kinds::installed;
-use crate::engine::{Batch, Blocker, Halt, Progress, Propagation, Query, Write, apply, until};
+use crate::engine::{Batch, Blocker, Halt, Progress, Propagation, Query, Write, apply, together, until};
 use crate::migration::context::{Context, until_observed};
 use crate::migration::state::{Note, Recording, Turn};
-use crate::migration::{autoscalers, selectors};
+use crate::migration::{autoscalers, merge, selectors};
 use crate::object::{Identity, Kind, Object, derived_name};
 
 /// The finalizer by which the garbage collector strips an object's dependents of their owner.
@@ -30,10 +30,16 @@ pub fn foreign_finalizer(source: &Object) -> Option<Blocker> {
 }
 
 pub fn name_taken(cx: &Context, namesake: &Object) -> Blocker {
+    let is_its_shard = cx
+        .snapshot
+        .targets
+        .iter()
+        .any(|t| t.name == namesake.name() && t.change.selector == namesake.selector());
     Reason::NameTaken.because(format!(
-        "{namesake} already exists, with the selector {}, and is not part of this migration. Delete it, or {} and choose another name.",
+        "{namesake} already exists, with the selector {}, and is not part of this migration. {}, and create it {}.",
         namesake.selector(),
-        if cx.status.snapshot.is_some() { "abort" } else { "delete this migration" },
+        if cx.status.snapshot.is_some() { "Abort this migration" } else { "Delete this migration" },
+        if is_its_shard { "with that name in mergeFrom, so that the pods are shared out anew" } else { "with another name" },
     ))
 }
 
@@ -54,48 +60,48 @@ fn or_not_yet<T>(checked: Recording<T>) -> Recording<T> {
     }
 }
 
-fn reserved_source<'a>(cx: &Context<'a>) -> Recording<&'a Object> {
-    let source = cx.live_source()?;
-    foreign_finalizer(source).map_or(Ok(()), Err)?;
+fn reserved_sources<'a>(cx: &Context<'a>) -> Recording<Vec<&'a Object>> {
+    let sources = cx.live_sources()?;
+    sources.iter().find_map(|source| foreign_finalizer(source)).map_or(Ok(()), Err)?;
     if !canary::has_proved(cx)? {
         return Turn::NotYet.take();
     }
-    apply(reserve(source))?;
-    Ok(source)
+    apply(sources.iter().filter_map(|source| reserve(source)))?;
+    Ok(sources)
 }
 
 pub fn reserve_name(cx: &Context) -> Recording {
-    or_not_yet(reserved_source(cx))?;
+    or_not_yet(reserved_sources(cx))?;
     Ok(apply(anchor::castings(cx)?)?)
 }
 
 /// Undoes [`reserve_name`]. That write also makes a delete of ours that is still on its way fail its
 /// precondition.
 pub fn unreserve_name(cx: &Context) -> Recording {
-    let Some(source) = cx.source()?.filter(|source| source.finalizers().contains(&keys::HOLD_FINALIZER))
-    else {
-        return Ok(anchor::lift(cx)?);
-    };
-    if has_landed(cx)? {
+    let mut reserved = cx.sources()?;
+    reserved.retain(|source| source.finalizers().contains(&keys::HOLD_FINALIZER));
+    let first = reserved.iter().find(|source| source.uid() == cx.snapshot.source.uid());
+    if first.is_some() && has_landed(cx)? {
         return Turn::SourceHeld.take();
     }
-    anchor::pass_on_deletion(cx, source)?;
+    reserved.iter().try_for_each(|source| anchor::pass_on_deletion(cx, source))?;
     anchor::lift(cx)?;
     // The user's own deletion must find the ReplicaSets where it expects them.
-    if cx.snapshot.is_deployment() && source.is_deleting() {
+    if cx.snapshot.is_deployment() && reserved.iter().any(|source| source.is_deleting()) {
         park::unpark(cx)?;
     }
-    Ok(apply(unreserve(source))?)
+    apply(first.and_then(|source| unreserve(source)))?;
+    Ok(apply(reserved.iter().filter_map(|source| unreserve(source)))?)
 }
 
 fn children<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
     if cx.snapshot.is_deployment() {
-        return cx.old_and_new_sets().map(|(old, _)| old);
+        return Ok(cx.old_and_new_sets()?.0.into_iter().filter(|set| cx.source_of(set) == 0).collect());
     }
     revisioned::originals(cx)
 }
 
-/// Whether our delete has landed, for when its answer was lost. Ours orphans; a user's doesn't.
+/// Whether our delete of the first source has landed, for when its answer was lost. Ours orphans; a user's doesn't.
 pub fn has_landed(cx: &Context) -> Progress<bool> {
     let Some(source) = cx.source()? else {
         return Ok(true);
@@ -111,7 +117,7 @@ pub fn has_landed(cx: &Context) -> Progress<bool> {
 }
 
 /// Brings the snapshot up to date, so that the workload can be rebuilt even if the hold is broken.
-fn refresh_snapshot(cx: &Context, source: &Object) -> Recording {
+fn refresh_snapshot(cx: &Context, sources: &[&Object]) -> Recording {
     let mut kinds: Vec<_> = installed::kinds(cx.view.directory()?).iter().map(|d| d.kind).collect();
     // Changing an object's owners takes the right to delete it, which we have on no custom kind.
     kinds.retain(|kind| kind.is_namespaced() && !matches!(kind, Kind::Custom(_)));
@@ -120,20 +126,22 @@ fn refresh_snapshot(cx: &Context, source: &Object) -> Recording {
     let mut owned = Vec::new();
     for kind in kinds {
         for object in cx.view.if_allowed(Query::Outlines(kind))?.unwrap_or_default() {
-            let references = object.owners().into_iter().filter(|owner| owner.uid == source.uid());
+            let references =
+                object.owners().into_iter().filter(|owner| cx.snapshot.source_index(&owner.uid).is_some());
             owned.extend(references.map(|reference| (Identity::from(object), reference)));
         }
     }
-    let history = revisioned::History::of(cx, source)?;
+    let history = revisioned::History::of(cx, sources.first().unwrap_or(&&cx.snapshot.source))?;
+    let running = merge::running_sets(cx)?;
     cx.amend(|snapshot| {
-        snapshot.source = as_written(cx, source);
+        *snapshot = brought_up_to_date(cx, sources, &running);
         snapshot.owned = owned;
         history.record(snapshot);
     })
 }
 
-fn until_replaced(cx: &Context, source: &Object) -> Progress {
-    let shares = cx.snapshot.shares(cx.status.replicas.unwrap_or(source.replicas()));
+fn until_replaced(cx: &Context) -> Progress {
+    let shares = cx.snapshot.shares(cx.status.replicas.unwrap_or(cx.snapshot.total()));
     for (index, (target, share)) in cx.snapshot.targets.iter().zip(shares).enumerate() {
         let available: i64 = cx.target_sets(index)?.iter().map(|set| set.available_replicas()).sum();
         until(available >= share, || {
@@ -168,9 +176,11 @@ pub fn rebuilding(cx: &Context) -> Progress<Vec<Write>> {
     Ok(writes)
 }
 
-fn last_checks(cx: &Context, source: &Object) -> Recording {
-    until_observed([source])?;
-    foreign_finalizer(source).map_or(Ok(()), Err)?;
+fn last_checks(cx: &Context) -> Recording {
+    merge::turn_back_unless_alike(cx)?;
+    let sources = cx.live_sources()?;
+    until_observed(sources.iter().copied())?;
+    sources.iter().find_map(|source| foreign_finalizer(source)).map_or(Ok(()), Err)?;
     if let Some(namesake) = cx.namesakes()?.into_iter().flatten().next() {
         return Err(name_taken(cx, namesake).into());
     }
@@ -183,12 +193,12 @@ fn last_checks(cx: &Context, source: &Object) -> Recording {
         if cx.fight_over_a_selector().is_some() {
             return Turn::Pause.take();
         }
-        until_replaced(cx, source)?;
+        until_replaced(cx)?;
     } else {
         selectors::recheck(cx)?;
         replica_sets::until_divisible(cx)?;
     }
-    refresh_snapshot(cx, source)?;
+    refresh_snapshot(cx, &sources)?;
     Ok(until_rebuildable(cx)?)
 }
 
@@ -197,17 +207,25 @@ pub fn hold(cx: &Context) -> Recording {
     if has_landed(cx)? {
         return Ok(());
     }
-    or_not_yet(cx.live_source().map_err(Into::into).and_then(|source| last_checks(cx, source)))?;
-    let source = or_not_yet(reserved_source(cx))?;
+    or_not_yet(last_checks(cx))?;
+    let sources = or_not_yet(reserved_sources(cx))?;
     let mut writes = anchor::castings(cx)?;
-    writes.push(Write::delete(source, Propagation::Orphan));
+    writes.extend(sources.first().map(|source| Write::delete(source, Propagation::Orphan)));
     Err(Halt::Write(Batch { writes, in_order: true }, Some(Note::Go(Turn::Next))))
+}
+
+/// They are paused and their ReplicaSets are parked, so nothing that is written to them meanwhile reaches a pod.
+pub fn hold_others(cx: &Context) -> Progress {
+    park::mark(cx)?;
+    let standing = cx.standing_sources()?;
+    apply(standing.iter().filter_map(|source| reserve(source)))?;
+    apply(standing.iter().map(|source| Write::delete(source, Propagation::Orphan)))
 }
 
 /// Waits without our finalizer, under which a user's orphaning delete would look like ours.
 pub fn await_last_checks(cx: &Context) -> Recording {
     unreserve_name(cx)?;
-    let checked = last_checks(cx, cx.live_source()?);
+    let checked = last_checks(cx);
     if matches!(checked, Err(Halt::Wait(_) | Halt::Block(_))) {
         canary::discard(cx)?;
     }
@@ -266,9 +284,9 @@ pub fn await_let_go(cx: &Context) -> Progress {
     apply(anchor::castings(cx)?)?;
     if cx.snapshot.is_deployment() {
         // Until this is done, a PUT that drops the finalizers would have the pods collected.
-        disown(source, cx.marked_sets()?)?;
+        together(cx.snapshot.sources().map(|source| disown(source, cx.marked_sets()?)))?;
     }
-    cx.source()?.map_or(Ok(()), |held| until_let_go(cx, held))?;
+    together(cx.sources()?.into_iter().map(|held| until_let_go(cx, held)))?;
     if !cx.snapshot.is_deployment() {
         return Ok(());
     }
@@ -291,7 +309,7 @@ pub fn dissolve_replacements(cx: &Context) -> Progress {
     let live = || replacements.iter().filter(|d| !d.is_deleting());
     apply(live().filter_map(|d| reserve(d)))?;
     apply(live().map(|d| Write::delete(d, Propagation::Orphan)))?;
-    replacements.iter().try_for_each(|d| until_let_go(cx, d))?;
+    together(replacements.iter().map(|d| until_let_go(cx, d)))?;
     apply(replacements.iter().filter_map(|d| unreserve(d)))
 }
 

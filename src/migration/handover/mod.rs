@@ -15,4 +15,4 @@ mod successor;
 pub mod swap;
 
 pub use self::hold::rebuilding;
-pub use self::successor::{as_written, successor};
+pub use self::successor::{brought_up_to_date, successor};

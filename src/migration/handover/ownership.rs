@@ -8,13 +8,13 @@ use crate::migration::context::Context;
 use crate::object::{Object, SELECTOR, TEMPLATE_LABELS, managed_fields};
 use crate::workload::parking::is_anchor;
 
-/// Points what the source owned at its heir. The orphaning delete stripped those references.
+/// Points what a source owned at its heir, or else at the first target. The orphaning delete stripped those references.
 fn reown(cx: &Context) -> Progress {
-    let Some(owner) = cx.successors()?.get(cx.snapshot.heir()).copied().flatten() else {
-        return Ok(());
-    };
+    let successors = cx.successors()?;
     let owned = cx.view.find_all(cx.snapshot.owned.iter().map(|(identity, _)| identity))?;
     let writes = cx.snapshot.owned.iter().filter_map(|(identity, old)| {
+        let heir = cx.snapshot.source_index(&old.uid).and_then(|source| cx.snapshot.heir(source));
+        let owner = (*successors.get(heir.unwrap_or_default())?)?;
         let object = owned.iter().find(|o| o.uid() == identity.uid && !o.is_owned_by(owner.uid()))?;
         let controller = old.controller.filter(|_| object.controller().is_none());
         let new =
@@ -50,16 +50,14 @@ pub fn return_fields(cx: &Context, workloads: &[&Object]) -> Progress {
         .iter()
         .filter(|_| cx.manifests_follow())
         .flat_map(|target| target.change.new.keys().filter(|key| !target.change.old.contains_key(*key)));
-    let managers = managed_fields::extended(
-        snapshot.source.items(managed_fields::POINTER),
-        SELECTOR,
-        TEMPLATE_LABELS,
-        new_keys,
-    );
-    let workloads = workloads.iter().map(|w| (*w, managers.as_slice()));
-    let all = workloads.chain(others.into_iter().map(|object| (object, earlier(object))));
+    let managers = |workload: &Object| {
+        let written = snapshot.source_for(workload.name()).items(managed_fields::POINTER);
+        managed_fields::extended(written, SELECTOR, TEMPLATE_LABELS, new_keys.clone())
+    };
+    let workloads = workloads.iter().map(|workload| (*workload, managers(workload)));
+    let all = workloads.chain(others.into_iter().map(|object| (object, earlier(object).to_vec())));
     apply(all.filter_map(|(object, earlier)| {
-        Write::edit(object, |object| managed_fields::give_back(object, earlier))
+        Write::edit(object, |object| managed_fields::give_back(object, &earlier))
     }))
 }
 

@@ -85,7 +85,7 @@ fn sentinel(cx: &Context) -> Object {
 
 /// The snapshot's revisions as the successor needs them.
 fn relabelled(cx: &Context) -> Vec<Object> {
-    let (relabeller, revisions) = (cx.snapshot.relabeller(), cx.snapshot.revisions.iter());
+    let (relabeller, revisions) = (cx.snapshot.relabeller(0), cx.snapshot.revisions.iter());
     let changes = relabeller.changes.iter();
     changes
         .flat_map(|change| revisions.clone().map(|old| revision::relabelled(old, &relabeller, change)))

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::deployment::park;
 use super::revisioned::{self, UPDATE_STRATEGY};
-use super::successor::{as_written, successor};
+use super::successor::{brought_up_to_date, successor};
 use super::{anchor, hold};
 use crate::api::{Reason, keys};
-use crate::engine::{Batch, Blocker, Halt, Progress, Write, apply};
+use crate::engine::{Batch, Blocker, Halt, Progress, Write, apply, together};
 use crate::migration::context::Context;
 use crate::migration::state::{Note, Recording, Target, Turn};
 use crate::migration::{bridge, orphans, selectors};
@@ -48,17 +48,17 @@ fn usurped(namesake: &Object, target: &Target) -> Blocker {
 /// Frees the name and takes it again in one breath. A successor that another writer got in first
 /// is as good as ours if it has the new selector.
 pub fn swap(cx: &Context) -> Recording {
-    let source = cx.source()?;
-    if let Some(held) = source {
-        // A held object still takes writes: an autoscaler's, an apply.
-        cx.amend(|snapshot| snapshot.source = as_written(cx, held))?;
-    }
-    let (mut renamed, mut last) = (Vec::new(), Vec::from_iter(source.and_then(hold::unreserve)));
-    if let Some(held) = source.filter(|held| held.finalizers().iter().any(|f| *f != keys::HOLD_FINALIZER)) {
+    let held = cx.sources()?;
+    // A held object still takes writes: an autoscaler's, an apply.
+    cx.amend(|snapshot| *snapshot = brought_up_to_date(cx, &held, &[]))?;
+    if let Some(held) = held.iter().find(|held| held.finalizers().iter().any(|f| *f != keys::HOLD_FINALIZER))
+    {
         return Err(Halt::Wait(format!("the finalizers {:?} of {held} to be removed", held.finalizers())));
     }
+    let mut renamed = Vec::new();
+    let mut last = Vec::from_iter(held.into_iter().filter_map(hold::unreserve));
     for (index, (target, namesake)) in cx.snapshot.targets.iter().zip(cx.namesakes()?).enumerate() {
-        let keeps_name = target.name == cx.snapshot.source.name();
+        let keeps_name = cx.snapshot.sources().any(|source| source.name() == target.name);
         match namesake {
             None if keeps_name => last.push(creation(cx, index, target)?),
             None => renamed.push(creation(cx, index, target)?),
@@ -67,6 +67,8 @@ pub fn swap(cx: &Context) -> Recording {
             Some(namesake) => return Err(usurped(namesake, target).into()),
         }
     }
+    // The sort is stable, so each name is taken right after it is freed.
+    last.sort_by(|one, other| one.name.cmp(&other.name));
     apply(renamed)?;
     if last.is_empty() {
         return Ok(());
@@ -89,9 +91,9 @@ pub fn adopt(cx: &Context) -> Progress {
 fn adopt_sets(cx: &Context) -> Progress {
     let successors: Vec<_> =
         cx.successors()?.into_iter().enumerate().filter_map(|(i, d)| Some((i, d?))).collect();
-    for (index, deployment) in &successors {
-        park::hand_to(deployment, &cx.target_sets(*index)?)?;
-    }
+    together(
+        successors.iter().map(|(index, deployment)| park::hand_to(deployment, &cx.target_sets(*index)?)),
+    )?;
     // A rollout would take the pods away from a dependent that still selects their hash.
     if cx.snapshot.bridge_hash.is_some() && selectors::is_any_refused(cx)? { Ok(()) } else { resume(cx) }
 }
@@ -101,7 +103,7 @@ fn resume(cx: &Context) -> Progress {
         .successors()?
         .into_iter()
         .flatten()
-        .filter(|d| cx.paused_by_us(d) && !cx.snapshot.source.is_paused());
+        .filter(|d| cx.paused_by_us(d) && !cx.snapshot.source_for(d.name()).is_paused());
     apply(ours.filter_map(|d| Write::edit(d, |d| d.remove(PAUSED))))
 }
 

@@ -8,14 +8,12 @@ mod targets;
 mod workload;
 
 use super::context::Context;
-use super::state::stored::lock_name;
 use super::state::{Input, Snapshot};
-use super::{autoscalers, claims, handover, orphans, protocol, selectors};
-use crate::api::{Plan, PlannedBlocker, PlannedOrphan, PlannedTarget, Reason, keys};
+use super::{autoscalers, claims, handover, merge, orphans, protocol, selectors};
+use crate::api::{Plan, PlannedBlocker, PlannedOrphan, PlannedTarget};
 use crate::dependents::kinds::installed::Unseen;
 use crate::dependents::pin::Stranded;
-use crate::engine::{Blocker, Halt, Progress, Query, View};
-use crate::object::Kind;
+use crate::engine::{Blocker, Halt, Progress, View};
 
 /// Keeps status small whatever the namespace has.
 const MOST_LISTED: usize = 50;
@@ -54,24 +52,9 @@ pub fn assess(input: &Input, view: &View, dry_runs: DryRuns) -> Progress<Assessm
     Ok(assessment)
 }
 
-fn check_lock(input: &Input, view: &View) -> Progress {
-    let workload = &input.spec.workload_ref;
-    let lock =
-        view.if_allowed(Query::Get(Kind::ControllerRevision, lock_name(workload)))?.and_then(<[_]>::first);
-    let Some(lock) = lock.filter(|lock| lock.label(keys::MIGRATION) != Some(input.token)) else {
-        return Ok(());
-    };
-    let owner = lock.annotation(keys::MIGRATION_NAME).unwrap_or("(unknown)");
-    Err(Reason::MigrationInProgress
-        .because(format!(
-            "SelectorMigration {owner} is already migrating {workload}. Wait for it, or abort it. If it was removed by force, check the workload and then delete {lock}."
-        ))
-        .into())
-}
-
 impl Assessment {
     fn fill(&mut self, input: &Input, view: &View, dry_runs: DryRuns) -> Progress {
-        check_lock(input, view)?;
+        merge::unlocked(input, view)?;
         let mut snapshot = targets::resolve(input.spec, view)?;
         let bare = snapshot.clone();
         let cx = Context::new(input, view, &bare);
@@ -79,10 +62,14 @@ impl Assessment {
         snapshot.orphans = loose.orphans();
         self.plan.warnings.extend(loose.warnings());
         self.describe(input, &snapshot);
+        if snapshot.strategy.is_none() {
+            self.plan.warnings.extend(workload::left_undone(&cx)?);
+        }
 
         if snapshot.strategy.is_some() {
             let cx = Context::new(input, view, &snapshot);
             self.blockers.extend(workload::blockers(&cx)?);
+            self.blockers.extend(merge::blocker(&cx));
             self.blockers.extend(orphans::blockers(&cx, &loose)?);
             self.plan.warnings.extend(workload::warnings(&cx)?);
             let survey = selectors::survey(&cx)?;
@@ -95,12 +82,17 @@ impl Assessment {
             self.note_unseen(attached.unseen, dry_runs);
             self.notes = [scheduling::warnings(&cx)?, claims::notes(&cx)].concat();
             self.plan.warnings.extend(self.notes.clone());
-            let written = handover::as_written(&cx, &snapshot.source);
+            let running = match merge::running_sets(&cx) {
+                // The migration waits for that, and looks again.
+                Err(Halt::Wait(_)) => Vec::new(),
+                running => running?,
+            };
+            snapshot = handover::brought_up_to_date(&cx, &Vec::from_iter(snapshot.sources()), &running);
 
             // With no new label to look for, only the bridge label can show that a cache is current.
             let unprovable =
                 !snapshot.is_deployment() && snapshot.targets.iter().all(|t| t.change.set().is_empty());
-            (snapshot.bridged, snapshot.source) = (unprovable, written);
+            snapshot.bridged = unprovable;
             selectors::take_in(&mut snapshot, &survey);
             self.stranded = survey.stranded;
             self.note_unseen(survey.unseen, dry_runs);
@@ -117,7 +109,7 @@ impl Assessment {
     }
 
     fn describe(&mut self, input: &Input, snapshot: &Snapshot) {
-        let shares = snapshot.shares(snapshot.source.replicas());
+        let shares = snapshot.shares(snapshot.total());
         let migrating = snapshot.targets.iter().zip(shares).filter(|_| snapshot.strategy.is_some());
         self.plan.targets = migrating
             .map(|(target, replicas)| PlannedTarget {
@@ -129,12 +121,18 @@ impl Assessment {
                 retired_labels: target.change.retired(),
             })
             .collect();
-        for empty in self.plan.targets.iter().filter(|t| t.replicas == 0 && snapshot.targets.len() > 1) {
-            self.plan.warnings.push(format!(
-                "shard {} gets 0 of the {} replicas",
-                empty.name,
-                snapshot.source.replicas()
-            ));
+        self.plan.targets.extend(snapshot.untouched().iter().map(|shard| PlannedTarget {
+            name: shard.name.clone(),
+            selector: shard.selector.clone(),
+            replicas: shard.replicas,
+            ..PlannedTarget::default()
+        }));
+        self.plan
+            .targets
+            .sort_by_key(|planned| input.spec.targets.iter().position(|t| t.name == planned.name));
+        let total: i64 = self.plan.targets.iter().map(|target| target.replicas).sum();
+        for empty in self.plan.targets.iter().filter(|t| t.replicas == 0 && input.spec.targets.len() > 1) {
+            self.plan.warnings.push(format!("shard {} gets 0 of the {total} replicas", empty.name));
         }
         if snapshot.strategy.is_none() && snapshot.targets.iter().any(|t| !t.change.is_empty()) {
             self.plan.warnings.push(
@@ -187,8 +185,9 @@ impl Assessment {
 mod tests {
     use serde_json::json;
 
-    use super::*;
+    use crate::api::Reason;
     use crate::migration::testing::{Story, stored, workload};
+    use crate::object::Kind;
 
     #[test]
     fn what_stands_in_the_way_is_found_before_anything_changes() {

@@ -14,12 +14,13 @@ pub fn refusals(cx: &Context) -> Progress<Vec<Blocker>> {
 }
 
 fn writes(cx: &Context) -> Progress<Vec<Write>> {
-    let (snapshot, source) = (cx.snapshot, cx.live_source()?);
+    let snapshot = cx.snapshot;
     let mut writes = rebuilding(cx)?;
-    writes.push(Write::delete(source, Propagation::Orphan));
+    writes.extend(cx.live_sources()?.into_iter().map(|source| Write::delete(source, Propagation::Orphan)));
     let pod = cx.source_pods()?.into_iter().find(|pod| pod.is_live);
     for target in &snapshot.targets {
         if snapshot.is_rolling() {
+            let source = snapshot.source_at(target.base);
             writes.push(Write::create(roll::replacement(cx, source, &source.plain_template(), target)));
         } else {
             writes.extend(pod.and_then(|pod| Write::pod(pod, &target.change.apply(&pod.labels), None)));

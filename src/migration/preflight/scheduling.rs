@@ -23,7 +23,7 @@ fn effect_on_listed(cx: &Context, key: &str) -> Option<String> {
 }
 
 pub fn warnings(cx: &Context) -> Progress<Vec<String>> {
-    let (snapshot, relabeller) = (cx.snapshot, cx.snapshot.relabeller());
+    let (snapshot, relabeller) = (cx.snapshot, cx.snapshot.relabeller(0));
     let spec = snapshot.source.at("/spec/template/spec");
     let moved = relabeller.moved(snapshot.source.template_labels());
     let mut warnings = Vec::new();

@@ -1,9 +1,9 @@
-//! From the spec and the live workload to each target's selector and labels, and the strategy.
+//! From the spec and the live workloads to each target's selector and labels, and the strategy.
 
-use crate::api::{Reason, Spec, StrategyType, TargetSpec};
-use crate::engine::{Blocker, Progress, Query, View};
+use crate::api::{Reason, Shard, Spec, StrategyType, TargetSpec};
+use crate::engine::{Blocker, Halt, Progress, View, together};
 use crate::labels::{Change, Labels};
-use crate::migration::state::{Snapshot, Target};
+use crate::migration::state::{Merge, Snapshot, Target};
 use crate::object::{Kind, Object};
 
 fn entries(spec: &Spec) -> Vec<TargetSpec> {
@@ -20,18 +20,23 @@ fn target(spec: &Spec, entry: &TargetSpec, base: &Object) -> Target {
     new.retain(|key, _| !asked.remove.contains(key));
     new.extend(asked.set);
     new.extend(selector.match_labels.clone());
-    Target { name: entry.name.clone(), weight: entry.weight.into(), change: Change { old, new, selector } }
+    Target {
+        name: entry.name.clone(),
+        weight: entry.weight.into(),
+        change: Change { old, new, selector },
+        base: 0,
+    }
 }
 
 /// The start of a snapshot. It has no strategy if the migration has already been done.
 pub fn resolve(spec: &Spec, view: &View) -> Progress<Snapshot> {
-    let (workload, entries) = (&spec.workload_ref, entries(spec));
-    let kind = workload.kind.into();
-    view.prefetch(entries.iter().map(|entry| Query::Get(kind, entry.name.clone())))?;
-    let source = view.get(kind, &workload.name)?;
-    let present: Vec<_> = entries.iter().map(|entry| view.get(kind, &entry.name)).collect::<Progress<_>>()?;
+    let (kind, entries) = (spec.workload_ref.kind.into(), entries(spec));
+    let names = spec.sources().chain(entries.iter().map(|entry| &entry.name));
+    let mut found = together(names.map(|name| view.get(kind, name)))?;
+    let present = found.split_off(spec.sources().count());
 
-    let left_behind = source.is_some() && entries.iter().all(|entry| entry.name != workload.name);
+    let is_target = |name: &str| entries.iter().any(|entry| entry.name == name);
+    let left_behind = found.iter().flatten().any(|source| !is_target(source.name()));
     let done = entries.iter().zip(&present).map(|(entry, object)| {
         let object = object.filter(|object| !object.is_deleting() && !left_behind)?;
         let is_met = spec.stateful_set.iter().all(|change| change.is_met_by(object));
@@ -39,27 +44,80 @@ pub fn resolve(spec: &Spec, view: &View) -> Progress<Snapshot> {
             .filter(|target| is_met && target.change.selector == object.selector())
     });
     if let (Some(targets), Some(Some(first))) = (done.collect(), present.first()) {
-        return Ok(Snapshot {
+        let done = Snapshot {
             stateful_set: spec.stateful_set.clone(),
             ..Snapshot::new((*first).clone(), None, targets)
-        });
+        };
+        // Only where the sources are the targets can nothing but the sizes tell. Otherwise they have drifted since.
+        let only_reweights = entries.len() == found.len() && spec.sources().all(|name| is_target(name));
+        let sizes = Vec::from_iter(present.iter().flatten().map(|object| object.replicas()));
+        if !only_reweights || done.shares(sizes.iter().sum()) == sizes {
+            return Ok(done);
+        }
     }
 
-    let source = source.filter(|source| !source.is_deleting()).ok_or_else(|| {
-        let state = if source.is_some() { "is being deleted" } else { "does not exist in this namespace" };
-        Reason::WorkloadNotFound.because(format!(
-            "{workload} {state}. Create it, or delete this migration and correct spec.workloadRef."
-        ))
-    })?;
-    let targets: Vec<_> = entries.iter().map(|entry| target(spec, entry, source)).collect();
+    let sources = spec.sources().zip(found).map(|(name, source)| {
+        source.filter(|source| !source.is_deleting()).ok_or_else(|| {
+            let state =
+                if source.is_some() { "is being deleted" } else { "does not exist in this namespace" };
+            let field = if *name == spec.workload_ref.name { "workloadRef" } else { "mergeFrom" };
+            Reason::WorkloadNotFound.because(format!(
+                "{kind} {name} {state}. Create it, or delete this migration and correct spec.{field}."
+            ))
+        })
+    });
+    let sources: Vec<_> = sources.collect::<Result<_, _>>()?;
+    let Some(&source) = sources.first() else { return Err(Halt::Wait(spec.workload_ref.to_string())) };
+    let namesake = |entry: &TargetSpec| sources.iter().copied().find(|source| source.name() == entry.name);
+    let targets: Vec<_> =
+        entries.iter().map(|entry| target(spec, entry, namesake(entry).unwrap_or(source))).collect();
     check(&targets)?;
     let mut snapshot = Snapshot::new(source.clone(), None, targets);
+    if sources.len() > 1 {
+        take_as_merge(&mut snapshot, sources);
+    }
     if let Some(change) = &spec.stateful_set {
         change.is_due(source).map_err(|why| Reason::ClaimChangeUnsupported.because(why))?;
         snapshot.stateful_set = Some(change.clone());
     }
     snapshot.strategy = Some(strategy(spec, &snapshot)?);
     Ok(snapshot)
+}
+
+/// Leaves out the shards that stay as they are, and gives each other target its base.
+fn take_as_merge(snapshot: &mut Snapshot, mut sources: Vec<&Object>) {
+    let shares = snapshot.shares(sources.iter().map(|source| source.replicas()).sum());
+    let mut targets = Vec::from_iter(snapshot.targets.drain(..).zip(shares));
+    let stays = |source: &&Object| {
+        targets.iter().any(|(Target { name, change, .. }, share)| {
+            name == source.name()
+                && change.is_empty()
+                && change.selector == source.selector()
+                && *share == source.replicas()
+        })
+    };
+    let mut untouched = Vec::from_iter(sources.iter().copied().filter(stays).map(Shard::from));
+    // An empty shard that comes or goes still takes one source and one target.
+    if untouched.len() == sources.len().min(targets.len()) {
+        untouched.pop();
+    }
+    sources.retain(|source| untouched.iter().all(|shard| shard.name != source.name()));
+    targets.retain(|(target, _)| untouched.iter().all(|shard| shard.name != target.name));
+
+    // The same weights may round differently for a part of the pods.
+    let by_share = !untouched.is_empty() && targets.iter().any(|(_, share)| *share > 0);
+    let labels = Vec::from_iter(sources.iter().map(|source| source.template_labels()));
+    for (mut target, share) in targets {
+        let by_name = sources.iter().position(|source| source.name() == target.name);
+        let by_selector = || sources.iter().position(|source| source.selector() == target.change.selector);
+        target.base = by_name.or_else(by_selector).unwrap_or_default();
+        target.change.old = labels.get(target.base).cloned().unwrap_or_default();
+        target.weight = if by_share { share } else { target.weight };
+        snapshot.targets.push(target);
+    }
+    let mut others = sources.into_iter().cloned();
+    snapshot.source = others.next().unwrap_or_else(|| snapshot.source.clone());
+    snapshot.merge = Some(Merge { others: others.collect(), labels, running_sets: Vec::new(), untouched });
 }
 
 fn check(targets: &[Target]) -> Result<(), Blocker> {
@@ -84,11 +142,12 @@ fn check(targets: &[Target]) -> Result<(), Blocker> {
 }
 
 fn strategy(spec: &Spec, snapshot: &Snapshot) -> Result<StrategyType, Blocker> {
-    let source = &snapshot.source;
+    let recreates = |source: &Object| source.text("/spec/strategy/type") == "Recreate";
+    let source = snapshot.sources().find(|source| recreates(source)).unwrap_or(&snapshot.source);
     let no_extra_pods = match source.kind {
         Kind::StatefulSet => Some("a StatefulSet's pods have fixed names and volumes"),
         Kind::DaemonSet => Some("a DaemonSet runs one pod a node"),
-        _ => (source.text("/spec/strategy/type") == "Recreate").then_some("its strategy is Recreate"),
+        _ => recreates(source).then_some("its strategy is Recreate"),
     };
     let same_pods = snapshot.keeps_name() && snapshot.targets.iter().all(|t| t.change.is_empty());
     match (spec.strategy.as_ref().and_then(|s| s.kind), no_extra_pods) {
@@ -106,7 +165,6 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::engine::Halt;
     use crate::engine::memory::Memory;
     use crate::labels::parse;
 

@@ -1,37 +1,81 @@
 //! What about the workload and its neighbours stops a migration, or is worth a warning.
 
-use crate::api::Reason;
+use crate::api::{Reason, keys};
 use crate::engine::{Blocker, Progress};
+use crate::labels::Selector;
 use crate::migration::budget::Budget;
 use crate::migration::context::Context;
 use crate::migration::handover::hold;
 use crate::migration::roll;
-use crate::object::Kind;
+use crate::object::{Kind, Object};
 
 pub fn blockers(cx: &Context) -> Progress<Vec<Blocker>> {
-    let (snapshot, source) = (cx.snapshot, &cx.snapshot.source);
-    let mut blockers = Vec::from_iter(hold::foreign_finalizer(source));
-    // OLM puts a Deployment back without being its controller.
-    let olm = source.owners().into_iter().find(|owner| owner.kind == "ClusterServiceVersion");
-    if let Some(owner) = source.controller().or(olm).filter(|_| !snapshot.keeps_name()) {
-        blockers.push(Reason::WorkloadOwned.because(format!(
-            "{source} is controlled by {} {}, which would create it again. Rename or split it through that owner, or remove the ownerReference first.",
-            owner.kind, owner.name
-        )));
+    let (snapshot, mut blockers) = (cx.snapshot, Vec::new());
+    for source in snapshot.sources() {
+        blockers.extend(hold::foreign_finalizer(source));
+        // OLM puts a Deployment back without being its controller.
+        let olm = source.owners().into_iter().find(|owner| owner.kind == "ClusterServiceVersion");
+        if let Some(owner) = source.controller().or(olm).filter(|_| !snapshot.keeps_name()) {
+            blockers.push(Reason::WorkloadOwned.because(format!(
+                "{source} is controlled by {} {}, which would create it again. Rename, split or merge it through that owner, or remove the ownerReference first.",
+                owner.kind, owner.name
+            )));
+        }
     }
     blockers.extend(cx.namesakes()?.into_iter().flatten().map(|namesake| hold::name_taken(cx, namesake)));
     if snapshot.is_rolling() {
-        blockers.extend(Budget::resolve(cx.spec, source, source.replicas()).err());
+        blockers.extend(Budget::resolve(cx.spec, &snapshot.source, snapshot.total()).err());
     }
     if !snapshot.is_deployment() {
         blockers.extend(thieves(cx)?);
     }
+    if snapshot.merges() || snapshot.targets.len() > 1 {
+        blockers.extend(other_shards(cx)?);
+    }
     Ok(blockers)
+}
+
+/// Deployments outside the migration whose pods a target would begin to select.
+fn other_shards(cx: &Context) -> Progress<Vec<Blocker>> {
+    let snapshot = cx.snapshot;
+    let others = cx.view.outlines(Kind::Deployment)?.iter().filter(|other| {
+        let mut named = cx.spec.sources().chain(snapshot.targets.iter().map(|target| &target.name));
+        !other.is_deleting()
+            && other.label(keys::MIGRATION).is_none()
+            && named.all(|name| name != other.name())
+    });
+    let blocker = |other: &Object| {
+        let labels = other.template_labels();
+        let is_new = snapshot.sources().all(|source| !source.selector().matches(&labels));
+        let selects =
+            |selector: &Selector| *selector == other.selector() || is_new && selector.matches(&labels);
+        let target = snapshot.targets.iter().find(|target| selects(&target.change.selector))?;
+        Some(Reason::TargetsOverlap.because(format!(
+            "target {} ({}) would select the pods of {other}. Delete this migration and create it with {} in mergeFrom, or with a label value that no shard has.",
+            target.name, target.change.selector, other.name()
+        )))
+    };
+    Ok(others.filter_map(blocker).collect())
+}
+
+/// For a migration that has nothing to do: what its writer may have expected of it.
+pub fn left_undone(cx: &Context) -> Progress<Vec<String>> {
+    let sizes = Vec::from_iter(cx.successors()?.into_iter().flatten().map(Object::replicas));
+    let shares = cx.snapshot.shares(sizes.iter().sum());
+    let [found, asked] =
+        [&sizes, &shares].map(|counts| Vec::from_iter(counts.iter().map(i64::to_string)).join("/"));
+    let mut warnings = Vec::from_iter((sizes != shares).then(|| {
+        format!("the shards exist, so they keep their {found} pods; for {asked}, name every shard but the one in workloadRef in mergeFrom, and no other")
+    }));
+    let gone = cx.spec.merge_from.iter().filter(|name| cx.snapshot.targets.iter().all(|t| t.name != **name));
+    warnings
+        .extend(gone.map(|name| format!("Deployment {name} does not exist, so it is taken to be merged")));
+    Ok(warnings)
 }
 
 /// A StatefulSet's or DaemonSet's pods have no owner during the hand-over, and can't be parked.
 fn thieves(cx: &Context) -> Progress<Vec<Blocker>> {
-    let (source, relabeller) = (&cx.snapshot.source, cx.snapshot.relabeller());
+    let (source, relabeller) = (&cx.snapshot.source, cx.snapshot.relabeller(0));
     let moves: Vec<_> = cx.source_pods()?.iter().map(|pod| relabeller.moved(pod.labels.clone())).collect();
     let others = cx.view.outlines(Kind::DaemonSet)?.iter().chain(cx.view.outlines(Kind::ReplicaSet)?);
     let thieves = others.filter(|other| {
@@ -56,8 +100,10 @@ pub fn warnings(cx: &Context) -> Progress<Vec<String>> {
             owner.kind, owner.name
         ));
     }
-    if cx.snapshot.is_rolling() && roll::is_mid_rollout(source, &cx.sets_of(source)?) {
-        warnings.push(format!("{source} is in the middle of a rollout, which RollingUpdate waits for"));
+    for source in cx.snapshot.sources().filter(|_| cx.snapshot.is_rolling()) {
+        if roll::is_mid_rollout(source, &cx.sets_of(source)?) {
+            warnings.push(format!("{source} is in the middle of a rollout, which RollingUpdate waits for"));
+        }
     }
     Ok(warnings)
 }

@@ -16,6 +16,7 @@ pub enum Entry {
 }
 
 pub const ROLLING_DEPLOYMENT: &[Entry] = &[
+    When(Snapshot::merges, LockSources),
     Do(AwaitEarlierMigrations),
     Do(ProveCollectorForRoll),
     When(has_orphans, ShelterOrphans),
@@ -33,6 +34,7 @@ pub const ROLLING_DEPLOYMENT: &[Entry] = &[
     Do(ClaimSource),
     Do(HoldSource),
     // The hand-over: from here on there is no way back.
+    When(Snapshot::merges, HoldOtherSources),
     Do(AwaitSourceFrozen),
     Do(DissolveReplacements),
     Do(MergeHistory),
@@ -56,10 +58,12 @@ pub const ROLLING_DEPLOYMENT: &[Entry] = &[
 ];
 
 pub const IN_PLACE_DEPLOYMENT: &[Entry] = &[
+    When(Snapshot::merges, LockSources),
     Do(AwaitEarlierMigrations),
     When(has_orphans, ShelterOrphans),
     When(Snapshot::disturbs_autoscalers, FreezeAutoscalers),
     On(Turn::Pause, PrepareToPause),
+    When(Snapshot::merges, AwaitSameTemplates),
     Do(AwaitHeldServices),
     Do(ProveCollector),
     Do(ProtectReplicaSets),
@@ -67,6 +71,7 @@ pub const IN_PLACE_DEPLOYMENT: &[Entry] = &[
     Do(ClaimSource),
     Do(HoldSource),
     // The hand-over: from here on there is no way back.
+    When(Snapshot::merges, HoldOtherSources),
     Do(AwaitSourceFrozen),
     When(is_unbridged, LookForDependents),
     Do(MergeHistory),

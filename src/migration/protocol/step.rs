@@ -4,7 +4,9 @@ use crate::migration::context::Context;
 use crate::migration::handover::deployment::{hash_bridge, history, park, replica_sets};
 use crate::migration::handover::{canary, hold, ownership, revisioned, swap};
 use crate::migration::state::{Ending, Recording};
-use crate::migration::{abort, autoscalers, bridge, claims, guard, orphans, roll, selectors, siblings};
+use crate::migration::{
+    abort, autoscalers, bridge, claims, guard, merge, orphans, roll, selectors, siblings,
+};
 
 /// What a pause does when this step is next.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,6 +80,8 @@ steps! {
         "give the network plugin time to see the new labels";
     AwaitRollout: Rest, roll::await_rollout,
         "let a rollout that is under way finish";
+    AwaitSameTemplates: Rest, merge::await_likeness,
+        "see that the pods of all sources are alike, and let any rollout finish";
     AwaitSourceFrozen: GoOn, hold::await_let_go,
         "wait until Kubernetes has let go of the source's pods";
     BridgeByHash: GoOn, hash_bridge::attempt,
@@ -104,10 +108,14 @@ steps! {
         "let dependents select labels that an earlier migration of this workload retired";
     FreezeAutoscalers: Rest, autoscalers::freeze,
         "suspend any autoscaler, which would undo the scaling";
+    HoldOtherSources: GoOn, hold::hold_others,
+        "delete the other sources, leaving their pods running";
     HoldSource: TurnBack, hold::hold,
         "store the source and delete it, leaving its pods running; after this there is no abort";
     LiftGates: GoOn, replica_sets::lift_gates,
         "let the new ReplicaSets create pods, and delete the old ones";
+    LockSources: GoOn, merge::lock,
+        "keep other migrations away from every source";
     LookForDependents: GoOn, selectors::look_again,
         "look once more for dependents that select the old labels";
     MergeHistory: GoOn, history::merge,
@@ -116,7 +124,7 @@ steps! {
         "relabel the pods that still have the old labels";
     PrepareToPause: GoOn, abort::step_back,
         "take back the preparations for the hand-over, in order to pause";
-    ProtectReplicaSets: TurnBack, park::mark_and_park,
+    ProtectReplicaSets: TurnBack, park::protect,
         "mark the ReplicaSets, and park them if another Deployment could adopt them";
     ProveCollector: TurnBack, canary::prove,
         "check that the garbage collector works, which the hand-over depends on";

@@ -1,14 +1,16 @@
-//! RollingUpdate: temporary Deployments step up while the source steps down.
+//! RollingUpdate: temporary Deployments step up while the sources step down.
 
 mod replacement;
 
+use std::collections::BTreeMap;
+
 pub use self::replacement::replacement;
-use super::budget::{Budget, Direction, Group};
+use super::budget::{Budget, Direction, Group, Pair};
 use super::context::{Context, until_observed};
 use super::state::{Note, Recording};
-use super::{autoscalers, bridge, selectors};
+use super::{autoscalers, bridge, merge, selectors};
 use crate::api::Reason;
-use crate::engine::{Halt, Progress, Write, apply, apply_then, until};
+use crate::engine::{Halt, Progress, Write, apply, apply_then, together, until};
 use crate::object::managed_fields::{self, MANAGER};
 use crate::object::{Object, Pod};
 use crate::workload::REPLICAS;
@@ -30,9 +32,9 @@ fn until_settled(deployment: &Object, sets: &[&Object]) -> Progress {
 }
 
 pub fn await_rollout(cx: &Context) -> Progress {
-    let source = cx.live_source()?;
-    until_observed([source])?;
-    until_settled(source, &cx.sets_of(source)?)
+    let sources = cx.live_sources()?;
+    until_observed(sources.iter().copied())?;
+    sources.iter().try_for_each(|source| until_settled(source, &cx.sets_of(source)?))
 }
 
 /// A Deployment with its pods counted.
@@ -62,64 +64,103 @@ impl<'a> Member<'a> {
     }
 }
 
-/// The source first, then each replacement that exists.
-fn members<'a>(
-    cx: &Context<'a>,
-    source: &'a Object,
+/// The Deployments of a roll, and the way that it goes.
+struct Roll<'a> {
+    sources: Vec<Member<'a>>,
+    /// Those that exist.
+    replacements: Vec<Member<'a>>,
+    pairs: Vec<Pair>,
     total: i64,
     direction: Direction,
-) -> Progress<Vec<Member<'a>>> {
-    let moved = if direction == Direction::Forward { total } else { 0 };
-    let mut replacements = Vec::new();
-    for (deployment, share) in cx.replacements()?.into_iter().zip(cx.snapshot.shares(moved)) {
-        if let Some(deployment) = deployment {
-            replacements.push((deployment, cx.sets_of(deployment)?, share));
-        }
-    }
-    let old_sets = cx.sets_of(source)?;
-    let new_sets: Vec<_> = replacements.iter().flat_map(|(_, sets, _)| sets.clone()).collect();
-    let (old_pods, new_pods) = (cx.pods_of(&old_sets)?, cx.pods_of(&new_sets)?);
-    let mut members = vec![Member::new(source, old_sets, &old_pods, total - moved)];
-    members.extend(replacements.into_iter().map(|(d, sets, share)| Member::new(d, sets, &new_pods, share)));
-    Ok(members)
 }
 
-/// Scales everything as far as the budget allows now.
-fn scale(cx: &Context, source: &Object, total: i64, members: &[Member], direction: Direction) -> Recording {
-    let groups: Vec<_> = members.iter().map(|m| m.group).collect();
-    let scales = Budget::resolve(cx.spec, source, total)?.step(&groups, direction);
-    let (mut growth, mut writes, mut shrinks_source) = (Vec::new(), Vec::new(), false);
-    for (member, scale) in members.iter().zip(scales) {
-        let Some(write) = Write::edit(member.deployment, |d| d.set(REPLICAS, scale)) else {
-            continue;
-        };
-        let is_source = member.deployment.uid() == source.uid();
-        shrinks_source |= is_source && direction == Direction::Forward;
-        let batch = if scale > member.group.scale { &mut growth } else { &mut writes };
-        batch.push(if is_source { write } else { write.unguarded() });
+impl<'a> Roll<'a> {
+    fn of(cx: &Context<'a>, sources: &[&'a Object], direction: Direction) -> Progress<Self> {
+        let (snapshot, is_forward) = (cx.snapshot, direction == Direction::Forward);
+        let total = sources.iter().map(|source| cx.wanted_replicas(source)).sum();
+        let shares = cx.replacements()?.into_iter().zip(snapshot.shares(total)).enumerate();
+        let new = Vec::from_iter(shares.filter_map(|(target, (d, share))| Some((target, d?, share))));
+        let pairs = sources.iter().enumerate().filter(|_| snapshot.merges()).filter_map(|(place, source)| {
+            let target = snapshot.continuation(snapshot.source_index(source.uid())?)?;
+            let (other, (.., share)) = new.iter().enumerate().find(|(_, (index, ..))| *index == target)?;
+            Some(Pair {
+                groups: [place, sources.len() + other],
+                size: cx.wanted_replicas(source).min(*share),
+            })
+        });
+        let old =
+            sources.iter().map(|source| (*source, if is_forward { 0 } else { cx.wanted_replicas(source) }));
+        Ok(Self {
+            sources: members(cx, old.collect())?,
+            replacements: members(
+                cx,
+                new.iter().map(|(_, d, share)| (*d, if is_forward { *share } else { 0 })).collect(),
+            )?,
+            pairs: pairs.collect(),
+            total,
+            direction,
+        })
     }
-    let note = match shrinks_source.then(|| may_shrink(cx, source)).transpose() {
-        // Whatever keeps the old pods must not keep new ones from making up for those that went.
-        Err(Halt::Block(_) | Halt::Wait(_)) if !growth.is_empty() => return Ok(apply(growth)?),
-        cleared => cleared?.flatten(),
-    };
-    apply_then(growth.into_iter().chain(writes), note)
+
+    fn members(&self) -> impl DoubleEndedIterator<Item = &Member<'a>> {
+        self.sources.iter().chain(&self.replacements)
+    }
+
+    /// Scales everything as far as the budget allows now.
+    fn scale(&self, cx: &Context) -> Recording {
+        let Some(first) = self.sources.first() else { return Ok(()) };
+        let groups = Vec::from_iter(self.members().map(|member| member.group));
+        let scales = Budget::resolve(cx.spec, first.deployment, self.total)?.step(
+            &groups,
+            &self.pairs,
+            self.direction,
+        );
+        let (mut growth, mut writes, mut shrinking) = (Vec::new(), Vec::new(), Vec::new());
+        for (member, scale) in self.members().zip(scales) {
+            let Some(write) = Write::edit(member.deployment, |d| d.set(REPLICAS, scale)) else {
+                continue;
+            };
+            let is_source = cx.snapshot.source_index(member.deployment.uid()).is_some();
+            shrinking
+                .extend((is_source && self.direction == Direction::Forward).then_some(member.deployment));
+            let batch = if scale > member.group.scale { &mut growth } else { &mut writes };
+            batch.push(if is_source { write } else { write.unguarded() });
+        }
+        let note = match (!shrinking.is_empty()).then(|| may_shrink(cx, &shrinking)).transpose() {
+            // Whatever keeps the old pods must not keep new ones from making up for those that went.
+            Err(Halt::Block(_) | Halt::Wait(_)) if !growth.is_empty() => return Ok(apply(growth)?),
+            cleared => cleared?.flatten(),
+        };
+        apply_then(growth.into_iter().chain(writes), note)
+    }
+}
+
+/// Each Deployment comes with its goal. One list of pods serves them all.
+fn members<'a>(cx: &Context<'a>, deployments: Vec<(&'a Object, i64)>) -> Progress<Vec<Member<'a>>> {
+    let sets = together(deployments.iter().map(|(deployment, _)| cx.sets_of(deployment)))?;
+    let pods = cx.pods_of(&sets.concat())?;
+    Ok(deployments.into_iter().zip(sets).map(|((d, goal), sets)| Member::new(d, sets, &pods, goal)).collect())
 }
 
 /// The old pods go only while everything that needs them also selects the new ones.
-fn may_shrink(cx: &Context, source: &Object) -> Recording<Option<Note>> {
+fn may_shrink(cx: &Context, sources: &[&Object]) -> Recording<Option<Note>> {
     autoscalers::freeze(cx)?;
     selectors::keep_bridged(cx)?;
-    if managed_fields::managers(source, REPLICAS).iter().all(|m| *m == MANAGER) {
-        return Ok(None);
-    }
+    let is_theirs =
+        |source: &&&Object| managed_fields::managers(source, REPLICAS).iter().any(|m| *m != MANAGER);
+    let Some(source) = sources.iter().find(is_theirs) else { return Ok(None) };
     cx.may_take_over(source, REPLICAS)?;
     Ok(Some(Note::Contended))
 }
 
-fn remember_total(cx: &Context, source: &Object) -> Recording<i64> {
-    let total = cx.wanted_replicas(source);
-    if cx.status.replicas == Some(total) { Ok(total) } else { Err(Halt::Record(Note::Replicas(total))) }
+fn remember_sizes(cx: &Context, sources: &[&Object]) -> Recording {
+    let sizes =
+        BTreeMap::from_iter(sources.iter().map(|source| (source.name().into(), cx.wanted_replicas(source))));
+    let total = sizes.values().sum();
+    if cx.snapshot.merges() && cx.status.source_replicas != sizes {
+        return Err(Halt::Record(Note::SourceReplicas(sizes)));
+    }
+    if cx.status.replicas == Some(total) { Ok(()) } else { Err(Halt::Record(Note::Replicas(total))) }
 }
 
 fn until_arrived(member: &Member) -> Progress {
@@ -149,37 +190,40 @@ fn refused_pods(member: &Member) -> Progress {
 
 pub fn roll(cx: &Context) -> Recording {
     bridge::maintain(cx)?;
-    let source = cx.live_source()?;
-    let total = remember_total(cx, source)?;
+    let sources = cx.live_sources()?;
+    remember_sizes(cx, &sources)?;
     if let Some(fight) = cx.fight_over_a_selector() {
         // Between two repairs the dependent has only the old pods, so those have to be enough.
-        scale(cx, source, total, &members(cx, source, total, Direction::Back)?, Direction::Back)?;
+        Roll::of(cx, &sources, Direction::Back)?.scale(cx)?;
         return Err(fight.into());
     }
-    let sets = cx.sets_of(source)?;
-    until_settled(source, &sets)?;
-    replacement::sync(cx, source, &sets)?;
-    let members = members(cx, source, total, Direction::Forward)?;
-    members.iter().try_for_each(|m| until_settled(m.deployment, &m.sets))?;
-    scale(cx, source, total, &members, Direction::Forward)?;
-    members.iter().skip(1).try_for_each(refused_pods)?;
-    members.iter().rev().try_for_each(until_arrived)?;
-    Ok(until_observed(members.iter().map(|m| m.deployment))?)
+    sources.iter().try_for_each(|source| until_settled(source, &cx.sets_of(source)?))?;
+    merge::await_likeness(cx)?;
+    replacement::sync(cx, &sources)?;
+    let roll = Roll::of(cx, &sources, Direction::Forward)?;
+    roll.members().try_for_each(|m| until_settled(m.deployment, &m.sets))?;
+    roll.scale(cx)?;
+    roll.replacements.iter().try_for_each(refused_pods)?;
+    roll.members().rev().try_for_each(until_arrived)?;
+    Ok(until_observed(roll.members().map(|m| m.deployment))?)
 }
 
-/// The roll in reverse. It is done when the replacements are empty and the source has its scale.
+/// The roll in reverse. It is done when the replacements are empty and the sources have their scale.
 pub fn roll_back(cx: &Context) -> Recording {
-    let Some(source) = cx.source()?.filter(|source| !source.is_deleting()) else {
-        return Ok(());
-    };
-    let total = remember_total(cx, source)?;
-    let members = members(cx, source, total, Direction::Back)?;
-    scale(cx, source, total, &members, Direction::Back)?;
-    if members.iter().skip(1).all(Member::has_arrived) && source.replicas() == total {
+    let sources = cx.standing_sources()?;
+    if sources.is_empty() {
         return Ok(());
     }
-    members.iter().take(1).try_for_each(refused_pods)?;
-    Ok(members.iter().try_for_each(until_arrived)?)
+    remember_sizes(cx, &sources)?;
+    let roll = Roll::of(cx, &sources, Direction::Back)?;
+    roll.scale(cx)?;
+    if roll.replacements.iter().all(Member::has_arrived)
+        && roll.sources.iter().all(|m| m.group.scale == m.group.goal)
+    {
+        return Ok(());
+    }
+    roll.sources.iter().try_for_each(refused_pods)?;
+    Ok(roll.members().try_for_each(until_arrived)?)
 }
 
 #[cfg(test)]

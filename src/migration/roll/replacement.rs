@@ -19,7 +19,7 @@ pub fn replacement(cx: &Context, source: &Object, template: &Value, target: &Tar
     replacement.set(REPLICAS, 0);
     replacement.remove(PAUSED);
     replacement.set_selector(&target.change.selector);
-    cx.snapshot.relabeller().relabel(&mut replacement, &target.change);
+    cx.snapshot.relabel(&mut replacement, target.base, target);
     replacement.set_template_label(keys::BRIDGE, cx.snapshot.bridged.then_some(cx.token));
     replacement.set(LABELS, json!(cx.spec.temporary_labels));
     replacement.set_label(keys::MIGRATION, Some(cx.token));
@@ -27,13 +27,15 @@ pub fn replacement(cx: &Context, source: &Object, template: &Value, target: &Tar
     replacement
 }
 
-/// Creates the replacements, and keeps them on the template that the source is really running, so
+/// Creates the replacements, and keeps them on the template that their source is really running, so
 /// that a deploy during the migration is not undone.
-pub fn sync(cx: &Context, source: &Object, sets: &[&Object]) -> Progress {
-    let running = sets.iter().find(|set| set.replicas() > 0).map(|set| set.plain_template());
-    let template = running.clone().unwrap_or_else(|| source.plain_template());
+pub fn sync(cx: &Context, sources: &[&Object]) -> Progress {
     let mut writes = Vec::new();
     for (target, present) in cx.snapshot.targets.iter().zip(cx.replacements()?) {
+        let Some(source) = sources.get(target.base) else { continue };
+        let running =
+            cx.sets_of(source)?.into_iter().find(|set| set.replicas() > 0).map(Object::plain_template);
+        let template = running.clone().unwrap_or_else(|| source.plain_template());
         let wanted = replacement(cx, source, &template, target);
         let follows = running.is_some() || !source.is_paused();
         match present {

@@ -3,9 +3,11 @@
 mod snapshot;
 pub mod stored;
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::jiff::Timestamp;
 
-pub use self::snapshot::{Snapshot, Target};
+pub use self::snapshot::{Merge, Snapshot, Target};
 use crate::api::{Mode, Spec, Status};
 use crate::dependents::evidence::Prober;
 use crate::dependents::pin::{Clock, Timing};
@@ -78,6 +80,7 @@ pub type Recording<T = ()> = Result<T, Halt<Note>>;
 pub enum Note<To = Turn> {
     Go(To),
     Replicas(i64),
+    SourceReplicas(BTreeMap<String, i64>),
     /// We took a field from another writer.
     Contended,
     /// We put a dependent back on the pods. The text says who took it off.
@@ -92,6 +95,7 @@ impl Note {
         match self {
             Note::Go(turn) => Note::Go(route(turn)),
             Note::Replicas(total) => Note::Replicas(total),
+            Note::SourceReplicas(each) => Note::SourceReplicas(each),
             Note::Contended => Note::Contended,
             Note::SelectorContended(culprit) => Note::SelectorContended(culprit),
             Note::Snapshot(snapshot) => Note::Snapshot(snapshot),

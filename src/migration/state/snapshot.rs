@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{ExistingClaims, StatefulSetChange, StrategyType};
+use crate::api::{ExistingClaims, Shard, StatefulSetChange, StrategyType};
 use crate::dependents::bridge::Dependent;
-use crate::labels::Change;
+use crate::labels::{self, Change, Labels, Selector};
 use crate::migration::budget;
 use crate::object::{Identity, Kind, Object};
 use crate::workload::Relabeller;
@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub strategy: Option<StrategyType>,
     /// The workload as its user last wanted it: none of our edits, and no status.
     pub source: Object,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merge: Option<Merge>,
     pub targets: Vec<Target>,
     /// Whether the dependents need a label that the pods have before and after the change.
     pub bridged: bool,
@@ -37,6 +39,9 @@ pub struct Snapshot {
     /// For those that we pause by an annotation, the value that it had.
     #[serde(default)]
     pub autoscaler_pauses: BTreeMap<String, Option<String>>,
+    /// The index of the source that each named, unless that is the first.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub autoscaler_sources: BTreeMap<String, usize>,
     /// Whether there is a canary and there are anchors. One that was begun before format 3 has neither.
     #[serde(default)]
     pub anchored: bool,
@@ -62,7 +67,25 @@ pub struct Snapshot {
 pub struct Target {
     pub name: String,
     pub weight: i64,
+    /// From the labels of its base.
     pub change: Change,
+    /// The index of the source that it is made from.
+    #[serde(default)]
+    pub base: usize,
+}
+
+/// What a migration with `mergeFrom` has besides. Its first source is `Snapshot::source`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Merge {
+    /// The other sources, kept like the first.
+    pub others: Vec<Object>,
+    /// Each source's template labels at the start.
+    pub labels: Vec<Labels>,
+    /// In place, the UID of the ReplicaSet that has each source's pods.
+    pub running_sets: Vec<String>,
+    /// Those that keep their selector and size, and so are neither sources nor targets.
+    pub untouched: Vec<Shard>,
 }
 
 impl Snapshot {
@@ -70,6 +93,7 @@ impl Snapshot {
         Self {
             strategy,
             source,
+            merge: None,
             targets,
             bridged: false,
             bridge_hash: None,
@@ -78,6 +102,7 @@ impl Snapshot {
             keeping: Vec::new(),
             autoscaler_bounds: BTreeMap::new(),
             autoscaler_pauses: BTreeMap::new(),
+            autoscaler_sources: BTreeMap::new(),
             anchored: true,
             stateful_set: None,
             growing_claims: Vec::new(),
@@ -95,7 +120,7 @@ impl Snapshot {
     }
 
     pub fn changes_labels(&self) -> bool {
-        self.targets.iter().any(|target| !target.change.is_empty())
+        self.merges() || self.targets.iter().any(|target| !target.change.is_empty())
     }
 
     /// Whether the workload has all that the migration is to give this target.
@@ -113,7 +138,8 @@ impl Snapshot {
     }
 
     pub fn keeps_name(&self) -> bool {
-        matches!(self.targets.as_slice(), [only] if only.name == self.source.name())
+        self.sources().count() == 1
+            && matches!(self.targets.as_slice(), [only] if only.name == self.source.name())
     }
 
     /// In place and under the same name, an autoscaler can go on writing to the workload throughout.
@@ -121,16 +147,78 @@ impl Snapshot {
         self.is_rolling() || !self.keeps_name()
     }
 
-    /// The target that inherits the history: the one with the source's name, or else the first.
-    pub fn heir(&self) -> usize {
-        self.targets.iter().position(|t| t.name == self.source.name()).unwrap_or_default()
+    pub fn merges(&self) -> bool {
+        self.merge.is_some()
     }
 
-    pub fn relabeller(&self) -> Relabeller<'_> {
+    pub fn sources(&self) -> impl Iterator<Item = &Object> + Clone {
+        [&self.source].into_iter().chain(self.merge.iter().flat_map(|merge| &merge.others))
+    }
+
+    pub fn sources_mut(&mut self) -> impl Iterator<Item = &mut Object> {
+        [&mut self.source].into_iter().chain(self.merge.iter_mut().flat_map(|merge| &mut merge.others))
+    }
+
+    pub fn source_at(&self, index: usize) -> &Object {
+        self.sources().nth(index).unwrap_or(&self.source)
+    }
+
+    pub fn source_index(&self, uid: &str) -> Option<usize> {
+        self.sources().position(|source| source.uid() == uid)
+    }
+
+    /// The source of this name, or else the one that the target of this name is made from.
+    pub fn source_for(&self, name: &str) -> &Object {
+        let base = || self.source_at(self.targets.iter().find(|t| t.name == name).map_or(0, |t| t.base));
+        self.sources().find(|source| source.name() == name).unwrap_or_else(base)
+    }
+
+    /// Selects at least what each source does, so that one list serves them all.
+    pub fn any_source(&self) -> Selector {
+        if !self.merges() {
+            return self.source.selector();
+        }
+        labels::common(&Vec::from_iter(self.sources().map(|source| source.selector().match_labels))).into()
+    }
+
+    pub fn untouched(&self) -> &[Shard] {
+        self.merge.as_ref().map_or(&[], |merge| &merge.untouched)
+    }
+
+    pub fn total(&self) -> i64 {
+        self.sources().map(Object::replicas).sum()
+    }
+
+    /// The target that is still the same shard as this source: it has its name or its selector.
+    pub fn continuation(&self, source: usize) -> Option<usize> {
+        let (name, selector) = (self.source_at(source).name(), self.source_at(source).selector());
+        let by = |is_same: &dyn Fn(&Target) -> bool| {
+            self.targets.iter().position(|t| t.base == source && is_same(t))
+        };
+        by(&|t| t.name == name).or_else(|| by(&|t| self.merges() && t.change.selector == selector))
+    }
+
+    /// The target that inherits a source's history. One that is merged away has none.
+    pub fn heir(&self, source: usize) -> Option<usize> {
+        self.continuation(source).or_else(|| self.targets.iter().position(|t| t.base == source))
+    }
+
+    /// What happens to the labels of a pod that goes from this source to this target.
+    pub fn change(&self, source: usize, target: &Target) -> Change {
+        let old = self.merge.as_ref().and_then(|merge| merge.labels.get(source));
+        Change { old: old.unwrap_or(&target.change.old).clone(), ..target.change.clone() }
+    }
+
+    pub fn relabeller(&self, source: usize) -> Relabeller<'_> {
         Relabeller {
             namespace: self.source.namespace(),
-            changes: self.targets.iter().map(|t| &t.change).collect(),
+            changes: self.targets.iter().map(|target| self.change(source, target)).collect(),
         }
+    }
+
+    /// Gives the template of a source, or of one of its ReplicaSets, this target's labels.
+    pub fn relabel(&self, object: &mut Object, source: usize, target: &Target) {
+        self.relabeller(source).relabel(object, &self.change(source, target));
     }
 
     /// Each target's part of `total`.

@@ -2,7 +2,8 @@
 //!
 //! It lives in a ControllerRevision, which is immutable and which the `edit` role can't write. Status
 //! names it by UID and hash, so a changed snapshot is a new object with the next revision number. The
-//! first is named after the workload, which makes it the lock that keeps a second migration out.
+//! first is named after the workload, which makes it the lock that keeps a second migration out. The other
+//! sources of a merge each get an empty one.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -55,6 +56,14 @@ pub fn object(snapshot: &Snapshot, workload: &WorkloadRef, migration: &Object, n
     object
 }
 
+/// The lock on another source, made like the one that the migration has already.
+pub fn lock_like(held: &Object, workload: &WorkloadRef) -> Object {
+    let mut lock = held.fresh();
+    lock.set("/metadata/name", lock_name(workload));
+    lock.remove(TEXT);
+    lock
+}
+
 pub fn reference(stored: &Object) -> SnapshotRef {
     SnapshotRef { name: stored.name().into(), uid: stored.uid().into(), hash: digest(stored.text(TEXT), 64) }
 }
@@ -89,7 +98,9 @@ pub fn open(stored: Option<&Object>, named: &SnapshotRef, token: &str) -> Result
 
 fn snapshots(view: &View, selector: Selector) -> Progress<impl Iterator<Item = &Object>> {
     let labelled = view.list(Kind::ControllerRevision, selector)?.iter();
-    Ok(labelled.filter(|revision| revision.annotation(keys::MIGRATION_NAME).is_some()))
+    Ok(labelled.filter(|revision| {
+        revision.annotation(keys::MIGRATION_NAME).is_some() && !revision.text(TEXT).is_empty()
+    }))
 }
 
 /// The snapshots of the namespace's other migrations. `None` for one that can't be read.
@@ -103,15 +114,19 @@ pub fn of_others(view: &View, token: &str) -> Progress<Vec<Option<Snapshot>>> {
 
 /// The migrations that have started and not ended, once for each of their snapshots.
 pub fn movers(view: &View) -> Progress<Vec<Mover>> {
-    let mover = |stored: &Object| {
-        let (Snapshot { source, targets, bridge_hash, .. }, token) =
-            (decode(stored).ok()?, stored.label(keys::MIGRATION)?);
-        let bridge = bridge_hash
-            .map_or((keys::BRIDGE.into(), token.into()), |hash| (keys::POD_TEMPLATE_HASH.into(), hash));
-        let changes = targets.into_iter().map(|target| target.change).collect();
-        Some(Mover { token: token.into(), selector: source.selector(), changes, bridge })
-    };
-    Ok(snapshots(view, Selector::having(keys::MIGRATION))?.filter_map(mover).collect())
+    let mut movers = Vec::new();
+    for stored in snapshots(view, Selector::having(keys::MIGRATION))? {
+        let (Ok(snapshot), Some(token)) = (decode(stored), stored.label(keys::MIGRATION)) else { continue };
+        let hash = snapshot.bridge_hash.clone().map(|hash| (keys::POD_TEMPLATE_HASH.into(), hash));
+        let bridge = hash.unwrap_or((keys::BRIDGE.into(), token.into()));
+        movers.extend(snapshot.sources().enumerate().map(|(index, source)| Mover {
+            token: token.into(),
+            selector: source.selector(),
+            changes: snapshot.relabeller(index).changes,
+            bridge: bridge.clone(),
+        }));
+    }
+    Ok(movers)
 }
 
 /// The snapshots that other migrations stored before this one took its lock, each with its object.

@@ -1,9 +1,12 @@
 //! `migrate`, `shard`, and the commands that steer a migration.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 use stage::manifests::*;
 
 use super::reselect;
+use crate::shards::sizes;
 use crate::{BINARY, Seen, assert_mentions, story};
 
 #[test]
@@ -18,7 +21,7 @@ fn migrate_and_shard_follow_to_the_end_and_the_exit_code_tells_it() {
         let migrated = reselect(&scene, "migrate deploy/web --selector app=site").await;
         assert_mentions(&migrated.exits(0).out, &["created", "old 0  new 3/3  endpoints 3", "Migrated"]);
         reselect(&scene, "shard deploy/web --by shard --count 3 --strategy in-place").await.exits(0);
-        assert_eq!(crate::shards::sizes(&scene).await, [1, 1, 1]);
+        assert_eq!(sizes(&scene).await, [1, 1, 1]);
         assert_mentions(
             &reselect(&scene, "migrate deploy/nobody --selector a=b").await.exits(1).out,
             &["WorkloadNotFound", "reselect abort nobody"],
@@ -78,5 +81,81 @@ fn local_does_not_race_a_live_operator() {
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(2);
         assert_eq!(scene.relay().writes(), []);
         assert_eq!(scene.get("SelectorMigration", "web").await["metadata"]["annotations"], Value::Null);
+    });
+}
+
+#[test]
+fn shards_grow_are_re_weighted_and_shrink_and_that_can_be_undone() {
+    crate::story_for_each_strategy(async |scene, strategy| {
+        let web = deployment("web", 12, "app=web")
+            .with_spec(json!({"strategy": {"rollingUpdate": {"maxSurge": 6}}}));
+        scene.given(&[service("web", "app=web"), web]).await;
+        let witness = scene.witness().await;
+        let shard = async |rest: &str| {
+            reselect(&scene, &format!("shard deploy/web --by shard --strategy {strategy} --weights {rest}"))
+                .await
+        };
+        let members = async || {
+            let pods = scene.pods().await.into_iter();
+            BTreeSet::from_iter(
+                pods.map(|pod| format!("{} {}", pod["metadata"]["uid"], pod["metadata"]["labels"]["shard"])),
+            )
+        };
+        for (weights, expected, moves) in [
+            ("1,1", &[6, 6][..], 12),
+            ("1,1,1", &[4, 4, 4], 4),
+            ("4,1,1", &[8, 2, 2], 4),
+            ("2,1", &[8, 4], 2),
+        ] {
+            let before = members().await;
+            assert_mentions(&shard(weights).await.exits(0).out, &["BEFORE", "AFTER", "Migrated"]);
+            assert_eq!(sizes(&scene).await, expected);
+            if strategy == "InPlace" {
+                assert_eq!(members().await.difference(&before).count(), moves, "{weights}");
+            }
+        }
+        let deployments = scene.list("Deployment").await;
+        assert_mentions(&shard("2,1").await.exits(0).out, &["Nothing to change", "8/4"]);
+        let dry = shard("1 --dry-run -o json").await;
+        assert_eq!(dry.json()["spec"]["mergeFrom"], json!(["web-2"]));
+        assert_mentions(&Vec::from_iter(dry.err.split_whitespace()).join(" "), &["web 8 12", "web-2 4 -"]);
+        assert_eq!(
+            (scene.list("Deployment").await, scene.names("SelectorMigration").await.len()),
+            (deployments, 4)
+        );
+
+        reselect(&scene, "undo web-4").await.exits(0);
+        assert_eq!(sizes(&scene).await, [8, 2, 2]);
+        let seen = Seen::by(&witness, &scene).await;
+        seen.endpoints_at_least("web", 12).replaced_by(strategy, 12 + 12 + 12 + 4);
+    });
+}
+
+#[test]
+fn the_printed_manifests_are_what_a_split_leaves_and_undo_takes_it_back() {
+    story(async |scene| {
+        let whole = [service("web", "app=web"), deployment("web", 3, "app=web"), autoscaler("web", 3, 6)];
+        scene.given(&whole).await;
+        let (witness, line) =
+            (scene.witness().await, "shard deploy/web --by shard --weights 2,1 --strategy InPlace");
+        let printed = reselect(&scene, &format!("{line} --manifests")).await.exits(0).out.clone();
+        assert_eq!(printed.matches("\nkind: ").count(), 4, "{printed}");
+        reselect(&scene, line).await.exits(0);
+        assert_eq!(reselect(&scene, &format!("{line} --manifests")).await.exits(0).out, printed);
+        scene.attempt("kubectl", &["apply", "--server-side", "-f", "-"], &printed).await.unwrap();
+
+        reselect(&scene, "undo web").await.exits(0);
+        assert_mentions(&reselect(&scene, "undo web").await.exits(1).out, &["can't be undone"]);
+        assert_eq!(scene.names("Deployment").await, ["web"]);
+        for object in &whole[1..] {
+            let live = scene.get(object["kind"].as_str().unwrap(), "web").await;
+            assert_eq!(live["spec"]["selector"], object["spec"]["selector"]);
+            assert_eq!(live["spec"]["maxReplicas"], object["spec"]["maxReplicas"]);
+            assert_eq!(
+                live["spec"]["template"]["metadata"]["labels"],
+                object["spec"]["template"]["metadata"]["labels"]
+            );
+        }
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 3).replaced(0);
     });
 }

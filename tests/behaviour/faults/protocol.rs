@@ -142,6 +142,13 @@ impl Protocol {
                 neighbours: |_, _| vec![autoscaler("web", 2, 4)],
                 ..of("shards-rolling", split(&[1, 1], "RollingUpdate"))
             },
+            Self {
+                pods: 3,
+                neighbours: |_, _| vec![autoscaler("web", 2, 4), autoscaler("web-2", 1, 2)],
+                ..of("merge", regroup(2, &[], "InPlace"))
+            },
+            Self { pods: 3, ..of("merge-reweighted", regroup(2, &[1, 2], "InPlace")) },
+            Self { pods: 3, ..of("merge-rolling", regroup(2, &[], "RollingUpdate")) },
             direct("statefulset", "StatefulSet", 2),
             Self {
                 kind: "StatefulSet",
@@ -159,6 +166,11 @@ impl Protocol {
         self.migration["spec"]["targets"].is_array()
     }
 
+    /// Its sources are `web` and `web-2`, which has one of the pods.
+    pub fn merges(&self) -> bool {
+        self.migration["spec"]["mergeFrom"].is_array()
+    }
+
     pub async fn set_up(&self, stage: &Arc<Stage>, what: &str) -> Run<'_> {
         let scene = stage.scene(&format!("{}-{what}", self.name)).await;
         // With this label, a StatefulSet's pods are anchored.
@@ -170,14 +182,18 @@ impl Protocol {
         });
         let has_claims = self.migration["spec"]["statefulSet"].is_object();
         let web = |pods| {
-            let web = workload(self.kind, "web", pods, "suite=shop,app=web").with_pod_labels(tracked);
+            let selector = if self.merges() { "suite=shop,app=web,shard=1" } else { "suite=shop,app=web" };
+            let web = workload(self.kind, "web", pods, selector).with_pod_labels(tracked);
             if has_claims { web.with_spec(claims.clone()) } else { web }
         };
         // An earlier revision, so that there is history to lose.
         if self.kind != "DaemonSet" {
             scene.given(&[web(0).with_image("app:0")]).await;
         }
-        scene.given(&[service("web", "app=web"), web(self.pods)]).await;
+        scene.given(&[service("web", "app=web"), web(self.pods - usize::from(self.merges()))]).await;
+        if self.merges() {
+            scene.given(&[deployment("web-2", 1, "suite=shop,app=web,shard=2")]).await;
+        }
         if has_claims {
             scene.bind_claims().await;
         }

@@ -33,15 +33,17 @@ const POINTS_AN_ACT: usize = 6;
 
 impl Run<'_> {
     /// Whether there was a workload to patch. For an instant there is none, and the client gets a 404.
-    async fn patch_spec(&self, spec: Value) -> bool {
+    async fn patch_spec(&self, name: &str, spec: Value) -> bool {
         let Scene { stage, namespace, .. } = &self.scene;
-        let Err(error) = stage.patch(namespace, self.protocol.kind, "web", &json!({}).with_spec(spec)).await
+        let Err(error) = stage.patch(namespace, self.protocol.kind, name, &json!({}).with_spec(spec)).await
         else {
             return true;
         };
         let is_404 = matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404);
         assert!(is_404, "{namespace}: {error:#}");
-        self.assert_in_the_swap().await;
+        if name == "web" {
+            self.assert_in_the_swap().await;
+        }
         false
     }
 
@@ -83,8 +85,24 @@ impl Run<'_> {
                 assert_eq!(self.go_on().await, baseline.end, "{namespace}");
                 floor -= 1;
             }
+            Act::Scale if self.protocol.merges() => {
+                let successor =
+                    self.scene.find(kind, "web").await.filter(|web| web["metadata"]["uid"] != self.source);
+                let scaled = self.patch_spec("web-2", json!({"replicas": 3})).await;
+                self.go_on().await;
+                let found = self.pods().await.len();
+                // After the swap, the name stands for a shard of another size.
+                let wanted = if !scaled {
+                    3..=3
+                } else if successor.is_some() {
+                    4..=5
+                } else {
+                    5..=5
+                };
+                assert!(wanted.contains(&found), "{namespace}: {found} pods");
+            }
             Act::Scale => {
-                let scaled = self.patch_spec(json!({"replicas": pods + 1})).await;
+                let scaled = self.patch_spec("web", json!({"replicas": pods + 1})).await;
                 self.go_on().await;
                 let (found, wanted) = (self.pods().await.len(), pods + usize::from(scaled));
                 // After a split, the name stands for one shard.
@@ -94,9 +112,11 @@ impl Run<'_> {
                 );
             }
             Act::Deploy => {
-                let deployed = self
-                    .patch_spec(json!({"template": {"spec": {"containers": [container("app:2")]}}}))
-                    .await;
+                let deploy = json!({"template": {"spec": {"containers": [container("app:2")]}}});
+                let deployed = self.patch_spec("web", deploy.clone()).await;
+                if self.protocol.merges() {
+                    self.patch_spec("web-2", deploy).await;
+                }
                 self.go_on().await;
                 let web = self.scene.get(kind, "web").await;
                 assert_eq!(

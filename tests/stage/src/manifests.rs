@@ -141,10 +141,28 @@ pub fn in_place(name: &str, selector: &str) -> Value {
     migration(name, selector).with_strategy("InPlace")
 }
 
+/// The name of the shard of `web` with this number, from 1.
+pub fn shard_name(number: usize) -> String {
+    if number == 1 { "web".into() } else { format!("web-{number}") }
+}
+
+/// Shards of these sizes, as a split leaves them.
+pub fn shards(sizes: &[usize], selector: &str) -> Vec<Value> {
+    let shard = |(size, n): (&usize, _)| deployment(&shard_name(n), *size, &format!("{selector},shard={n}"));
+    sizes.iter().zip(1..).map(shard).collect()
+}
+
+/// Takes this many shards to the weights. With none, it merges them into `web`.
+pub fn regroup(present: usize, weights: &[usize], strategy: &str) -> Value {
+    let merge = split(weights, strategy)
+        .with_spec(json!({"mergeFrom": Vec::from_iter((2..=present).map(shard_name))}));
+    if weights.is_empty() { merge.with_spec(json!({"targets": null})) } else { merge }
+}
+
 /// Shards of `web`, the first of which keeps the name.
 pub fn split(weights: &[usize], strategy: &str) -> Value {
     let targets = weights.iter().zip(1..).map(|(weight, n)| {
-        json!({"name": if n == 1 { "web".into() } else { format!("web-{n}") }, "matchLabels": {"shard": n.to_string()}, "weight": weight})
+        json!({"name": shard_name(n), "matchLabels": {"shard": n.to_string()}, "weight": weight})
     });
     migration("web", "")
         .with_spec(json!({"targets": targets.collect::<Value>(), "strategy": {"type": strategy}}))

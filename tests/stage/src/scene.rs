@@ -308,6 +308,23 @@ impl Scene {
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
 
+    /// What a line of shell prints at the top of the repository, where kubectl, Helm and reselect use this namespace.
+    pub async fn shell(&self, line: &str) -> String {
+        let script = r#"kubectl() { "$KUBECTL" -n "$NAMESPACE" "$@"; }
+            helm() { "$HELM" -n "$NAMESPACE" "$@"; }
+            reselect() { "$RESELECT" -n "$NAMESPACE" "$@"; }
+            eval "$1" 2>&1"#;
+        let (mut bash, tool) = (self.stage.command("/bin/bash"), |name| self.stage.binaries().path(name));
+        bash.args(["-c", script, "bash", line]).env("NAMESPACE", &self.namespace);
+        bash.envs([
+            ("KUBECTL", tool("kubectl")),
+            ("HELM", tool("helm")),
+            ("RESELECT", self.stage.binary.clone()),
+        ]);
+        String::from_utf8_lossy(&bash.current_dir(crate::repository("")).output().await.unwrap().stdout)
+            .into()
+    }
+
     pub async fn kubectl(&self, line: &str) -> String {
         let result = self.attempt("kubectl", &line.split(' ').collect::<Vec<_>>(), "").await;
         result.unwrap_or_else(|error| panic!("{}: kubectl {line}: {error}", self.namespace))

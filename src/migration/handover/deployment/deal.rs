@@ -2,11 +2,53 @@
 
 use crate::object::Pod;
 
+/// Each pod with the index of its shard. One that has a shard already leaves it only if that is over its quota
+/// and another has room.
+pub fn redeal<'a>(
+    pods: Vec<(&'a Pod, Option<usize>)>,
+    quotas: &[i64],
+    zone: &impl Fn(&Pod) -> String,
+) -> Vec<(&'a Pod, usize)> {
+    let live_in =
+        |home| Vec::from_iter(pods.iter().filter(|(p, h)| p.is_live && *h == home).map(|(p, _)| *p));
+    let shards =
+        Vec::from_iter(quotas.iter().enumerate().map(|(shard, quota)| (live_in(Some(shard)), *quota)));
+    let free: i64 = shards.iter().map(|(own, quota)| (quota - own.len() as i64).max(0)).sum();
+    let mut room = (free - live_in(None).len() as i64).max(0);
+    let mut leaving = Vec::from_iter(pods.iter().filter(|(_, home)| home.is_none()).map(|(pod, _)| *pod));
+    let mut staying = Vec::new();
+    for (shard, (own, quota)) in shards.into_iter().enumerate() {
+        let excess = (own.len() as i64 - quota).clamp(0, room);
+        room -= excess;
+        let (kept, given) = part_with(own, excess, zone);
+        staying.extend(kept.into_iter().map(|pod| (pod, shard)));
+        leaving.extend(given);
+    }
+    let ending = pods.iter().filter_map(|(pod, home)| Some((*pod, home.filter(|_| !pod.is_live)?)));
+    deal(leaving, &staying, quotas, zone).into_iter().chain(staying.iter().copied()).chain(ending).collect()
+}
+
+/// The pods that stay and those that go. The unready go first, so that the shard's own Service keeps the most.
+fn part_with<'a>(
+    pods: Vec<&'a Pod>,
+    count: i64,
+    zone: &impl Fn(&Pod) -> String,
+) -> (Vec<&'a Pod>, Vec<&'a Pod>) {
+    let (ready, mut given): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.is_ready);
+    let mut kept = given.split_off(given.len().min(usize::try_from(count).unwrap_or_default()));
+    let more = count - given.len() as i64;
+    let quotas = [ready.len() as i64 - more, more];
+    for (pod, hand) in deal(ready, &[], &quotas, zone) {
+        if hand == 0 { kept.push(pod) } else { given.push(pod) }
+    }
+    (kept, given)
+}
+
 /// Each of `pods` with the index of its shard. Pods beyond the quotas go where they do least harm:
 /// their new ReplicaSet removes them, as the old one would have.
 ///
 /// Pods that are already `placed` keep their turn, so a deal that was cut short ends as it would have.
-pub fn deal<'a>(
+fn deal<'a>(
     pods: Vec<&'a Pod>,
     placed: &[(&'a Pod, usize)],
     quotas: &[i64],
@@ -81,6 +123,22 @@ mod tests {
         assert_eq!((zones(0), zones(1)), (vec!["0".into(), "1".into()], vec!["0".into(), "1".into()]));
     }
 
+    #[test]
+    fn a_new_shard_takes_from_each_zone_and_leaves_each_in_both() {
+        let pods: Vec<_> = (0..12).map(|n| pod(n, n % 6)).collect();
+        let dealt =
+            redeal(pods.iter().zip(0..).map(|(pod, n)| (pod, Some(n / 6))).collect(), &[4, 4, 4], &zone);
+        let in_first_zone = |shard| dealt.iter().filter(|(pod, s)| *s == shard && zone(pod) == "0").count();
+        assert_eq!([0, 1, 2].map(in_first_zone), [2, 2, 2]);
+    }
+
+    #[test]
+    fn pods_beyond_all_quotas_stay_where_they_are() {
+        let pods: Vec<_> = (0..6).map(|n| pod(n, n)).collect();
+        let dealt = redeal(pods.iter().zip(0..).map(|(pod, n)| (pod, Some(n / 4))).collect(), &[2, 2], &zone);
+        assert_eq!(dealt.iter().filter(|(_, shard)| *shard == 0).count(), 4);
+    }
+
     proptest! {
         #![proptest_config(seeded())]
 
@@ -112,6 +170,32 @@ mod tests {
             let resumed = deal(rest.iter().map(|(pod, _)| *pod).collect(), &placed, &quotas, zone);
             let names = |dealt: &[(&Pod, usize)]| Vec::from_iter(dealt.iter().map(|(p, s)| (p.name.clone(), *s)));
             prop_assert_eq!(names(&resumed), names(&rest));
+        }
+
+        #[test]
+        fn new_quotas_are_met_with_the_fewest_moves_even_if_the_deal_is_cut_short(
+            homes in prop::collection::vec((0..6usize, 0..6usize, prop::bool::weighted(0.9), any::<bool>()), 0..60),
+            weights in prop::collection::vec(1..6i64, 1..6),
+        ) {
+            let quotas = crate::migration::budget::split(homes.len() as i64, &weights);
+            let pods = Vec::from_iter(homes.iter().enumerate().map(|(n, (_, node, is_ready, _))| Pod { is_ready: *is_ready, ..pod(n, *node) }));
+            let number = |pod: &Pod| pod.name.parse::<usize>().unwrap();
+            // A shard past the last has gone away.
+            let home = |pod: &Pod| Some(homes[number(pod)].0).filter(|shard| *shard < quotas.len());
+            let first = redeal(pods.iter().map(|pod| (pod, home(pod))).collect(), &quotas, &zone);
+            let cut_short = first.iter().map(|(pod, shard)| (*pod, if homes[number(pod)].3 { Some(*shard) } else { home(pod) }));
+            let second = redeal(cut_short.collect(), &quotas, &zone);
+            for dealt in [first, second] {
+                prop_assert_eq!(dealt.len(), pods.len());
+                for (shard, quota) in quotas.iter().enumerate() {
+                    let own = || dealt.iter().filter(|(_, s)| *s == shard);
+                    let had = pods.iter().filter(|pod| home(pod) == Some(shard));
+                    let stayed = || own().filter(|(pod, _)| home(pod) == Some(shard));
+                    prop_assert_eq!(own().count() as i64, *quota);
+                    prop_assert_eq!(stayed().count(), had.clone().count().min(*quota as usize));
+                    prop_assert_eq!(stayed().filter(|(pod, _)| pod.is_ready).count(), had.filter(|pod| pod.is_ready).count().min(*quota as usize));
+                }
+            }
         }
 
         /// A pod's readiness may change between two passes, and with it the order of the turns.

@@ -2,7 +2,7 @@
 //! leftover twin would start a second roll.
 
 use crate::api::keys;
-use crate::engine::{Progress, Propagation, Write, apply};
+use crate::engine::{Progress, Propagation, Write, apply, together};
 use crate::migration::context::Context;
 use crate::object::Object;
 
@@ -11,20 +11,25 @@ const RECORD: [&str; 3] =
     [keys::REVISION, "deployment.kubernetes.io/revision-history", "kubernetes.io/change-cause"];
 
 pub fn merge(cx: &Context) -> Progress {
-    let heir = cx.snapshot.heir();
-    let Some(target) = cx.snapshot.targets.get(heir) else {
+    together((0..cx.snapshot.sources().count()).map(|source| merge_from(cx, source))).map(drop)
+}
+
+fn merge_from(cx: &Context, source: usize) -> Progress {
+    let Some((heir, target)) =
+        cx.snapshot.heir(source).and_then(|heir| Some((heir, cx.snapshot.targets.get(heir)?)))
+    else {
         return Ok(());
     };
     let is_old = |set: &Object| cx.target_of(set).is_none();
     let mut sets = cx.marked_sets()?;
-    sets.retain(|set| cx.target_of(set).is_none_or(|(index, _)| index == heir));
+    sets.retain(|set| cx.target_of(set).map_or(cx.source_of(set) == source, |(index, _)| index == heir));
     // The best of each template comes first.
     sets.sort_by_key(|set| (set.replicas() == 0, is_old(set), -set.revision()));
     let mut by_template: Vec<(serde_json::Value, Vec<&Object>)> = Vec::new();
     for set in sets {
         let mut relabelled = set.clone();
         if is_old(set) {
-            cx.snapshot.relabeller().relabel(&mut relabelled, &target.change);
+            cx.snapshot.relabel(&mut relabelled, source, target);
         }
         let template = relabelled.plain_template();
         match by_template.iter_mut().find(|(known, _)| *known == template) {

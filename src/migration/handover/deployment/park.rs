@@ -1,37 +1,48 @@
 //! Keeping ReplicaSets safe while they have no Deployment.
 
 use crate::api::keys;
-use crate::engine::{Progress, Write, apply, until};
+use crate::engine::{Progress, Write, apply, together, until};
 use crate::migration::context::{Context, until_observed};
+use crate::migration::merge;
+use crate::migration::state::Recording;
 use crate::object::{Kind, Object};
 use crate::workload::PAUSED;
 
-/// The source, then the replacements, each with the index of its target.
+/// The sources that stand, then the replacements, each with the index of its target.
 fn owners<'a>(cx: &Context<'a>) -> Progress<Vec<(Option<usize>, &'a Object)>> {
     let replacements = cx.replacements()?.into_iter().enumerate().filter_map(|(i, d)| Some((Some(i), d?)));
-    Ok([(None, cx.live_source()?)].into_iter().chain(replacements).collect())
+    Ok(cx.standing_sources()?.into_iter().map(|source| (None, source)).chain(replacements).collect())
 }
 
 /// Labels the ReplicaSets, because once they are orphaned nothing else says that they are ours.
 pub fn mark(cx: &Context) -> Progress {
     let mut writes = Vec::new();
-    for (index, owner) in owners(cx)? {
+    for (target, owner) in owners(cx)? {
+        let source = cx.snapshot.source_index(owner.uid()).filter(|index| *index > 0);
         writes.extend(cx.sets_of(owner)?.into_iter().filter_map(|set| {
             Write::edit(set, |set| {
                 set.set_label(keys::MIGRATION, Some(cx.token));
-                set.set_label(keys::TARGET, index.map(|i| i.to_string()).as_deref());
+                set.set_label(keys::SOURCE, source.map(|i| i.to_string()).as_deref());
+                set.set_label(keys::TARGET, target.map(|i| i.to_string()).as_deref());
             })
         }));
     }
     apply(writes.into_iter().map(Write::unguarded))
 }
 
+pub fn protect(cx: &Context) -> Recording {
+    merge::turn_back_unless_alike(cx)?;
+    Ok(mark_and_park(cx)?)
+}
+
 /// Parks if some other Deployment could take a ReplicaSet. Otherwise they stay free, so that an
-/// operator that wins the race for the name adopts them instead of starting new pods.
-pub fn mark_and_park(cx: &Context) -> Progress {
+/// operator that wins the race for the name adopts them instead of starting new pods. A merge
+/// always parks, as its sources can't be deleted in one write.
+fn mark_and_park(cx: &Context) -> Progress {
+    cx.live_sources()?;
     mark(cx)?;
     let (owners, sets) = (owners(cx)?, cx.marked_sets()?);
-    let relabeller = cx.snapshot.relabeller();
+    let relabeller = cx.snapshot.relabeller(0);
     let is_selected = |set: &Object, by: &Object| {
         let moved = relabeller.moved(set.labels());
         moved.after.iter().chain([&moved.before]).any(|labels| by.selector().matches(labels))
@@ -39,8 +50,9 @@ pub fn mark_and_park(cx: &Context) -> Progress {
     let is_ours = |d: &Object| owners.iter().any(|(_, owner)| owner.uid() == d.uid());
     let mut foreign = cx.view.outlines(Kind::Deployment)?.iter().filter(|d| !is_ours(d));
     let (old, new) = cx.old_and_new_sets()?;
-    let all =
-        new.iter().any(|set| set.is_parked()) || foreign.any(|d| sets.iter().any(|set| is_selected(set, d)));
+    let all = cx.snapshot.merges()
+        || new.iter().any(|set| set.is_parked())
+        || foreign.any(|d| sets.iter().any(|set| is_selected(set, d)));
     // The replacements are still live when the source lets go of its history.
     let exposed = |set: &&Object| owners.iter().skip(1).any(|(_, d)| d.selector().matches(&set.labels()));
     let parked = match (all, old.iter().any(|set| set.is_parked() || exposed(set))) {
@@ -98,10 +110,9 @@ pub fn hand_to(deployment: &Object, sets: &[&Object]) -> Progress {
 /// Undoes [`mark_and_park`]. The ReplicaSets of a Deployment that has been deleted are set free.
 pub fn unpark(cx: &Context) -> Progress {
     let sets = cx.marked_sets()?;
-    for owner in cx.source()?.into_iter().chain(cx.replacements()?.into_iter().flatten()) {
-        let own: Vec<_> = sets.iter().copied().filter(|set| set.is_owned_by(owner.uid())).collect();
-        hand_to(owner, &own)?;
-    }
+    together(cx.sources()?.into_iter().chain(cx.replacements()?.into_iter().flatten()).map(|owner| {
+        hand_to(owner, &Vec::from_iter(sets.iter().copied().filter(|set| set.is_owned_by(owner.uid()))))
+    }))?;
     apply(sets.iter().filter_map(|set| Write::edit(set, |set| set.unpark(None))))
 }
 

@@ -4,9 +4,11 @@
 //! Any other gets a *copy*, and its pods move over in one patch each. Meanwhile both are
 //! *gated* with a priority class that doesn't exist, so that neither can make up for missing pods.
 
+use std::collections::HashMap;
+
 use serde_json::json;
 
-use super::deal::deal;
+use super::deal::redeal;
 use crate::api::keys;
 use crate::dependents::evidence;
 use crate::engine::{Progress, Propagation, Query, Write, apply, until};
@@ -24,7 +26,7 @@ const SIZE_RECORD: [&str; 2] =
 
 /// Pods of two revisions can't be dealt out to shards that each have one template.
 pub fn until_divisible(cx: &Context) -> Progress {
-    if cx.snapshot.targets.len() == 1 {
+    if cx.snapshot.targets.len() == 1 || cx.snapshot.merges() {
         return Ok(());
     }
     let active = cx.source_sets()?.iter().filter(|set| set.replicas() > 0).count();
@@ -33,17 +35,58 @@ pub fn until_divisible(cx: &Context) -> Progress {
     })
 }
 
-/// The targets that get a part of this ReplicaSet. History goes to the heir alone.
-fn recipients<'a>(cx: &Context<'a>, set: &Object) -> Vec<(usize, &'a Target)> {
-    let targets = cx.snapshot.targets.iter().enumerate();
-    targets.filter(|(index, _)| set.replicas() > 0 || *index == cx.snapshot.heir()).collect()
+/// A target's part of one of the sources' ReplicaSets.
+struct Seat<'a> {
+    index: usize,
+    target: &'a Target,
+    size: i64,
 }
 
-fn relabel(cx: &Context, set: &mut Object, index: usize, target: &Target) {
-    cx.snapshot.relabeller().relabel(set, &target.change);
-    set.set(LABELS, json!(target.change.apply(&set.labels())));
+/// Whether it is one of those whose pods a merge deals out together.
+fn is_pooled(cx: &Context, set: &Object) -> bool {
+    cx.snapshot.merge.iter().flat_map(|merge| &merge.running_sets).any(|uid| uid == set.uid())
+}
+
+/// History goes to the heir alone.
+fn seats<'a>(cx: &Context<'a>, set: &Object) -> Vec<Seat<'a>> {
+    let (source, is_pooled) = (cx.source_of(set), is_pooled(cx, set));
+    let sizes = cx.snapshot.shares(if is_pooled { cx.snapshot.total() } else { set.replicas() });
+    let seats = cx.snapshot.targets.iter().zip(sizes).enumerate().map(|(index, (target, size))| Seat {
+        index,
+        target,
+        size,
+    });
+    let heir = cx.snapshot.heir(source);
+    seats
+        .filter(|seat| {
+            if is_pooled {
+                seat.target.base == source
+            } else {
+                set.replicas() > 0 || Some(seat.index) == heir
+            }
+        })
+        .collect()
+}
+
+fn relabel(cx: &Context, set: &mut Object, seat: &Seat) {
+    let source = cx.source_of(set);
+    cx.snapshot.relabel(set, source, seat.target);
+    set.set(LABELS, json!(cx.snapshot.change(source, seat.target).apply(&set.labels())));
     set.set_label(keys::MIGRATION, Some(cx.token));
-    set.set_label(keys::TARGET, Some(&index.to_string()));
+    set.set_label(keys::TARGET, Some(&seat.index.to_string()));
+    if cx.snapshot.merges() || cx.snapshot.targets.len() > 1 {
+        SIZE_RECORD.iter().for_each(|key| set.set_annotation(key, None));
+    }
+}
+
+fn gate(set: &mut Object) {
+    let class = set.text(PRIORITY_CLASS).to_string();
+    set.set_annotation(keys::PRIORITY_CLASS, Some(&class));
+    set.set(PRIORITY_CLASS, GATE);
+}
+
+fn is_gated(set: &Object) -> bool {
+    set.text(PRIORITY_CLASS) == GATE
 }
 
 fn copy_name(cx: &Context, set: &Object, target: &Target) -> String {
@@ -52,44 +95,62 @@ fn copy_name(cx: &Context, set: &Object, target: &Target) -> String {
 }
 
 /// At its full size from the start, or it would delete the pods that it is given.
-fn copy(cx: &Context, set: &Object, index: usize, target: &Target) -> Object {
+fn copy(cx: &Context, set: &Object, seat: &Seat) -> Object {
     let mut copy = set.fresh();
-    copy.set("/metadata/name", copy_name(cx, set, target));
-    copy.replace_owners(|owner| owner.uid == cx.snapshot.source.uid(), None);
-    relabel(cx, &mut copy, index, target);
-    let mut selector = target.change.selector.clone();
+    copy.set("/metadata/name", copy_name(cx, set, seat.target));
+    relabel(cx, &mut copy, seat);
+    copy.replace_owners(|owner| cx.snapshot.source_index(&owner.uid).is_some(), None);
+    let mut selector = seat.target.change.selector.clone();
     selector.match_labels.extend(set.selector().match_labels.remove_entry(keys::POD_TEMPLATE_HASH));
     copy.set_selector(&selector);
-    if cx.snapshot.targets.len() > 1 {
-        copy.set(REPLICAS, json!(cx.snapshot.shares(set.replicas()).get(index)));
-        SIZE_RECORD.iter().for_each(|key| copy.set_annotation(key, None));
-    }
-    if copy.replicas() > 0 {
-        copy.set_annotation(keys::PRIORITY_CLASS, Some(set.text(PRIORITY_CLASS)));
-        copy.set(PRIORITY_CLASS, GATE);
+    copy.set(REPLICAS, seat.size);
+    if seat.size > 0 {
+        gate(&mut copy);
     }
     copy
 }
 
-/// The writes that give one of the source's ReplicaSets to the targets.
-pub fn conversion(cx: &Context, set: &Object) -> Vec<Write> {
-    match recipients(cx, set).as_slice() {
-        [(index, target)] if set.selector().matches(&target.change.apply(&set.template_labels())) => {
-            Vec::from_iter(Write::edit(set, |set| relabel(cx, set, *index, target)))
-        }
-        recipients => recipients.iter().map(|(i, target)| Write::create(copy(cx, set, *i, target))).collect(),
+/// One that is to shrink stays at its size until its pods have left, or it would delete them.
+fn keep(cx: &Context, set: &mut Object, seat: &Seat) {
+    relabel(cx, set, seat);
+    if seat.size != set.replicas() {
+        set.set(REPLICAS, seat.size.max(set.replicas()));
+        gate(set);
     }
 }
 
-fn is_gated(set: &Object) -> bool {
-    set.text(PRIORITY_CLASS) == GATE
+/// The size at which one of the targets' ReplicaSets ends.
+fn final_size(cx: &Context, set: &Object) -> i64 {
+    let index = cx.target_of(set).map(|(index, _)| index).filter(|_| is_pooled(cx, set));
+    let share = index.and_then(|index| cx.snapshot.shares(cx.snapshot.total()).get(index).copied());
+    share.unwrap_or(set.replicas())
+}
+
+/// The writes that give one of the sources' ReplicaSets to the targets.
+pub fn conversion(cx: &Context, set: &Object) -> Vec<Write> {
+    let (seats, source) = (seats(cx, set), cx.source_of(set));
+    let write = |seat: &Seat| {
+        let is_heir =
+            seats.len() == 1 || is_pooled(cx, set) && cx.snapshot.continuation(source) == Some(seat.index);
+        let labels = cx.snapshot.change(source, seat.target).apply(&set.template_labels());
+        match is_heir && set.selector().matches(&labels) {
+            true => Write::edit(set, |set| keep(cx, set, seat)),
+            false => Some(Write::create(copy(cx, set, seat))),
+        }
+    };
+    seats.iter().filter_map(write).collect()
 }
 
 pub fn convert(cx: &Context) -> Progress {
     let (old, new) = cx.old_and_new_sets()?;
-    let conversions = old.iter().flat_map(|set| conversion(cx, set));
-    apply(conversions.filter(|write| new.iter().all(|set| set.name() != write.name)))?;
-    for set in new.iter().filter(|set| is_gated(set)) {
+    apply(old.iter().flat_map(|set| {
+        let mut writes = conversion(cx, set);
+        writes.retain(|write| new.iter().all(|set| set.name() != write.name));
+        // It changes last, because the copies are made from it.
+        let has_copies_to_make = writes.len() > 1;
+        writes.into_iter().filter(move |write| !has_copies_to_make || write.name != set.name())
+    }))?;
+    for set in new.iter().filter(|set| is_gated(set) && final_size(cx, set) == set.replicas()) {
         until(set.condition("ReplicaFailure").is_some(), || {
             format!("{set} to be refused new pods, which takes the API server's Priority admission plugin")
         })?;
@@ -99,44 +160,61 @@ pub fn convert(cx: &Context) -> Progress {
     until_observed(old.into_iter().chain(new))
 }
 
+/// For each pod of these ReplicaSets, the one among `new` that it is to end in.
+fn seating<'a>(
+    cx: &Context,
+    table: &[&Object],
+    new: &[&'a Object],
+    pods: &[&'a Pod],
+    zone: &impl Fn(&Pod) -> String,
+) -> Vec<(&'a Pod, &'a Object)> {
+    let mut hands = Vec::new();
+    for set in table {
+        for seat in seats(cx, set) {
+            let name = copy_name(cx, set, seat.target);
+            let is_kept =
+                |s: &Object| s.uid() == set.uid() && cx.target_of(s).is_some_and(|(i, _)| i == seat.index);
+            hands.extend(new.iter().find(|s| s.name() == name || is_kept(s)).map(|s| (*s, seat)));
+        }
+    }
+    let with_home = |pod: &&'a Pod| {
+        if let Some(hand) = hands.iter().position(|(set, _)| pod.is_controlled_by(set.uid())) {
+            return Some((*pod, Some(hand)));
+        }
+        let set = table.iter().find(|set| pod.is_controlled_by(set.uid()))?;
+        let shard = cx.snapshot.continuation(cx.source_of(set)).filter(|_| is_pooled(cx, set));
+        Some((*pod, hands.iter().position(|(_, seat)| Some(seat.index) == shard)))
+    };
+    let quotas = Vec::from_iter(hands.iter().map(|(set, _)| final_size(cx, set)));
+    let dealt = redeal(pods.iter().filter_map(with_home).collect(), &quotas, zone);
+    dealt.into_iter().filter_map(|(pod, hand)| Some((pod, hands.get(hand)?.0))).collect()
+}
+
 /// Labels and owner change in one patch, so a pod is never up for adoption.
 pub fn move_pods(cx: &Context) -> Progress {
-    let (old, new) = cx.old_and_new_sets()?;
-    let (leaving, arrived) = (cx.pods_of(&old)?, cx.pods_of(&new)?);
-    let splitting = cx.snapshot.targets.len() > 1 && !leaving.is_empty();
-    let nodes = if splitting {
-        cx.view.if_allowed(Query::OutlinesEverywhere(Kind::Node))?.unwrap_or_default()
-    } else {
-        &[]
-    };
+    let (sets, (old, new)) = (cx.marked_sets()?, cx.old_and_new_sets()?);
+    let pods = [cx.pods_of(&old)?, cx.pods_of(&new)?].concat();
+    let pool = Vec::from_iter(sets.iter().copied().filter(|set| is_pooled(cx, set)));
+    let deals =
+        cx.snapshot.targets.len() > 1 && (!pool.is_empty() || old.iter().any(|set| set.replicas() > 0));
+    let nodes = if deals { cx.view.if_allowed(Query::OutlinesEverywhere(Kind::Node))? } else { None };
     let zone = |pod: &Pod| {
-        nodes.iter().find(|n| n.name() == pod.node).and_then(|n| n.label(ZONE)).unwrap_or_default().into()
+        let node = nodes.unwrap_or_default().iter().find(|node| node.name() == pod.node);
+        node.and_then(|node| node.label(ZONE)).unwrap_or_default().into()
     };
-    let mut patches = Vec::new();
-    for set in &old {
-        let find = |target| new.iter().find(|s| s.name() == copy_name(cx, set, target)).map(|s| (*s, target));
-        let copies: Vec<_> = recipients(cx, set).into_iter().filter_map(|(_, target)| find(target)).collect();
-        let quotas: Vec<_> = copies.iter().map(|(copy, _)| copy.replicas()).collect();
-        let shard_of = |pod: &Pod| copies.iter().position(|(s, _)| pod.is_controlled_by(s.uid()));
-        let live = arrived.iter().filter(|pod| pod.is_live);
-        let placed: Vec<_> = live.filter_map(|pod| Some((*pod, shard_of(pod)?))).collect();
-        let pods = leaving.iter().copied().filter(|pod| pod.is_controlled_by(set.uid())).collect();
-        for (pod, shard) in deal(pods, &placed, &quotas, zone) {
-            if let Some((copy, target)) = copies.get(shard) {
-                patches.push((
-                    pod,
-                    Write::pod(pod, &target.change.apply(&pod.labels), Some(copy.as_controller())),
-                ));
-            }
-        }
-    }
-    for set in &new {
-        if let Some((_, target)) = cx.target_of(set) {
-            let kept = arrived.iter().filter(|pod| pod.is_controlled_by(set.uid()));
-            patches.extend(kept.map(|pod| (*pod, Write::pod(pod, &target.change.apply(&pod.labels), None))));
-        }
-    }
-    evidence::patch_pods(patches)
+    let tables = old.iter().filter(|set| !is_pooled(cx, set)).map(|set| vec![*set]).chain([pool]);
+    let seated: HashMap<_, _> = tables
+        .flat_map(|table| seating(cx, &table, &new, &pods, &zone))
+        .map(|(pod, set)| (&pod.uid, set))
+        .collect();
+    let patch = |pod: &Pod| {
+        let own = *sets.iter().find(|set| pod.is_controlled_by(set.uid()))?;
+        let seat = seated.get(&pod.uid).copied().unwrap_or(own);
+        let mut labels = cx.snapshot.change(cx.source_of(own), cx.target_of(seat)?.1).apply(&pod.labels);
+        labels.extend(seat.selector().match_labels.remove_entry(keys::POD_TEMPLATE_HASH));
+        Write::pod(pod, &labels, (seat.uid() != own.uid()).then(|| seat.as_controller()))
+    };
+    evidence::patch_pods(pods.iter().map(|pod| (*pod, patch(pod))))
 }
 
 fn live_count(pods: &[&Pod], set: &Object) -> i64 {
@@ -157,6 +235,7 @@ pub fn lift_gates(cx: &Context) -> Progress {
             lifted
                 .set(PRIORITY_CLASS, set.annotation(keys::PRIORITY_CLASS).filter(|class| !class.is_empty()));
             lifted.set_annotation(keys::PRIORITY_CLASS, None);
+            lifted.set(REPLICAS, final_size(cx, set));
         })
     });
     // Orphaning, in case one still has a pod that no copy could take.

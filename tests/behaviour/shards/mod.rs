@@ -1,5 +1,7 @@
 //! Renames and splits.
 
+mod merges;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -48,13 +50,16 @@ fn a_split_leaves_what_selects_the_whole_alone_and_happens_once() {
 }
 
 #[test]
-fn two_hundred_pods_become_sixty_four_shards() {
+fn two_hundred_pods_become_sixty_four_shards_and_those_become_eight() {
     story(async |scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 200, "app=web")]).await;
         let witness = scene.witness().await;
         scene.migrate(&split(&[1; 64], "InPlace")).await;
-        let sizes = sizes(&scene).await;
-        assert_eq!([4, 3].map(|size| sizes.iter().filter(|s| **s == size).count()), [8, 56]);
+        let many = sizes(&scene).await;
+        assert_eq!([4, 3].map(|size| many.iter().filter(|s| **s == size).count()), [8, 56]);
+        scene.delete("SelectorMigration", "web").await;
+        scene.migrate(&regroup(64, &[1; 8], "InPlace")).await;
+        assert_eq!(sizes(&scene).await, [25; 8]);
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 200).replaced(0);
     });
 }
