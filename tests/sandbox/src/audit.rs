@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::eventually::poll;
@@ -27,6 +28,9 @@ pub struct AuditEntry {
     /// Zero if a restart of the API server cut the request short.
     pub code: u16,
     pub dry_run: bool,
+    pub uri: String,
+    /// When it arrived and when it was answered.
+    pub span: [Timestamp; 2],
 }
 
 pub(crate) fn policy() -> Value {
@@ -101,6 +105,9 @@ fn entry(stage: &Value) -> AuditEntry {
         name: text(&object["name"]),
         code: code.and_then(|code| code.try_into().ok()).unwrap_or_default(),
         dry_run: text(&stage["requestURI"]).contains("dryRun=All"),
+        uri: text(&stage["requestURI"]),
+        span: ["requestReceivedTimestamp", "stageTimestamp"]
+            .map(|at| text(&stage[at]).parse().unwrap_or_default()),
     }
 }
 

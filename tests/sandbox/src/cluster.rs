@@ -19,6 +19,10 @@ use crate::{
     objects::Objects,
 };
 
+/// Requests a second for each controller, and in a burst.
+const STOCK_LIMIT: [u32; 2] = [20, 30];
+const LIFTED_LIMIT: [u32; 2] = [1000, 2000];
+
 /// A private cluster. Dropping it ends its processes and removes its files.
 ///
 /// The nodes and relays are tasks on the runtime that started it, so blocking that runtime's only
@@ -134,9 +138,19 @@ impl Cluster {
 
     /// Returns once the controllers have been seen to work. Does nothing if it is running.
     pub async fn start_controller_manager(&self) -> Result<()> {
+        self.run_controller_manager(LIFTED_LIMIT).await
+    }
+
+    /// Restarts it with the rate limit that a real cluster has.
+    pub async fn limit_controller_manager(&self) -> Result<()> {
+        self.stop_controller_manager().await?;
+        self.run_controller_manager(STOCK_LIMIT).await
+    }
+
+    async fn run_controller_manager(&self, limit: [u32; 2]) -> Result<()> {
         let mut running = self.controller_manager.lock().await;
         if running.is_none() {
-            let process = self.plane.spawn_controller_manager(self.controller_relay.kubeconfig())?;
+            let process = self.plane.spawn_controller_manager(self.controller_relay.kubeconfig(), limit)?;
             let working = controllers_work(&self.objects);
             *running = Some(come_up("the controllers to work", process, working).await?);
         }

@@ -127,14 +127,14 @@ impl ControlPlane {
     }
 
     /// The caller still has to wait for [`controllers_work`].
-    pub fn spawn_controller_manager(&self, kubeconfig: &Path) -> Result<Process> {
+    pub fn spawn_controller_manager(&self, kubeconfig: &Path, [rate, burst]: [u32; 2]) -> Result<Process> {
         let flags = [
             &format!("--kubeconfig={}", kubeconfig.display()),
             &format!("--controllers={CONTROLLERS}"),
             "--secure-port=0",
             "--leader-elect=false",
-            "--kube-api-qps=1000",
-            "--kube-api-burst=2000",
+            &format!("--kube-api-qps={rate}"),
+            &format!("--kube-api-burst={burst}"),
             // Rewriting a large legacy Endpoints object for each pod is costly. Slices stay prompt.
             "--endpoint-updates-batch-period=250ms",
         ];

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use sandbox::{AuditEntry, Process};
 use serde_json::Value;
-use stage::{Scene, Stage};
+use stage::{Scene, Stage, free_address};
 
 /// Lets the controllers finish with one thing before the next is timed.
 const QUIET: Duration = Duration::from_secs(3);
@@ -28,12 +28,6 @@ pub async fn timed(work: impl Future<Output = ()>) -> f64 {
     let began = Instant::now();
     work.await;
     began.elapsed().as_secs_f64()
-}
-
-pub fn compare(work: &str, ours: f64, baseline: f64, unit: &str, target: f64) {
-    let ratio = ours / baseline;
-    let verdict = if ratio <= target { "met" } else { "MISSED" };
-    println!("{work}: {ours:.1} {unit} against {baseline:.1}, {ratio:.2}x (target {target}x, {verdict})");
 }
 
 /// The operator takes migrations in no set order, so each wait is for whichever ends next.
@@ -69,6 +63,14 @@ impl Rig {
             self.stage.binary.with_file_name("bench.log"),
         )
         .unwrap()
+    }
+
+    pub async fn webhook_operator(&self) -> Process {
+        let hook = free_address();
+        let operator =
+            self.operator(&[&format!("--webhook-listen={hook}"), &format!("--webhook-url=https://{hook}/")]);
+        self.stage.until_webhook_answers().await;
+        operator
     }
 
     pub async fn requests(&self) -> Vec<AuditEntry> {

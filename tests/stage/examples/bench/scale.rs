@@ -1,27 +1,34 @@
 //! How the cost grows.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
+use serde_json::json;
 use stage::free_address;
 use stage::manifests::*;
 
-use crate::rig::{Cost, Rig, compare, timed};
+use crate::figures::Figures;
+use crate::rig::{Cost, Rig, timed};
 
-fn compare_to_a_tenth(work: &str, whole: &Cost, tenth: &Cost) {
-    compare(&format!("{work}, against a tenth"), whole.seconds, tenth.seconds, "s", 12.0);
-    compare("  and in requests", whole.requests, tenth.requests, "requests", 12.0);
-    println!("  peak memory {:.1} MiB", whole.peak_mib);
+fn compare_to_a_tenth(figures: &mut Figures, work: &str, whole: &Cost, tenth: &Cost) {
+    let work = format!("{work}, against a tenth");
+    figures.compare(&work, whole.seconds, tenth.seconds, 12.0);
+    figures.note(&work, whole.requests / tenth.requests, "times the requests", 12.0);
+    figures.note(&work, whole.peak_mib, "MiB", 48.0);
 }
 
-pub async fn many_pods(rig: Rig) {
+pub async fn many_pods(rig: Rig, figures: &mut Figures) {
     let cost = async |pods| {
         let scene = rig.stage.namespace("pods").await;
         scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
         rig.migrate(&scene, in_place("web", "app=site")).await
     };
     let tenth = cost(200).await;
-    compare_to_a_tenth("InPlace, value changed behind a Service, 2000 pods", &cost(2000).await, &tenth);
+    compare_to_a_tenth(
+        figures,
+        "InPlace, value changed behind a Service, 2000 pods",
+        &cost(2000).await,
+        &tenth,
+    );
 }
 
 async fn migrations_at_once(rig: &Rig, namespaces: usize, each: usize) -> Cost {
@@ -40,22 +47,24 @@ async fn migrations_at_once(rig: &Rig, namespaces: usize, each: usize) -> Cost {
     rig.migrate_all(&Vec::from_iter(migrations)).await
 }
 
-pub async fn many_migrations(rig: Rig) {
+pub async fn many_migrations(rig: Rig, figures: &mut Figures) {
     let tenth = migrations_at_once(&rig, 1, 20).await;
     compare_to_a_tenth(
+        figures,
         "200 migrations at once in 10 namespaces",
         &migrations_at_once(&rig, 10, 20).await,
         &tenth,
     );
     compare_to_a_tenth(
+        figures,
         "200 migrations at once in one namespace",
         &migrations_at_once(&rig, 1, 200).await,
         &tenth,
     );
 }
 
-pub async fn idle(rig: Rig) {
-    let observe = async |title| {
+pub async fn idle(rig: Rig, figures: &mut Figures) {
+    let mut observe = async |title| {
         let (admin, hook) = (free_address(), free_address());
         let operator = rig.operator(&[
             "--leader-election-namespace=reselect-system",
@@ -67,12 +76,11 @@ pub async fn idle(rig: Rig) {
         tokio::time::sleep(Duration::from_secs(20)).await;
         let earlier = rig.requests().await.len();
         tokio::time::sleep(Duration::from_secs(20)).await;
-        let requests: BTreeSet<_> =
-            rig.requests().await[earlier..].iter().map(|r| format!("{} {}", r.verb, r.resource)).collect();
-        println!(
-            "Idle, {title}: {:.1} MiB; requests in 20 s: {requests:?}",
-            operator.memory("VmRSS").unwrap()
-        );
+        let requests = rig.requests().await.split_off(earlier);
+        let others = requests.iter().filter(|r| r.verb != "watch" && r.resource != "leases").count();
+        let work = format!("Idle, {title}");
+        figures.note(&work, operator.memory("VmRSS").unwrap(), "MiB", 16.0);
+        figures.note(&work, others as f64, "requests in 20 s, but for watches and the lease", 0.0);
     };
     observe("empty cluster").await;
     let scene = rig.stage.namespace("unrelated").await;
@@ -82,29 +90,40 @@ pub async fn idle(rig: Rig) {
     observe("beside 5000 pods").await;
 }
 
-/// Each size has a cluster of its own, or the pods of the smaller ones would slow it down.
-pub async fn webhook(first: Rig) {
-    let mut fits = fits_the_webhook(first, 500).await;
-    for pods in [1000, 2000, 3000, 4000, 5000] {
-        fits = fits && fits_the_webhook(Rig::start().await, pods).await;
+/// Under the stock rate limit. The pods are made before that applies, and each size has a cluster of its own.
+pub async fn webhook(first: Rig, figures: &mut Figures) {
+    let mut first = Some(first);
+    for (kind, sizes) in [("Deployment", [500, 1000, 2000, 3000]), ("StatefulSet", [100, 200, 300, 400])] {
+        for pods in sizes {
+            let rig = match first.take() {
+                Some(rig) => rig,
+                None => Rig::start().await,
+            };
+            if !fits_the_webhook(rig, kind, pods, figures).await {
+                break;
+            }
+        }
     }
 }
 
-async fn fits_the_webhook(rig: Rig, pods: usize) -> bool {
-    let hook = free_address();
-    let _operator =
-        rig.operator(&[&format!("--webhook-listen={hook}"), &format!("--webhook-url=https://{hook}/")]);
-    rig.stage.until_webhook_answers().await;
+async fn fits_the_webhook(rig: Rig, kind: &str, pods: usize, figures: &mut Figures) -> bool {
+    let _operator = rig.webhook_operator().await;
     let scene = rig.stage.automatic("webhook").await;
-    scene.given(&[service("web", "app=web"), deployment("web", pods, "app=web")]).await;
-    for object in [service("web", "app=site"), deployment("web", pods, "app=site")] {
-        let (kind, mut refusal) = (object["kind"].clone(), None);
+    let version = |selector| {
+        let at_once =
+            if kind == "StatefulSet" { json!({"podManagementPolicy": "Parallel"}) } else { json!({}) };
+        [service("web", selector), workload(kind, "web", pods, selector).with_spec(at_once)]
+    };
+    scene.given(&version("app=web")).await;
+    rig.stage.limit_controller_manager().await.unwrap();
+    let work = format!("Automatic, {kind} of {pods} pods");
+    for (object, unit) in version("app=site").into_iter().zip(["s for the Service", "s for the workload"]) {
+        let mut is_refused = false;
         // Our own client would retry after a timeout, and so pass for one that fitted.
         let apply = "apply --server-side --field-manager=user";
-        let seconds = timed(async { refusal = scene.kubectl_with(apply, &[object]).await.err() }).await;
-        println!("Automatic, {pods} pods, {kind}: {seconds:.1} s");
-        if let Some(refusal) = refusal {
-            println!("  refused: {refusal}");
+        let seconds = timed(async { is_refused = scene.kubectl_with(apply, &[object]).await.is_err() }).await;
+        figures.note(&work, seconds, if is_refused { "s until it was refused" } else { unit }, None);
+        if is_refused {
             return false;
         }
     }

@@ -8,9 +8,10 @@ use serde_json::json;
 use stage::Scene;
 use stage::manifests::*;
 
-use crate::rig::{Rig, compare, timed};
+use crate::figures::Figures;
+use crate::rig::{Rig, timed};
 
-pub async fn rolling(rig: Rig) {
+pub async fn rolling(rig: Rig, figures: &mut Figures) {
     let scene = rig.stage.namespace("rolling").await;
     let slow = json!({"metadata": {"annotations": {"sandbox.test/ready-after-ms": "5000"}}});
     let web = deployment("web", 100, "app=web")
@@ -22,7 +23,7 @@ pub async fn rolling(rig: Rig) {
     })
     .await;
     let ours = rig.migrate(&scene, migration("web", "app=site")).await;
-    compare("RollingUpdate, 100 pods, against rollout restart", ours.seconds, restart, "s", 1.2);
+    figures.compare("RollingUpdate, 100 pods, against rollout restart", ours.seconds, restart, 1.1);
 }
 
 async fn patch_each_pod(rig: &Rig, scene: &Scene) -> f64 {
@@ -35,11 +36,11 @@ async fn patch_each_pod(rig: &Rig, scene: &Scene) -> f64 {
     timed(stream::iter(scene.names("Pod").await).for_each_concurrent(16, patch)).await
 }
 
-pub async fn in_place(rig: Rig) {
+pub async fn in_place(rig: Rig, figures: &mut Figures) {
     let runs = [
         ("label added", None, false, "app=web,tier=ui", 2.0),
         ("value changed behind a Service", Some(service("web", "app=web")), false, "app=site", 5.0),
-        ("the same with the bridge label", Some(service("web", "app=web")), true, "app=site", 5.0),
+        ("the same with the bridge label", Some(service("web", "app=web")), true, "app=site", 4.0),
     ];
     for (title, service, shares_hash, selector, target) in runs {
         let scene = rig.stage.namespace("in-place").await;
@@ -49,18 +50,14 @@ pub async fn in_place(rig: Rig) {
             scene.given(&[pod("debugged", &scene.hash_label().await)]).await;
         }
         let ours = rig.migrate(&scene, stage::manifests::in_place("web", selector)).await;
-        compare(
-            &format!("InPlace, {title}, 500 pods, against one patch a pod"),
-            ours.seconds,
-            floor,
-            "s",
-            target,
-        );
-        println!("  {} requests, peak memory {:.1} MiB", ours.requests, ours.peak_mib);
+        let work = format!("InPlace, {title}, 500 pods, against one patch a pod");
+        figures.compare(&work, ours.seconds, floor, target);
+        figures.note(&work, ours.requests, "requests", None);
+        figures.note(&work, ours.peak_mib, "MiB", None);
     }
 }
 
-pub async fn check(rig: Rig) {
+pub async fn check(rig: Rig, figures: &mut Figures) {
     let scene = rig.stage.namespace("check").await;
     let version = |image| {
         (0..1000).map(move |n| deployment(&format!("web-{n}"), 0, &format!("app=web-{n}")).with_image(image))
@@ -76,5 +73,5 @@ pub async fn check(rig: Rig) {
     let diff =
         seconds("kubectl".as_ref(), &["diff", "--server-side", "--field-manager=user", "-f", "-"], 1).await;
     let ours = seconds(&rig.stage.binary, &["check", "-f", "-"], 0).await;
-    compare("check, 1000 changed objects, against kubectl diff --server-side", ours, diff, "s", 1.0);
+    figures.compare("check, 1000 changed objects, against kubectl diff --server-side", ours, diff, 1.0);
 }

@@ -3,11 +3,12 @@
 use serde_json::json;
 use stage::manifests::*;
 
+use crate::figures::Figures;
 use crate::rig::Rig;
 
 const PODS: usize = 20;
 
-pub async fn workarounds(rig: Rig) {
+pub async fn workarounds(rig: Rig, figures: &mut Figures) {
     let slow = json!({"template": {"metadata": {"annotations": {"sandbox.test/ready-after-ms": "2000"}}}, "strategy": {"rollingUpdate": {"maxSurge": "25%"}}});
     let version =
         |selector| [service("web", selector), deployment("web", PODS, selector).with_spec(slow.clone())];
@@ -28,11 +29,12 @@ pub async fn workarounds(rig: Rig) {
         }
         scene.until_up(&new).await;
         let seen = witness.report().await.unwrap();
-        println!(
-            "{way}, {PODS} pods: {} endpoints lost, {} pods started, {} pods left over",
-            PODS - seen.fewest_endpoints["web"],
-            seen.pods_created,
-            scene.pods().await.len() - PODS
-        );
+        for (count, unit) in [
+            (PODS - seen.fewest_endpoints["web"], "endpoints lost"),
+            (seen.pods_created, "pods started"),
+            (scene.pods().await.len() - PODS, "pods left over"),
+        ] {
+            figures.note(&format!("{way}, {PODS} pods"), count as f64, unit, None);
+        }
     }
 }
