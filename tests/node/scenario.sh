@@ -7,31 +7,67 @@ kubectl label namespace reselect-system pod-security.kubernetes.io/enforce=restr
 helm install reselect config/chart --namespace reselect-system --wait --timeout 60s \
   --set image.repository=localhost/reselect,image.tag=test > /dev/null
 
-# The start-up is longer than the preStop, which would otherwise hide an outage.
-values() {
+# deployment NAME PODS LABELS [PROBED_PATH]. The start-up is longer than the preStop, which would otherwise hide an outage.
+deployment() {
   cat << END
-objects:
-  - {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: $1}, ports: [{port: 80, targetPort: 8080}]}}
   - apiVersion: apps/v1
     kind: Deployment
-    metadata: {name: web}
+    metadata: {name: $1}
     spec:
-      replicas: 4
-      strategy: {rollingUpdate: {maxSurge: 2, maxUnavailable: 0}}
-      selector: {matchLabels: {app: $1}}
+      replicas: $2
+      strategy: {rollingUpdate: {maxSurge: 50%, maxUnavailable: 0}}
+      selector: {matchLabels: {$3}}
       template:
-        metadata: {labels: {app: $1}}
+        metadata: {labels: {$3}}
         spec:
           containers:
             - name: web
               image: localhost/web:1
               resources: {requests: {cpu: 150m}}
-              readinessProbe: {httpGet: {path: /, port: 8080}, initialDelaySeconds: 8, periodSeconds: 1}
+              readinessProbe: {httpGet: {path: ${4:-/}, port: 8080}, initialDelaySeconds: 8, periodSeconds: 1}
               lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
 END
 }
 
-upgrade() { values "$1" | helm upgrade --install web tests/fixtures/chart --values - --wait; }
+service() {
+  echo "  - {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: $1}, ports: [{port: 80, targetPort: 8080}]}}"
+}
+
+one_workload() {
+  echo objects:
+  service "$1"
+  deployment web 4 "app: $1"
+}
+
+# whole_release VALUE [PROBED_PATH]: the policy, the budget and the Service each span both workloads.
+whole_release() {
+  cat << END
+objects:
+  - apiVersion: networking.k8s.io/v1
+    kind: NetworkPolicy
+    metadata: {name: web}
+    spec: {podSelector: {matchLabels: {app: $1}}, ingress: [{ports: [{port: 8080}]}]}
+  - {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 3, selector: {matchLabels: {app: $1}}}}
+END
+  service "$1"
+  for track in stable canary; do deployment "$track" 2 "app: $1, track: $track" "${2:-/}"; done
+}
+
+# upgrade VALUES...
+upgrade() { "$@" | helm upgrade --install web tests/fixtures/chart --values - --wait; }
+
+migrate_and_upgrade() {
+  whole_release "$1" | helm template web tests/fixtures/chart --values - | target/debug/reselect migrate -f -
+  upgrade whole_release "$1"
+}
+
+# Its selectors change, and then its new pods never get ready.
+fail_and_roll_back() {
+  if whole_release "$1" /missing | helm upgrade web tests/fixtures/chart --values - --atomic --timeout 60s 2> /run/refusal; then
+    return 1
+  fi
+  grep "has been rolled back" /run/refusal
+}
 
 migrate() {
   kubectl exec --namespace reselect-system deploy/reselect -- \
@@ -54,14 +90,30 @@ measure() {
   {
     sleep 1
     "${@:4}"
-    kubectl rollout status deploy/web --timeout=120s
+    kubectl rollout status deployment --timeout=120s
     eventually has_four_pods
     sleep 2
   } | target/debug/examples/load "$address:80" > /run/counts
   read -r failed sent < /run/counts
-  printf '%-28s %5d of %5d requests failed\n' "$1" "$failed" "$sent"
+  printf '%-40s %5d of %5d requests failed\n' "$1" "$failed" "$sent"
   [ "$(kubectl get pods --selector "app=$3" -o name | wc -l)" = 4 ]
   if [ "$2" = none ]; then ((failed == 0 && sent > 100)); else ((failed > 0)); fi
+}
+
+# measure_release TITLE VALUE COMMAND...
+measure_release() {
+  measure "$1" none "${@:2}"
+  eventually selects_as_written "$2"
+}
+
+selects_as_written() {
+  [ "$(kubectl get netpol,pdb,service -l app.kubernetes.io/managed-by=Helm -o 'jsonpath={range .items[*]}{.spec.podSelector}{.spec.selector}{end}')" = \
+    "$(printf '{"matchLabels":{"app":"%s"}}' "$1" "$1"){\"app\":\"$1\"}" ]
+}
+
+install() {
+  upgrade "$1" v1 > /dev/null
+  eventually curl --fail --max-time 1 "$(kubectl get service web -o 'jsonpath={.spec.clusterIP}')"
 }
 
 # The operator is its own example: pods that serve a fail-closed webhook on every write to them.
@@ -90,11 +142,20 @@ END
 }
 
 kubectl label namespace default reselect.io/automatic=enabled
-upgrade v1 > /dev/null
-eventually curl --fail --max-time 1 "$(kubectl get service web -o 'jsonpath={.spec.clusterIP}')"
-measure "automatic helm upgrade" none v2 upgrade v2
+install one_workload
+measure "automatic helm upgrade" none v2 upgrade one_workload v2
 measure "RollingUpdate" none v3 migrate v3 RollingUpdate
 measure "InPlace" none v4 migrate v4 InPlace
 kubectl label namespace default reselect.io/automatic-
 measure "kubectl replace --force" some v5 replace_by_force v5
+
+helm uninstall web --cascade foreground --wait > /dev/null
+kubectl create namespace shop
+kubectl config set-context --current --namespace shop
+install whole_release
+measure_release "release, migrate -f and helm upgrade" v2 migrate_and_upgrade v2
+kubectl label namespace shop reselect.io/automatic=enabled
+measure_release "release, automatic helm upgrade" v3 upgrade whole_release v3 "/?new"
+measure_release "release, failed helm upgrade --atomic" v3 fail_and_roll_back v4
+
 migrate_behind_own_webhook
