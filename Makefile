@@ -5,7 +5,7 @@ THREADS ?= 5
 BEHAVIOUR = cargo test --workspace --locked --test behaviour --
 TOOLS = target/debug/examples
 
-.PHONY: build test lint generate tools demo sandbox matrix faults bench test-upgrade test-node test-install image
+.PHONY: build test lint generate tools demo sandbox matrix faults bench test-upgrade test-node dist test-install image
 
 build:
 	cargo build --release --locked --bin reselect
@@ -16,7 +16,7 @@ test:
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	shellcheck --external-sources .ci/run tests/*.sh tests/node/*.sh
+	shellcheck --external-sources .ci/run config/dist.sh tests/*.sh tests/node/*.sh
 
 # Rewrites crds/, the chart's files, config/install.yaml and the table in docs/dependents.md.
 generate:
@@ -34,21 +34,26 @@ matrix:
 	RESELECT_FULL=1 RESELECT_K8S_VERSION=1.30.3 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
 
 faults:
-	RESELECT_FULL=1 $(BEHAVIOUR) faults:: claims:: --test-threads=2 --nocapture
-	RESELECT_FLAKY=1 $(BEHAVIOUR) --skip faults:: --skip claims:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
+	RESELECT_FULL=1 $(BEHAVIOUR) faults:: claims:: stalls:: --test-threads=2 --nocapture
+	RESELECT_FLAKY=1 $(BEHAVIOUR) --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
 
-# ONLY=<word> picks the benchmarks whose name has that word.
+# ONLY=<word> picks the benchmarks whose name has that word, and RUNS=<n> says how often each runs.
 bench: build tools
 	$(TOOLS)/bench target/release/reselect $(ONLY)
 
-# FROM=<path> is the binary of an earlier release.
+# FROM=<path> is the binary of an earlier release, and COMMIT has its chart.
+COMMIT ?= 2f0f148
 test-upgrade:
-	RESELECT_FULL=1 RESELECT_EARLIER="$(FROM)" $(BEHAVIOUR) faults::upgrade:: --ignored --nocapture
+	RESELECT_FULL=1 RESELECT_EARLIER="$(FROM)" RESELECT_EARLIER_COMMIT="$(COMMIT)" $(BEHAVIOUR) chart:: faults::upgrade:: --ignored --nocapture
 
 test-node: tools
 	tests/node/run.sh
 
-test-install: tools
+# BASE_URL is where the files will be published, for the krew manifest.
+dist:
+	config/dist.sh $(BASE_URL)
+
+test-install: tools dist
 	tests/install.sh
 
 image:

@@ -1,4 +1,4 @@
-# Example Prometheus rules. Load the file, or put its groups into a PrometheusRule.
+# Example Prometheus rules. Load the file, or set prometheusRule.enabled in the chart.
 groups:
   - name: reselect
     rules:
@@ -8,6 +8,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A migration is stalled with {{ $labels.reason }}. `reselect status -A` names it."
+      - alert: SelectorMigrationSuspendsAutoscaler
+        expr: sum(reselect_suspended_autoscalers{phase=~"Blocked|Paused"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            A stalled or paused migration keeps its workload at a fixed size. `reselect status -A` names it.
+            Resume or abort it, or scale the source by hand.
       - alert: SelectorHandOverIsLong
         expr: max(reselect_longest_handover_seconds) > 120
         labels: {severity: critical}

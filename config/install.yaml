@@ -26,7 +26,7 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: reselect
+  name: "reselect"
   namespace: "reselect-system"
 ---
 # Source: reselect/templates/crd.yaml
@@ -170,6 +170,14 @@ spec:
                 - Pause
                 - Abort
                 type: string
+              onDeadline:
+                default: Wait
+                description: Wait marks the migration Stalled. Abort undoes it, if
+                  it has started and the source still stands.
+                enum:
+                - Wait
+                - Abort
+                type: string
               orphanPolicy:
                 default: Retain
                 description: 'What to do with ReplicaSets and pods that have no controller:
@@ -221,8 +229,7 @@ spec:
                     !(k in self.set))'
               progressDeadlineSeconds:
                 default: 600
-                description: Seconds without progress before the migration is marked
-                  Stalled. Nothing is rolled back.
+                description: Seconds without progress before onDeadline applies.
                 format: int32
                 minimum: 1
                 type: integer
@@ -615,6 +622,11 @@ spec:
             description: How far the migration has come.
             nullable: true
             properties:
+              abortCause:
+                description: What the migration was waiting for when onDeadline aborted
+                  it.
+                nullable: true
+                type: string
               before:
                 description: What a complete migration has replaced, for `reselect
                   undo`.
@@ -1119,6 +1131,12 @@ spec:
                 - null
                 nullable: true
                 type: string
+              suspendedAutoscalers:
+                description: The first 50 autoscalers that can't scale the workload
+                  until the migration ends.
+                items:
+                  type: string
+                type: array
               targets:
                 description: The pods of each target.
                 items:
@@ -1721,7 +1739,7 @@ metadata:
   name: reselect:catalogue
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reselect:catalogue}
 subjects:
-  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+  - {kind: ServiceAccount, name: "reselect", namespace: "reselect-system"}
 ---
 # Source: reselect/templates/dependent-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1730,7 +1748,7 @@ metadata:
   name: reselect:rules
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reselect:rules}
 subjects:
-  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+  - {kind: ServiceAccount, name: "reselect", namespace: "reselect-system"}
 ---
 # Source: reselect/templates/dependent-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1739,7 +1757,7 @@ metadata:
   name: reselect:discovery
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reselect:discovery}
 subjects:
-  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+  - {kind: ServiceAccount, name: "reselect", namespace: "reselect-system"}
 
 ---
 # Source: reselect/templates/rbac.yaml
@@ -1749,7 +1767,7 @@ metadata:
   name: reselect
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reselect}
 subjects:
-  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+  - {kind: ServiceAccount, name: "reselect", namespace: "reselect-system"}
 ---
 # Source: reselect/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1758,7 +1776,7 @@ metadata:
   name: reselect:webhook
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reselect:webhook}
 subjects:
-  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+  - {kind: ServiceAccount, name: "reselect", namespace: "reselect-system"}
 
 ---
 # Source: reselect/templates/user-roles.yaml
@@ -1794,7 +1812,7 @@ metadata:
   namespace: "reselect-system"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reselect-election}
 subjects:
-  - {kind: ServiceAccount, name: reselect, namespace: "reselect-system"}
+  - {kind: ServiceAccount, name: "reselect", namespace: "reselect-system"}
 ---
 # Source: reselect/templates/deployment.yaml
 apiVersion: v1
@@ -1829,10 +1847,11 @@ spec:
       labels:
         app.kubernetes.io/name: reselect
     spec:
-      serviceAccountName: reselect
+      serviceAccountName: "reselect"
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -1853,6 +1872,8 @@ spec:
             - --webhook-listen=0.0.0.0:9443
             - --webhook-configuration=reselect
             - --service-hold-seconds=60
+          env:
+            - {name: RUST_LOG, value: "warn,reselect=info,kube_client=off"}
           ports:
             - {name: admin, containerPort: 8080}
             - {name: webhook, containerPort: 9443}
@@ -1869,8 +1890,10 @@ spec:
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
 ---
 # Source: reselect/templates/webhook.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -3,6 +3,8 @@ image:
   repository: reselect
   # Defaults to the chart's appVersion.
   tag: ""
+  # Such as sha256:4f5e…. It wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -22,6 +24,8 @@ installShared: true
 webhook:
   # Automatic mode. It acts only in namespaces labelled reselect.io/automatic=enabled.
   enabled: true
+  # Where the pod listens. The control plane of a private GKE cluster reaches only 443 and 10250.
+  port: 9443
   # How long a Service, budget or policy waits for its pods when no workload follows.
   serviceHoldSeconds: 60
   # Labels for its short-lived probe Services, where the cluster demands some.
@@ -38,8 +42,39 @@ admissionPolicy:
 # Where the pod listens. Use "[::]" in an IPv6 cluster.
 listenAddress: 0.0.0.0
 
+# For /healthz, /readyz and /metrics.
+adminPort: 8080
+
+# For a control plane that can't reach pods, as on EKS with another CNI. Both ports must then be free on the
+# nodes, and the namespace must allow it.
+hostNetwork: false
+
 # text or json
 logFormat: text
+# error, warn, info, debug or trace
+logLevel: info
+
+# More flags of `reselect run`, and more entries of the container's env.
+extraArgs: []
+extraEnv: []
+
+serviceAccount:
+  create: true
+  name: reselect
+  annotations: {}
+
+# These two need the Prometheus operator's CRDs. The labels are for your Prometheus to select them by.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# Merged over settings that meet the restricted Pod Security level.
+podSecurityContext: {}
+securityContext: {}
 
 resources:
   requests:
@@ -48,7 +83,9 @@ resources:
   limits:
     memory: 256Mi
 
+podLabels: {}
 podAnnotations: {}
+affinity: {}
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""

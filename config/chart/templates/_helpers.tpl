@@ -7,6 +7,10 @@ reselect{{ with .Values.watchNamespace }}-{{ . }}{{ end }}
 app.kubernetes.io/name: reselect
 {{- end }}
 
+{{- define "reselect.serviceAccount" -}}
+{{ (.Values.serviceAccount).name | default "reselect" }}
+{{- end }}
+
 {{/* A binding of the role of the same name to the operator. */}}
 {{- define "reselect.binding" -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -18,7 +22,7 @@ metadata:
   {{- end }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .role | default .kind }}, name: {{ .name }}}
 subjects:
-  - {kind: ServiceAccount, name: reselect, namespace: {{ .root.Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ include "reselect.serviceAccount" .root | quote }}, namespace: {{ .root.Release.Namespace | quote }}}
 {{- end }}
 
 {{- define "reselect.policyScope" }}
@@ -32,7 +36,7 @@ subjects:
     - name: not-the-operator-or-kubernetes-cleaning-up
       expression: >-
         !(request.userInfo.username in [
-        'system:serviceaccount:{{ .Release.Namespace }}:reselect',
+        'system:serviceaccount:{{ .Release.Namespace }}:{{ include "reselect.serviceAccount" . }}',
         'system:serviceaccount:kube-system:generic-garbage-collector',
         'system:serviceaccount:kube-system:namespace-controller',
         'system:kube-controller-manager'])

@@ -1,10 +1,15 @@
 {{- $name := include "reselect.name" . }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .Values.watchNamespace) }}
+{{- if dig "create" true (.Values.serviceAccount | default dict) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: reselect
+  name: {{ include "reselect.serviceAccount" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
 ---
 # docs/security.md gives the reason for each rule.
 apiVersion: rbac.authorization.k8s.io/v1
