@@ -136,6 +136,15 @@ spec:
                 - Pause
                 - Abort
                 type: string
+              onDeadline:
+                default: Wait
+                description: >-
+                  Wait marks the migration Stalled. Abort undoes it, if it has started and the
+                  source still stands.
+                enum:
+                - Wait
+                - Abort
+                type: string
               orphanPolicy:
                 default: Retain
                 description: "What to do with ReplicaSets and pods that have no controller: Retain, Adopt or Delete."
@@ -190,9 +199,7 @@ spec:
                   rule: "!has(self.set) || !has(self.remove) || self.remove.all(k, !(k in self.set))"
               progressDeadlineSeconds:
                 default: 600
-                description: >-
-                  Seconds without progress before the migration is marked Stalled. Nothing is
-                  rolled back.
+                description: Seconds without progress before onDeadline applies.
                 format: int32
                 minimum: 1.0
                 type: integer
@@ -593,6 +600,10 @@ spec:
             description: How far the migration has come.
             nullable: true
             properties:
+              abortCause:
+                description: What the migration was waiting for when onDeadline aborted it.
+                nullable: true
+                type: string
               before:
                 description: What a complete migration has replaced, for `reselect undo`.
                 nullable: true
@@ -1079,6 +1090,11 @@ spec:
                 - null
                 nullable: true
                 type: string
+              suspendedAutoscalers:
+                description: The first 50 autoscalers that can't scale the workload until the migration ends.
+                items:
+                  type: string
+                type: array
               targets:
                 description: The pods of each target.
                 items:

@@ -1,5 +1,5 @@
 # Gives the all-in-one Jaeger "traces", whose resource sets the label team=observability, the
-# selector that jaeger-operator 1.19 wants. The pod has these labels already and keeps running.
+# selector that jaeger-operator 1.19 wants. The operator then rolls the pod, as its template changes too.
 apiVersion: reselect.io/v1
 kind: SelectorMigration
 metadata:

@@ -72,10 +72,13 @@ pub struct Spec {
     /// Run; Plan, which only fills in status; Pause; or Abort, which can't be taken back.
     #[serde(default)]
     pub mode: Mode,
-    /// Seconds without progress before the migration is marked Stalled. Nothing is rolled back.
+    /// Seconds without progress before onDeadline applies.
     #[serde(default = "default_deadline")]
     #[schemars(range(min = 1))]
     pub progress_deadline_seconds: i32,
+    /// Wait marks the migration Stalled. Abort undoes it, if it has started and the source still stands.
+    #[serde(default)]
+    pub on_deadline: OnDeadline,
     /// Seconds after which a finished migration is deleted. Without it, it stays; so does an aborted one that a GitOps tool tracks.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
@@ -340,5 +343,12 @@ pub enum Mode {
     Run,
     Plan,
     Pause,
+    Abort,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnDeadline {
+    #[default]
+    Wait,
     Abort,
 }

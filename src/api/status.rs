@@ -52,6 +52,12 @@ pub struct Status {
     /// When the migration last moved. The deadline counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_progress_time: Option<Time>,
+    /// What the migration was waiting for when onDeadline aborted it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub abort_cause: Option<String>,
+    /// The first 50 autoscalers that can't scale the workload until the migration ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suspended_autoscalers: Vec<String>,
     /// When the source was deleted. From then on the migration only goes forward.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hand_over_time: Option<Time>,

@@ -1,10 +1,11 @@
 //! The flags that describe a migration, shared by `plan`, `migrate` and `shard`.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::jiff::SignedDuration;
 
 use crate::api::{
-    DependentAction, OrphanPolicy, PodLabels, RollingUpdate, Spec, Strategy, StrategyType, WorkloadKind,
-    WorkloadRef,
+    DependentAction, OnDeadline, OrphanPolicy, PodLabels, RollingUpdate, Spec, Strategy, StrategyType,
+    WorkloadKind, WorkloadRef,
 };
 use crate::labels::{Labels, Selector};
 
@@ -43,6 +44,12 @@ pub struct Change {
     /// Labels for the temporary Deployment and the probe Service, where the cluster demands some
     #[arg(long, value_name = "KEY=VALUE,...", value_parser = labels)]
     temporary_labels: Option<Labels>,
+    /// How long it may make no progress, such as 600 or 10m
+    #[arg(long, value_name = "TIME", default_value = "600", value_parser = seconds)]
+    deadline: i32,
+    /// Wait or Abort
+    #[arg(long, value_name = "POLICY", default_value = "Wait", value_parser = choice::<OnDeadline>)]
+    on_deadline: OnDeadline,
 }
 
 impl Change {
@@ -60,6 +67,7 @@ impl Change {
         spec.pod_labels = unless_default(pod_labels);
         spec.strategy = unless_default(strategy);
         spec.dependent_policy.others = self.others;
+        (spec.progress_deadline_seconds, spec.on_deadline) = (self.deadline.max(1), self.on_deadline);
         spec.orphan_policy = self.orphans;
         spec.temporary_labels = self.temporary_labels.clone().unwrap_or_default();
         spec.dependent_policy.network_policies = self.network_policies;
@@ -93,6 +101,14 @@ fn budget(text: &str) -> Result<IntOrString, String> {
     }
 }
 
+pub fn seconds(text: &str) -> Result<i32, String> {
+    let span = text.parse::<SignedDuration>().ok().map(|span| span.as_secs());
+    let seconds = text.parse().ok().or(span).and_then(|seconds| i32::try_from(seconds).ok());
+    seconds
+        .filter(|seconds| *seconds >= 0)
+        .ok_or_else(|| "write seconds such as 3600, or a time such as 90m or 1h".into())
+}
+
 /// Names go into URLs and into commands that we print.
 pub fn dns_name(text: &str) -> Result<String, String> {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
@@ -116,7 +132,31 @@ pub fn workload(text: &str) -> Result<WorkloadRef, String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_text_is_refused_or_safe_in_a_path_and_a_command(text in r"(deploy/|sts/|ds/)?[a-cA0-2./;$ é%-]{0,8}") {
+            if let Ok(WorkloadRef { name, .. }) = workload(&text) {
+                prop_assert!(text.ends_with(&name) && crate::object::escape(&name) == name && !name.starts_with(['-', '.']));
+            }
+        }
+
+        #[test]
+        fn counts_and_times_mean_what_they_say(number in 0..60_000u16, noise in "[-%smh.e ]{0,3}") {
+            let count = i32::from(number);
+            prop_assert_eq!(budget(&number.to_string()), Ok(IntOrString::Int(count)));
+            prop_assert_eq!(budget(&format!("{number}%")), Ok(IntOrString::String(format!("{number}%"))));
+            prop_assert_eq!([number.to_string(), format!("{number}m")].map(|text| seconds(&text)), [Ok(count), Ok(60 * count)]);
+            let noisy = format!("{noise}{number}{noise}");
+            prop_assert!(seconds(&noisy).unwrap_or_default() >= 0 && (noise.is_empty() || budget(&noisy).is_err()));
+        }
+    }
 
     #[test]
     fn reads_workloads_as_kubectl_names_them() {

@@ -11,6 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::output::{Format, one_line, paint, print};
+use super::vigil::Vigil;
 use super::{Error, Exit, local, pins};
 use crate::api::{COMPLETE, Phase, Spec, Status};
 use crate::controller::runner::Runner;
@@ -19,9 +20,7 @@ use crate::engine::cluster::{Cluster, Failure};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 
-const POLL: Duration = Duration::from_millis(200);
-pub const NO_OPERATOR: &str = "no operator has picked this up; is one installed? --local runs without";
-pub const HINT_AFTER: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(1);
 /// How long the cluster may be out of reach before we stop following.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -90,10 +89,18 @@ impl Display {
     }
 }
 
+/// `None` after Ctrl-C or SIGTERM.
+pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T, Error>>) -> Result<Option<T>, Error> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        done = work => done.map(Some),
+        _ = interrupt.recv() => Ok(None),
+        _ = terminate.recv() => Ok(None),
+    }
+}
+
 impl Following<'_> {
     pub async fn until_done(&self, runner: Option<Runner>) -> Result<Exit, Error> {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let running = async {
             if let Some(runner) = &runner {
                 local::run(self.cluster, runner).await?;
@@ -107,12 +114,10 @@ impl Following<'_> {
             }
             exit
         };
-        let exit = tokio::select! {
-            exit = watching => exit,
-            failed = running => failed,
-            _ = interrupt.recv() => Ok(Exit::Interrupted),
-            _ = terminate.recv() => Ok(Exit::Interrupted),
+        let ending = async {
+            tokio::select! { exit = watching => exit, failed = running => failed }
         };
+        let exit = unless_interrupted(ending).await.map(|exit| exit.unwrap_or(Exit::Interrupted));
         if let Some(runner) = &runner {
             local::end_lease(self.cluster, runner).await;
         }
@@ -164,9 +169,7 @@ impl Following<'_> {
         let began = Instant::now();
         loop {
             match self.cluster.get(Kind::SelectorMigration, self.name).await {
-                Err(Failure::Unavailable(_)) if began.elapsed() < PATIENCE => {
-                    tokio::time::sleep(POLL * 5).await
-                }
+                Err(Failure::Unavailable(_)) if began.elapsed() < PATIENCE => tokio::time::sleep(RETRY).await,
                 found => {
                     return found?
                         .ok_or_else(|| Error::Other(format!("SelectorMigration {} was deleted", self.name)));
@@ -178,7 +181,7 @@ impl Following<'_> {
     async fn watch(&self) -> Result<Exit, Error> {
         // The endpoint count is a courtesy, and no reason to fail for lack of a right.
         let mut services = BTreeSet::from_iter(self.services(&self.read().await?).await.unwrap_or_default());
-        let (display, began) = (Display::new(self.output.is_some()), Instant::now());
+        let (display, mut vigil) = (Display::new(self.output.is_some()), Vigil::new(self.cluster, false));
         let mut shown = Reading::default();
         let (migration, status) = loop {
             let migration = self.read().await?;
@@ -192,7 +195,6 @@ impl Following<'_> {
             let message = match status.condition(COMPLETE) {
                 Some(_) if over => format!("{:?}", status.phase.unwrap_or(Phase::Migrating)),
                 Some(condition) => one_line(&condition.message),
-                None if began.elapsed() > HINT_AFTER => NO_OPERATOR.into(),
                 None => "starting".into(),
             };
             let reading = Reading {
@@ -202,14 +204,14 @@ impl Following<'_> {
                 endpoints: self.endpoints(&services).await,
                 message,
             };
-            if reading != shown && (status.source.is_some() || began.elapsed() > HINT_AFTER) {
+            if reading != shown && status.source.is_some() {
                 display.show(&reading)?;
                 shown = reading;
             }
             if over {
                 break (migration, status);
             }
-            tokio::time::sleep(POLL).await;
+            vigil.next(&[migration]).await;
         };
         drop(display);
         self.conclude(&migration, &status)

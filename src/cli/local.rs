@@ -39,12 +39,25 @@ pub fn operator(cluster: &Cluster) -> Operator {
     }
 }
 
-async fn live_operator(cluster: &Cluster) -> Option<String> {
-    let lease: Lease =
-        timed(Api::namespaced(cluster.client.clone(), INSTALL_NAMESPACE).get(lease::NAME)).await.ok()?;
+pub enum Leader {
+    Live(String),
+    Absent,
+    /// For lack of a right.
+    Unknown,
+}
+
+fn live_holder(lease: &Lease) -> Option<String> {
     let renewed = lease.spec.as_ref()?.renew_time.as_ref()?.0;
     let fresh = Timestamp::now().duration_since(renewed).unsigned_abs() < lease::LASTS;
-    lease::holder(&lease).filter(|_| fresh).map(Into::into)
+    lease::holder(lease).filter(|_| fresh).map(Into::into)
+}
+
+/// Of the operator in its usual namespace.
+pub async fn leader(cluster: &Cluster) -> Leader {
+    match timed(Api::namespaced(cluster.client.clone(), INSTALL_NAMESPACE).get_opt(lease::NAME)).await {
+        Ok(lease) => lease.as_ref().and_then(live_holder).map_or(Leader::Absent, Leader::Live),
+        Err(_) => Leader::Unknown,
+    }
 }
 
 /// Whether the lease is ours after this. Of several, one may have expired.
@@ -82,7 +95,7 @@ async fn leased(cluster: &Cluster, runner: &Runner) -> Result<Vec<Object>, Failu
 pub async fn run(cluster: &Cluster, runner: &Runner) -> Result<(), Error> {
     let born_ours = leased(cluster, runner).await?.len() == runner.migrations.len();
     if !born_ours {
-        if let Some(operator) = live_operator(cluster).await {
+        if let Leader::Live(operator) = leader(cluster).await {
             eprintln!("the operator {operator} is running this migration, so it is only followed");
             return Ok(());
         }

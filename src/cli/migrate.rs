@@ -1,9 +1,8 @@
 //! `reselect migrate`: creates the resource and follows it.
 
-use k8s_openapi::jiff::SignedDuration;
 use serde_json::json;
 
-use super::change::{Change, dns_name};
+use super::change::{Change, dns_name, seconds};
 use super::connection::migrations;
 use super::follow::Following;
 use super::output::{Format, print};
@@ -67,14 +66,6 @@ pub struct Submit {
     /// Print the resource at the end, instead of progress
     #[arg(short, long)]
     pub output: Option<Format>,
-}
-
-fn seconds(text: &str) -> Result<i32, String> {
-    let span = text.parse::<SignedDuration>().ok().map(|span| span.as_secs());
-    let seconds = text.parse().ok().or(span).and_then(|seconds| i32::try_from(seconds).ok());
-    seconds
-        .filter(|seconds| *seconds >= 0)
-        .ok_or_else(|| "write seconds such as 3600, or a time such as 90m or 1h".into())
 }
 
 pub async fn migrate(args: MigrateArgs, connection: &Connection) -> Result<Exit, Error> {

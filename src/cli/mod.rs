@@ -7,6 +7,7 @@ mod follow;
 mod input;
 mod local;
 mod migrate;
+mod mode;
 mod orphans;
 mod output;
 mod pins;
@@ -15,7 +16,9 @@ mod release;
 mod run;
 mod shard;
 mod status;
+mod traces;
 mod undo;
+mod vigil;
 
 use std::process::ExitCode;
 
@@ -62,13 +65,15 @@ enum Command {
     /// List migrations and the dependents that wait for their pods, or describe one migration
     Status(status::Args),
     /// Stop a migration at the next safe point
-    Pause(status::ModeArgs),
+    Pause(mode::Args),
     /// Let a paused or planned migration run
-    Resume(status::ModeArgs),
+    Resume(mode::Args),
     /// Undo a migration, or finish it if the source is already deleted
-    Abort(status::ModeArgs),
+    Abort(mode::Args),
     /// Show who owns what: orphans, overlapping selectors and the ownership tree
     Orphans(orphans::Args),
+    /// List what migrations have left on other objects, and remove what is safe to remove
+    Traces(traces::Args),
     /// Run the operator
     Run(run::Args),
     /// Print the CustomResourceDefinitions
@@ -79,7 +84,7 @@ enum Command {
     Completion { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Exit {
     Success = 0,
     /// The command worked, and the answer is no: a conflict, a blocker, an abort.
@@ -112,10 +117,11 @@ async fn dispatch(Cli { connection, command }: Cli) -> Result<Exit, Error> {
         Command::Undo(args) => undo::run(args, &connection).await,
         Command::Shard(args) => shard::run(args, &connection).await,
         Command::Status(args) => status::show(args, &connection).await,
-        Command::Pause(args) => status::set_mode(args, Mode::Pause, &connection).await,
-        Command::Resume(args) => status::set_mode(args, Mode::Run, &connection).await,
-        Command::Abort(args) => status::set_mode(args, Mode::Abort, &connection).await,
+        Command::Pause(args) => mode::run(args, Mode::Pause, &connection).await,
+        Command::Resume(args) => mode::run(args, Mode::Run, &connection).await,
+        Command::Abort(args) => mode::run(args, Mode::Abort, &connection).await,
         Command::Orphans(args) => orphans::run(args, &connection).await,
+        Command::Traces(args) => traces::run(args, &connection).await,
         Command::Run(args) => run::run(args, &connection).await,
         Command::Crd => output::print(crate::api::crd_yaml()?.trim_end()).map(|()| Exit::Success),
         Command::Completion { shell } => {

@@ -211,20 +211,26 @@ fn draw(branches: &[Branch], indent: &str, lines: &mut Vec<String>) {
     }
 }
 
-fn render(report: &Report) -> String {
-    let mut lines = vec![paint(AnsiColor::Cyan, &format!("Namespace {}", report.namespace))];
-    draw(&report.tree, "", &mut lines);
-    for (title, findings) in [("Orphans", &report.orphans), ("Overlapping selectors", &report.overlaps)] {
-        lines.push(format!(
-            "\n{}{}",
-            paint(AnsiColor::Yellow, title),
-            if findings.is_empty() { ": none" } else { "" }
-        ));
-        lines.extend(findings.iter().map(|finding| {
-            format!("  {}: {}", finding.object, super::output::one_line(&finding.explanation))
-        }));
-    }
-    lines.join("\n")
+/// The findings of all namespaces come first, as the trees can be long.
+fn render(reports: &[Report], with_namespace: bool) -> String {
+    let section = |title: &str, findings_of: fn(&Report) -> &Vec<Finding>| {
+        let rows = reports.iter().flat_map(|report| {
+            let place = if with_namespace { format!(" in {}", report.namespace) } else { String::new() };
+            let row = move |f: &Finding| {
+                super::output::one_line(&format!("  {}{place}: {}", f.object, f.explanation))
+            };
+            findings_of(report).iter().map(row)
+        });
+        let rows = String::from_iter(rows.map(|row| format!("\n{row}")));
+        format!("{}{}", paint(AnsiColor::Yellow, title), if rows.is_empty() { ": none" } else { &rows })
+    };
+    let trees = reports.iter().map(|report| {
+        let mut lines = vec![paint(AnsiColor::Cyan, &format!("Namespace {}", report.namespace))];
+        draw(&report.tree, "", &mut lines);
+        lines.join("\n")
+    });
+    let findings = [section("Orphans", |r| &r.orphans), section("Overlapping selectors", |r| &r.overlaps)];
+    Vec::from_iter(findings.into_iter().chain(trees)).join("\n\n")
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
@@ -235,7 +241,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     match args.output {
         Some(format) => format.print(&json!({"namespaces": reports}))?,
         None if reports.is_empty() => eprintln!("No workloads or pods found."),
-        None => print(&reports.iter().map(render).collect::<Vec<_>>().join("\n\n"))?,
+        None => print(&render(&reports, args.all_namespaces))?,
     }
     Ok(Exit::Success)
 }

@@ -54,7 +54,8 @@ fn present<'a>(deployments: &'a [Object], name: &str, key: &str) -> Vec<&'a Obje
 }
 
 /// The shards keep their names and values, in the order of those. New ones take the free numbers, and the last go.
-fn targets(present: &[&Object], name: &str, key: &str, weights: &[i32]) -> Vec<TargetSpec> {
+fn targets(all: &[Object], name: &str, key: &str, weights: &[i32]) -> Vec<TargetSpec> {
+    let present = present(all, name, key);
     let order = |(value, _): &(String, String)| (value.parse::<u64>().unwrap_or(u64::MAX), value.clone());
     let mut shards = Vec::from_iter(
         present.iter().filter_map(|d| Some((d.selector().match_labels.remove(key)?, d.name().into()))),
@@ -71,7 +72,14 @@ fn targets(present: &[&Object], name: &str, key: &str, weights: &[i32]) -> Vec<T
         .map(|number: u64| number.to_string())
         .filter(|number| shards.iter().all(|(value, _)| value != number));
     let new = Vec::from_iter(free.take(weights.len().saturating_sub(shards.len())));
-    shards.extend(new.into_iter().map(|number| (number.clone(), derived_name(&stem, &number))));
+    let is_taken = |name: &String| all.iter().any(|other| other.name() == name);
+    let word = key.rsplit(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default().to_lowercase();
+    let name_for = |number: &str| {
+        Some(derived_name(&stem, number))
+            .filter(|name| !is_taken(name))
+            .unwrap_or(derived_name(&stem, &format!("{word}-{number}")))
+    };
+    shards.extend(new.into_iter().map(|number| (number.clone(), name_for(&number))));
     shards.sort_by_key(order);
     let target = |((value, name), weight): (_, &i32)| TargetSpec {
         name,
@@ -133,7 +141,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let present = present(&all, &name, &args.by);
     let merge_from =
         present.iter().map(|shard| shard.name().to_string()).filter(|other| *other != name).collect();
-    let spec = Spec { targets: targets(&present, &name, &args.by, &weights), merge_from, ..spec };
+    let spec = Spec { targets: targets(&all, &name, &args.by, &weights), merge_from, ..spec };
 
     let input = Input::preview(&cluster.namespace, &spec, &status);
     let assessment =
@@ -188,6 +196,7 @@ mod tests {
             ("web app=web,s=1; web-10 app=web,s=10; web-2 app=web,s=2", "web", 2, "web:1 web-2:2"),
             ("web app=web,s=1; web-3 app=web,s=3", "web", 3, "web:1 web-2:2 web-3:3"),
             ("web-0 app=web,s=0; web-1 app=web,s=1", "web-0", 3, "web-0:0 web-1:1 web-2:2"),
+            ("web app=web,t=1; web-2 app=web,t=2", "web", 2, "web:1 web-s-2:2"),
             ("web-eu app=web,s=eu; web-us app=web,s=us", "web-us", 2, "web-eu:eu web-us:us"),
         ] {
             let deployment = |(name, labels)| {
@@ -200,7 +209,7 @@ mod tests {
             };
             let all =
                 Vec::from_iter(cluster.split("; ").filter_map(|entry| entry.split_once(' ')).map(deployment));
-            let found = targets(&present(&all, named, "s"), named, "s", &vec![1; count]);
+            let found = targets(&all, named, "s", &vec![1; count]);
             assert_eq!(
                 Vec::from_iter(found.iter().map(|t| format!("{}:{}", t.name, t.match_labels["s"]))).join(" "),
                 expected

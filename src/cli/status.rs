@@ -1,18 +1,23 @@
-//! `reselect status`, and `pause`, `resume` and `abort`, which only set the mode.
+//! `reselect status`.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
 
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::connection::{migrations, pick};
-use super::follow::Following;
+use super::follow::{Following, PATIENCE, unless_interrupted};
 use super::output::{Format, age, one_line, print, table};
-use super::{Connection, Error, Exit, local, pins};
-use crate::api::{COMPLETE, Mode, Phase, Status};
-use crate::engine::Write;
-use crate::object::{Kind, Object};
+use super::vigil::Vigil;
+use super::{Connection, Error, Exit, pins};
+use crate::api::{COMPLETE, Phase, Status};
+use crate::engine::cluster::{Cluster, Failure};
+use crate::object::Object;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  reselect status -A
+  reselect status -A --watch
   reselect status deploy/web --watch")]
 pub struct Args {
     /// A migration's name, or its workload as deploy/NAME
@@ -20,28 +25,11 @@ pub struct Args {
     /// List the migrations of all namespaces
     #[arg(short = 'A', long, conflicts_with = "migration")]
     all_namespaces: bool,
-    /// Follow it to its end, with the exit codes of `migrate`
-    #[arg(short, long, requires = "migration")]
+    /// Follow one to its end, with the exit codes of `migrate`; or the list, until Ctrl-C
+    #[arg(short, long)]
     watch: bool,
     #[arg(short, long)]
     output: Option<Format>,
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  reselect pause deploy/web
-  reselect resume web --local       # when the operator is gone
-  reselect resume service/web --local   # the same for a pinned Service, budget or policy
-  reselect abort web --wait")]
-pub struct ModeArgs {
-    /// A migration's name, or its workload as deploy/NAME
-    migration: String,
-    /// Return only when it has taken effect
-    #[arg(long)]
-    wait: bool,
-    /// Run the controller in this process until then, unless an operator is running
-    #[arg(long)]
-    local: bool,
 }
 
 /// The phase of a plan says nothing of whether it could run.
@@ -92,6 +80,9 @@ fn describe(migration: &Object) -> String {
 
 pub async fn show(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let cluster = connection.connect().await?;
+    if args.watch && args.migration.is_none() {
+        return unless_interrupted(watch_all(&cluster, &args)).await.map(|_| Exit::Interrupted);
+    }
     let all = migrations(&cluster, args.all_namespaces).await?;
     let Some(wanted) = &args.migration else {
         let waiting = pins::list(&cluster, args.all_namespaces).await?;
@@ -121,35 +112,29 @@ pub async fn show(args: Args, connection: &Connection) -> Result<Exit, Error> {
     Ok(Exit::Success)
 }
 
-pub async fn set_mode(args: ModeArgs, mode: Mode, connection: &Connection) -> Result<Exit, Error> {
-    let cluster = connection.connect().await?;
-    if let Some((kind, name)) = pins::dependent(&args.migration).filter(|_| mode == Mode::Run && args.local) {
-        return pins::finish(&cluster, &kind, name).await;
+/// Prints the list, and then each migration again when its row changes.
+async fn watch_all(cluster: &Cluster, args: &Args) -> Result<Infallible, Error> {
+    let (mut vigil, mut shown, mut heard) =
+        (Vigil::new(cluster, args.all_namespaces), HashMap::new(), Instant::now());
+    let mut all = migrations(cluster, args.all_namespaces).await?;
+    loop {
+        let is_first = shown.is_empty();
+        let table = list(&all, args.all_namespaces);
+        for (migration, row) in all.iter().zip(table.lines().skip(1)) {
+            let news = [phase(migration), migration.text("/status/progress").into()];
+            if shown.insert(migration.uid().to_string(), news.clone()) == Some(news) {
+                continue;
+            }
+            match (args.output, table.lines().next()) {
+                (Some(format), _) => format.print_each([&migration.json])?,
+                (None, Some(header)) if is_first && shown.len() == 1 => print(&format!("{header}\n{row}"))?,
+                (None, _) => print(row)?,
+            }
+        }
+        vigil.next(&all).await;
+        match migrations(cluster, args.all_namespaces).await {
+            Err(Error::Cluster(Failure::Unavailable(_))) if heard.elapsed() < PATIENCE => {}
+            read => (all, heard) = (read?, Instant::now()),
+        }
     }
-    let migration = pick(migrations(&cluster, false).await?, &args.migration, &cluster.namespace)?;
-    let name = migration.name();
-    if Status::from(&migration).is_finished() {
-        return Err(Error::Other(format!(
-            "{migration} has already ended as {}",
-            migration.text("/status/phase")
-        )));
-    }
-    // Resuming an abort that lost its operator means finishing the abort.
-    let keep = mode == Mode::Run && args.local && migration.text("/spec/mode") == "Abort";
-    if let Some(write) = Write::edit(&migration, |m| m.set("/spec/mode", json!(mode))).filter(|_| !keep) {
-        cluster.write(&write.unguarded()).await?;
-        print(&format!("selectormigration/{name} set to {mode:?}"))?;
-    }
-    if !args.wait && !args.local {
-        return Ok(Exit::Success);
-    }
-    let exit = Following { cluster: &cluster, name, output: None }
-        .until_done(args.local.then(|| local::runner(vec![name.into()])))
-        .await?;
-    let phase = cluster.get(Kind::SelectorMigration, name).await?.and_then(|m| Status::from(&m).phase);
-    Ok(match (mode, phase) {
-        (Mode::Pause, Some(Phase::Paused)) | (Mode::Abort, Some(Phase::Aborted)) => Exit::Success,
-        (Mode::Pause | Mode::Abort, Some(Phase::Complete)) => Exit::No,
-        _ => exit,
-    })
 }

@@ -194,13 +194,20 @@ impl Run<'_> {
         let left = u64::try_from(report::seconds_left(&self.records.input())).ok().filter(|left| *left > 0);
         let at_most =
             left.map_or(WAITING.1, Duration::from_secs).min(WAITING.1).min(time.unwrap_or(Duration::MAX));
-        self.rest(State::Waiting(what), (WAITING.0, at_most)).await
+        let trouble = self.records.trouble(&mut self.driver, left.is_none()).await?;
+        let what = trouble.map_or(what.into(), |trouble| format!("{what} ({trouble})"));
+        self.rest(State::Waiting(&what), (WAITING.0, at_most)).await
     }
 
     async fn rest(&mut self, state: State<'_>, (gather, at_most): Rest) -> Next {
         // A plan rests on no status, and a step often does.
         let is_planning = self.records.status.step.is_none() && !matches!(state, State::Waiting(_));
         self.records.recount(&mut self.driver).await?;
+        if let Some(cause) = report::abort_cause(&self.records.input(), &state) {
+            self.records.status.abort_cause = Some(cause);
+            self.records.note_progress();
+            return self.records.report(State::Working).await.map(|()| Some(Duration::ZERO));
+        }
         self.records.report(state).await?;
         let heed = if is_planning { Heed::Settings } else { Heed::Everything };
         Ok(Some(self.driver.rest(heed, gather, at_most)))

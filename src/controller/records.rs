@@ -234,6 +234,14 @@ impl<'a> Records<'a> {
         }
     }
 
+    pub async fn trouble(&self, driver: &mut Driver, is_late: bool) -> Result<Option<String>, Failure> {
+        let (Some(Ok(snapshot)), input) = (&self.snapshot, self.input()) else { return Ok(None) };
+        Ok(match driver.ask(|view| progress::trouble(&input, view, snapshot, is_late)).await? {
+            Outcome::Done(trouble) => trouble,
+            _ => None,
+        })
+    }
+
     fn set_counts(&mut self, source: Counts, targets: Vec<Counts>) {
         let sum = |counts: &[Counts], field: fn(&Counts) -> i64| counts.iter().map(field).sum::<i64>();
         let ready = sum(&targets, |c| c.ready_replicas);

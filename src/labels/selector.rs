@@ -327,6 +327,13 @@ mod tests {
         }
 
         #[test]
+        fn any_text_is_refused_or_means_what_it_prints(text in r"([ab/é.!=(), -]|in|notin){0,10}") {
+            if let Ok(parsed) = text.parse::<Selector>() {
+                prop_assert_eq!(Selector::printed(&parsed.to_string()), Some(parsed));
+            }
+        }
+
+        #[test]
         fn printed_selectors_parse_back(a in any_selector()) {
             prop_assume!(!a.is_empty());
             prop_assert_eq!(a.to_string().parse(), Ok(a));

@@ -3,7 +3,7 @@
 
 use super::context::Context;
 use super::state::{Note, Recording, Snapshot, Target};
-use crate::api::{DependentAction, Freeze, Handling, PlannedDependent};
+use crate::api::{DependentAction, Freeze, Handling, PlannedDependent, Reason};
 use crate::dependents::bridge::Dependent;
 use crate::dependents::kinds::installed::{self, Found, Unseen};
 use crate::dependents::kinds::{DependentKind, Scaler};
@@ -11,9 +11,11 @@ use crate::engine::{Blocker, Progress, Propagation, Write, apply, apply_then};
 use crate::object::{Kind, Object, json, managed_fields};
 
 const PAUSED: &str = "true";
+/// Start of the name that a frozen autoscaler points at.
+pub const FROZEN: &str = "reselect-frozen-";
 
 fn frozen_name(cx: &Context) -> String {
-    format!("reselect-frozen-{}", cx.token)
+    format!("{FROZEN}{}", cx.token)
 }
 
 /// What names a source.
@@ -107,7 +109,20 @@ pub fn survey<'a>(cx: &Context<'a>) -> Progress<Attached<'a>> {
             attached.following.extend((action == DependentAction::Update).then_some((scaler, object)));
         }
     }
+    attached.blockers.extend(rivals(snapshot, &attached.following));
     Ok(attached)
+}
+
+/// Each target gets one of each kind, and two that set the size would fight.
+fn rivals(snapshot: &Snapshot, following: &[(Scaler, &Object)]) -> Option<Blocker> {
+    let mut sizing = following.iter().filter(|(scaler, object)| scaler.bounds(object).is_some());
+    let (scaler, one) = sizing.next()?;
+    let source = source_named(snapshot, scaler, one);
+    let (_, other) = sizing
+        .find(|(scaler, other)| other.kind != one.kind && source_named(snapshot, scaler, other) != source)?;
+    Some(Reason::DependentBlocked.because(format!(
+        "{one} and {other} each scale a source, and can't be summed. Scale all the sources with one kind."
+    )))
 }
 
 /// One that only goes by the name is frozen by name, as even with scaling disabled it would undo a step.

@@ -81,7 +81,7 @@ fn advance(
     on_pause: OnPause,
     run: fn(&Context) -> Recording,
 ) -> Recording<Decision> {
-    let may_stop = (cx.deleting || cx.spec.mode != Mode::Run)
+    let may_stop = (cx.wants_out() || cx.spec.mode != Mode::Run)
         && !step.is_past_hold()
         && !step.is_undoing()
         && !(step == Step::HoldSource && hold::has_landed(cx)?);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::context::{Context, until_observed};
 use super::state::{Input, Recording, Turn, stored};
 use crate::api::{Reason, WorkloadRef, keys};
-use crate::engine::{Blocker, Halt, Progress, Query, View, Write, apply, until};
+use crate::engine::{Blocker, Halt, Progress, Query, View, Write, apply, together, until};
 use crate::object::{Kind, Object, json};
 
 const MOST_SHOWN: usize = 5;
@@ -86,9 +86,12 @@ fn differ(one: &Object, other: &Object, difference: &str) -> Blocker {
 }
 
 /// For preflight: at the start, every source has the template of the first.
-pub fn blocker(cx: &Context) -> Option<Blocker> {
+pub fn blocker(cx: &Context) -> Progress<Option<Blocker>> {
     let (likeness, first) = (Likeness::of(cx), &cx.snapshot.source);
-    cx.snapshot.sources().find_map(|other| Some(differ(first, other, &likeness.difference(first, other)?)))
+    let untouched =
+        together(cx.snapshot.untouched().iter().map(|shard| cx.view.get(first.kind, &shard.name)))?;
+    let mut all = cx.snapshot.sources().chain(untouched.into_iter().flatten());
+    Ok(all.find_map(|other| Some(differ(first, other, &likeness.difference(first, other)?))))
 }
 
 /// For a merge in place, the ReplicaSet that has each source's pods, or would have if it had any.
@@ -155,9 +158,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::dependents::kinds::tests::with_custom;
     use crate::engine::memory::object;
     use crate::labels::parse;
-    use crate::migration::testing::{Story, assessed, pod, service, stored, workload};
+    use crate::migration::handover::deployment::hash_bridge;
+    use crate::migration::testing::{Story, TOKEN, assessed, pod, service, stored, workload};
 
     fn shard(number: usize, replicas: i64) -> Vec<Object> {
         let name = if number == 1 { "web".into() } else { format!("web-{number}") };
@@ -197,6 +202,11 @@ mod tests {
         let whole = json!({"selector": {"matchLabels": {"app": "web"}}, "podLabels": {"remove": ["s"]}});
         let only_two = json!({"mergeFrom": ["web-2"], "selector": {"matchLabels": {"app": "web"}}});
         let again = json!({"mergeFrom": null, "workloadRef": {"name": "web-2"}, "targets": [{"name": "web-2", "matchLabels": {"s": "1"}}, {"name": "b", "matchLabels": {"s": "b"}}]});
+        let rehashed = vec![
+            workload(Kind::Deployment, "web", "app=web,s=1", 0),
+            workload(Kind::ReplicaSet, "set-1", "app=web,s=1,pod-template-hash=2", 0)
+                .under(Kind::Deployment, "web"),
+        ];
         let mut unnamed = weights(&[1, 1, 1, 1]);
         unnamed["mergeFrom"] = json!(["web-2"]);
         for (spec, more, expected) in [
@@ -213,6 +223,24 @@ mod tests {
                 json!({}),
                 vec![workload(Kind::Deployment, "web-3", "app=web,s=3", 2).with(newer)],
                 r#"TemplatesDiffer: image is "app:1" and "app:2""#,
+            ),
+            (
+                weights(&[2, 2, 1, 1]),
+                vec![
+                    workload(Kind::Deployment, "web", "app=web,s=1", 2)
+                        .with(json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})),
+                ],
+                "TemplatesDiffer: version",
+            ),
+            (
+                json!({"mergeFrom": null, "targets": weights(&[1, 1])["targets"].clone().as_array().map(|t| [t[0].clone(), json!({"name": "b", "matchLabels": {"s": "b"}})])}),
+                vec![service("d", "app=web,s=1")],
+                "web to web b",
+            ),
+            (
+                json!({}),
+                [rehashed, vec![service("d", "pod-template-hash=1")]].concat(),
+                "DependentAmbiguous: hash",
             ),
             (json!({}), vec![stored(&other, "other", 1)], "MigrationInProgress: Deployment web-3"),
             (json!({}), vec![service("d", "app=web,s=1"), budget("app=web")], "web web-2 web-3 to web"),
@@ -246,6 +274,26 @@ mod tests {
                 _ => assert_eq!("done", expected, "{spec}"),
             }
         }
+    }
+
+    #[test]
+    fn an_empty_shard_comes_or_goes_with_no_restart_and_its_hash_is_no_bridge() {
+        let mut spec = weights(&[1, 1]);
+        spec["strategy"] = Value::Null;
+        let story = story(spec).and(shard(3, 0)).started();
+        assert!(!story.snapshot.is_rolling());
+        let marked = ["set-2", "set-3"].map(|name| story.cluster.get(Kind::ReplicaSet, name).marked(TOKEN));
+        let alone = story.and(marked).without(Kind::Pod, "set-1-0").without(Kind::Pod, "set-1-1");
+        assert_eq!(alone.after(hash_bridge::attempt).snapshot.bridge_hash, None);
+    }
+
+    #[test]
+    fn sources_with_different_kinds_of_autoscaler_block() {
+        let aimed = |name: &str| json!({"spec": {"scaleTargetRef": {"kind": "Deployment", "name": name}}});
+        let mut story =
+            story(json!({})).and([object(Kind::HorizontalPodAutoscaler, "web", "", aimed("web"))]);
+        story.cluster = with_custom(story.cluster, "scaledobjects", aimed("web-2")).0;
+        assert!(story.assessment().blockers[0].message.contains("one kind"));
     }
 
     #[test]

@@ -28,5 +28,6 @@ pub mod siblings;
 pub mod state;
 #[cfg(test)]
 mod testing;
+pub mod traces;
 
 pub use decide::{Decision, decide};

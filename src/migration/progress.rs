@@ -1,4 +1,4 @@
-//! The ready counts that status shows. No decision rests on them.
+//! What status shows of the pods. No decision rests on it.
 
 use super::context::Context;
 use super::protocol::Step;
@@ -41,4 +41,36 @@ pub fn counts(input: &Input, view: &View, snapshot: &Snapshot) -> Progress<Optio
         ready_replicas: sources.iter().map(|source| source.ready_replicas()).sum(),
     };
     Ok(Some((source, targets)))
+}
+
+/// A pod that is not ready, and why, to add to a wait. One that may only be starting is named once it is late.
+pub fn trouble(input: &Input, view: &View, snapshot: &Snapshot, is_late: bool) -> Progress<Option<String>> {
+    let (cx, step) = (Context::new(input, view, snapshot), Step::of(input.status));
+    let mut pods = match step {
+        Some(Step::Roll) => {
+            cx.pods_of(&together(cx.replacements()?.into_iter().flatten().map(|d| cx.sets_of(d)))?.concat())?
+        }
+        Some(Step::UndoRoll) => {
+            cx.pods_of(&together(cx.sources()?.into_iter().map(|d| cx.sets_of(d)))?.concat())?
+        }
+        Some(Step::SettleOrphans) if is_late => cx.successor_pods()?,
+        Some(Step::AwaitLastChecks) if is_late => cx.target_pods()?,
+        _ => Vec::new(),
+    };
+    // These wait for a rollout of the source, too.
+    let awaits_source = [
+        Step::AwaitRollout,
+        Step::AwaitSameTemplates,
+        Step::Roll,
+        Step::ProtectReplicaSets,
+        Step::AwaitLastChecks,
+    ];
+    if is_late && step.is_some_and(|step| awaits_source.contains(&step)) {
+        pods.extend(cx.source_pods()?);
+    }
+    let troubles =
+        Vec::from_iter(pods.into_iter().filter_map(|pod| Some((&pod.name, pod.trouble.as_ref()?))));
+    let named =
+        troubles.iter().find(|(_, trouble)| trouble.is_a_fault).or(troubles.first().filter(|_| is_late));
+    Ok(named.map(|(name, trouble)| format!("Pod {name} {}", trouble.text)))
 }

@@ -3,12 +3,14 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::guard;
+use super::preflight::MOST_LISTED;
 use super::protocol::{Step, Work};
 use super::state::{Ending, Input, Snapshot};
 use crate::api::{
-    Before, COMPLETE, Guard, GuardedLabels, Mode, Phase, RECONCILING, Reason, STALLED, Shard, Status, Wish,
-    stored_time,
+    Before, COMPLETE, Guard, GuardedLabels, Mode, OnDeadline, Phase, RECONCILING, Reason, STALLED, Shard,
+    Status, Wish, stored_time,
 };
+use crate::dependents::kinds::Scaler;
 use crate::engine::Blocker;
 
 /// The API server refuses a condition with a message of over 32 KiB.
@@ -30,6 +32,39 @@ pub fn seconds_left(input: &Input) -> i64 {
     let since = input.status.last_progress_time.as_ref().map_or(input.now, |time| time.0);
     // The stored time was rounded down.
     i64::from(input.spec.progress_deadline_seconds) + 1 - (input.now.as_second() - since.as_second())
+}
+
+/// Why the deadline now aborts the migration, if it does.
+pub fn abort_cause(input: &Input, state: &State) -> Option<String> {
+    let can_turn_back = Step::of(input.status)
+        .is_some_and(|step| !step.is_past_hold() && !step.is_undoing() && !step.is_ending());
+    let is_asked_for =
+        input.spec.on_deadline == OnDeadline::Abort && input.spec.mode == Mode::Run && !input.wants_out();
+    let cause = match state {
+        State::Waiting(what) => format!("waiting for {what}"),
+        // With the source gone, the replacement has the only pods. With no snapshot, nothing can be undone.
+        State::Blocked(Blocker { reason: Reason::WorkloadDeleted | Reason::SnapshotUnusable, .. }) => {
+            return None;
+        }
+        State::Blocked(blocker) => blocker.message.clone(),
+        _ => return None,
+    };
+    let cause = format!("no progress for {}s, {cause}", input.spec.progress_deadline_seconds);
+    (can_turn_back && is_asked_for && seconds_left(input) <= 0)
+        .then(|| cause.chars().take(LONGEST_MESSAGE / 2).collect())
+}
+
+fn suspended_autoscalers(input: &Input) -> Vec<String> {
+    let (Some(step), Some(Ok(snapshot))) = (Step::of(input.status), input.snapshot) else {
+        return Vec::from_iter(
+            input.status.suspended_autoscalers.iter().filter(|_| input.status.snapshot.is_some()).cloned(),
+        );
+    };
+    let frozen = snapshot.dependents.iter().map(|dependent| &dependent.identity).filter(|identity| {
+        step.has_frozen(snapshot)
+            && Scaler::of(identity.kind).is_some_and(|scaler| scaler.reference.freeze.is_some())
+    });
+    frozen.take(MOST_LISTED).map(|identity| format!("{} {}", identity.kind, identity.name)).collect()
 }
 
 fn ending(input: &Input, ending: Ending) -> (Phase, &'static str, String) {
@@ -62,7 +97,14 @@ fn ending(input: &Input, ending: Ending) -> (Phase, &'static str, String) {
             format!("the abort came after the source was deleted, so the migration was finished: {outcome}"),
         ),
         Ending::Complete => (Phase::Complete, "Migrated", outcome),
-        Ending::Undone => (Phase::Aborted, "Aborted", format!("the migration of {workload} was undone")),
+        Ending::Undone => {
+            let cause = input.status.abort_cause.as_ref().map(|cause| format!(" by onDeadline: {cause}"));
+            (
+                Phase::Aborted,
+                "Aborted",
+                format!("the migration of {workload} was undone{}", cause.unwrap_or_default()),
+            )
+        }
         Ending::Abandoned => (
             Phase::Aborted,
             "Abandoned",
@@ -166,7 +208,16 @@ pub fn describe(input: &Input, generation: i64, state: &State) -> Status {
         State::Paused => (Phase::Paused, "Paused", "set mode to Run to go on, or to Abort to undo".into()),
         State::Ended(how) => ending(input, *how),
     };
-    let message: String = message.chars().take(LONGEST_MESSAGE).collect();
+    let suspended = if matches!(state, State::Ended(_)) { Vec::new() } else { suspended_autoscalers(input) };
+    let mut message: String = message.chars().take(LONGEST_MESSAGE).collect();
+    if let Some(first) = suspended.first().filter(|_| matches!(phase, Phase::Blocked | Phase::Paused)) {
+        let more =
+            if suspended.len() > 1 { format!(" and {} more are", suspended.len() - 1) } else { " is".into() };
+        message = format!(
+            "{}. Meanwhile {first}{more} suspended, so the size is fixed: use `kubectl scale` on the source to set the total",
+            message.trim_end_matches('.')
+        );
+    }
     let stalled = phase == Phase::Blocked || matches!(state, State::Blocked(_));
     let condition = |kind: &str, is_true: bool| {
         let status = if is_true { "True" } else { "False" };
@@ -191,6 +242,7 @@ pub fn describe(input: &Input, generation: i64, state: &State) -> Status {
     let is_idle = phase == Phase::Migrating && input.status.step.is_none() && input.spec.mode != Mode::Run;
     status.phase = (!is_idle).then_some(phase);
     status.observed_generation = Some(generation);
+    status.suspended_autoscalers = suspended;
     status.guard = present_guard(input, state);
     if let (Some(Step::CleanUp), Some(Ok(snapshot))) = (step, input.snapshot) {
         status.before = snapshot.strategy.map(|_| before(input, snapshot));
@@ -237,6 +289,28 @@ mod tests {
                 (phase, reason, phase == Some(Blocked))
             );
             assert!(news.message.contains(says), "{}", news.message);
+        }
+    }
+
+    #[test]
+    fn the_deadline_aborts_only_where_that_loses_no_pod() {
+        let [quota, deleted] =
+            [Reason::QuotaExceeded, Reason::WorkloadDeleted].map(|reason| reason.because("why"));
+        let (waiting, abort) = (State::Waiting("pods"), json!({"onDeadline": "Abort"}));
+        for (spec, step, idle, state, aborts) in [
+            (&abort, Some("Roll"), 601, &waiting, true),
+            (&abort, Some("Roll"), 600, &waiting, false),
+            (&json!({}), Some("Roll"), 601, &waiting, false),
+            (&json!({"onDeadline": "Abort", "mode": "Pause"}), Some("Roll"), 601, &waiting, false),
+            (&abort, Some("Roll"), 601, &State::Blocked(&quota), true),
+            (&abort, Some("Roll"), 601, &State::Blocked(&deleted), false),
+            (&abort, Some("Swap"), 601, &waiting, false),
+            (&abort, None, 601, &waiting, false),
+        ] {
+            let mut story = Story::rolling("app=site").with_spec(spec.clone());
+            story.status.step = step.map(Into::into);
+            story.status.last_progress_time = Some(stored_time(Timestamp::from_second(-idle).unwrap()));
+            assert_eq!(abort_cause(&story.input(), state).is_some(), aborts, "{spec} at {step:?}");
         }
     }
 

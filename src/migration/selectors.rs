@@ -9,7 +9,7 @@ use crate::api::{OrphanPolicy, Reason, keys};
 use crate::dependents::bridge::Dependent;
 use crate::dependents::{self, Origin, Relabelling, Survey, evidence, pin};
 use crate::engine::{Progress, Write, apply, apply_then, until_time};
-use crate::object::{Identity, Pod};
+use crate::object::{Identity, Object, Pod};
 
 pub fn survey(cx: &Context) -> Progress<Survey> {
     let snapshot = cx.snapshot;
@@ -27,9 +27,11 @@ pub fn survey(cx: &Context) -> Progress<Survey> {
         relabeller: snapshot.relabeller(index),
         continuation: snapshot.continuation(index),
     });
-    let hashes = BTreeSet::from_iter(
-        makers.iter().filter(|set| set.replicas() > 0).map(|set| set.label(keys::POD_TEMPLATE_HASH)),
-    );
+    let is_current = |set: &&&Object| {
+        set.replicas() > 0 || set.plain_template() == snapshot.source_at(cx.source_of(set)).plain_template()
+    };
+    let hashes =
+        BTreeSet::from_iter(makers.iter().filter(is_current).map(|set| set.label(keys::POD_TEMPLATE_HASH)));
     let orphans = snapshot.orphans.iter().filter(|_| cx.spec.orphan_policy != OrphanPolicy::Retain);
     dependents::survey(&Relabelling {
         bridge: cx.bridge(),

@@ -25,6 +25,16 @@ pub struct Pod {
     pub is_live: bool,
     /// Live and ready.
     pub is_ready: bool,
+    /// Why a live one is not ready.
+    pub trouble: Option<Box<Trouble>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    /// Completes "Pod web-1 ...".
+    pub text: String,
+    /// Whether a pod that is only starting would not have it.
+    pub is_a_fault: bool,
 }
 
 impl Pod {
@@ -69,12 +79,14 @@ struct WireSpec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct WireStatus {
     phase: String,
     #[serde(rename = "podIP")]
     address: String,
     conditions: Vec<WireCondition>,
+    init_container_statuses: Vec<WireContainer>,
+    container_statuses: Vec<WireContainer>,
 }
 
 #[derive(Default, Deserialize)]
@@ -82,6 +94,95 @@ struct WireStatus {
 struct WireCondition {
     r#type: String,
     status: String,
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireContainer {
+    name: String,
+    ready: bool,
+    state: WireState,
+    last_state: WireState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireState {
+    waiting: Option<WireCause>,
+    terminated: Option<WireCause>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireCause {
+    reason: String,
+    message: String,
+    exit_code: i64,
+}
+
+/// Enough for the scheduler's list of reasons.
+const LONGEST_QUOTE: usize = 400;
+
+fn quoted(message: &str) -> String {
+    let start: String = message.trim_end_matches('.').chars().take(LONGEST_QUOTE).collect();
+    if start.is_empty() { start } else { format!(": {start}") }
+}
+
+impl WireContainer {
+    fn fault(&self) -> Option<String> {
+        let name = &self.name;
+        let exit = self
+            .state
+            .terminated
+            .as_ref()
+            .filter(|end| end.exit_code != 0)
+            .or(self.last_state.terminated.as_ref());
+        let exit = exit.map(|WireCause { reason, exit_code, .. }| {
+            format!(", which last ended with {reason}, exit code {exit_code}")
+        });
+        let (reason, message) =
+            self.state.waiting.as_ref().map_or(("", ""), |cause| (&cause.reason, &cause.message));
+        match reason {
+            "" | "ContainerCreating" | "PodInitializing" => {
+                Some(format!("restarts its container {name}{}", exit?))
+            }
+            "CrashLoopBackOff" => Some(format!(
+                "is in a crash loop ({reason}) with its container {name}{}",
+                exit.unwrap_or_default()
+            )),
+            _ if reason.contains("Image") => {
+                Some(format!("can't pull the image of its container {name} ({reason}){}", quoted(message)))
+            }
+            _ => Some(format!("can't start its container {name} ({reason}){}", quoted(message))),
+        }
+    }
+}
+
+impl WireStatus {
+    fn trouble(&self, node: &str) -> Trouble {
+        let unmet = |kind: &str| self.conditions.iter().find(|c| c.r#type == kind && c.status == "False");
+        let mut unready =
+            self.init_container_statuses.iter().chain(&self.container_statuses).filter(|c| !c.ready);
+        let unscheduled = unmet("PodScheduled").map(|c| format!("is unschedulable{}", quoted(&c.message)));
+        if let Some(text) = unscheduled.or_else(|| unready.clone().find_map(WireContainer::fault)) {
+            return Trouble { text, is_a_fault: true };
+        }
+        let text = match unready.next() {
+            _ if node.is_empty() => "is not scheduled yet".into(),
+            Some(c) if c.state.waiting.is_some() => {
+                format!("is still creating its container {}; its Events may say why", c.name)
+            }
+            Some(c) if unmet("Initialized").is_some() => {
+                format!("is still running its init container {}", c.name)
+            }
+            Some(c) => {
+                format!("runs, but its container {} has not passed its readiness or startup probe", c.name)
+            }
+            None => format!("is not ready{}", quoted(unmet("Ready").map_or("", |c| &c.message))),
+        };
+        Trouble { text, is_a_fault: false }
+    }
 }
 
 impl From<Wire> for Pod {
@@ -91,6 +192,7 @@ impl From<Wire> for Pod {
         let ready = status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
         let about_pods = |a: &Value| a.get("podAffinity").or(a.get("podAntiAffinity")).is_some();
         Self {
+            trouble: (is_live && !ready).then(|| status.trouble(&spec.node_name).into()),
             name: metadata.name,
             namespace: metadata.namespace,
             uid: metadata.uid,
@@ -103,6 +205,56 @@ impl From<Wire> for Pod {
             is_deleting: metadata.deletion_timestamp.is_some(),
             is_live,
             is_ready: is_live && ready,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_that_is_not_ready_says_why() {
+        let container = |state, last| json!({"containerStatuses": [{"name": "ok", "ready": true}, {"name": "app", "state": state, "lastState": last}]});
+        let waiting = |reason: &str| json!({"waiting": {"reason": reason, "message": "no such thing"}});
+        let killed = json!({"terminated": {"reason": "OOMKilled", "exitCode": 137}});
+        let condition =
+            |kind: &str| json!({"conditions": [{"type": kind, "status": "False", "message": "0/3 nodes."}]});
+        let mut initialising = condition("Initialized");
+        initialising["initContainerStatuses"] = json!([{"name": "schema", "state": {"running": {}}}]);
+        for (status, says, is_a_fault) in [
+            (condition("PodScheduled"), "is unschedulable: 0/3 nodes", true),
+            (
+                container(waiting("ImagePullBackOff"), json!({})),
+                "pull the image of its container app (ImagePullBackOff): no such thing",
+                true,
+            ),
+            (
+                container(waiting("CrashLoopBackOff"), killed.clone()),
+                "crash loop (CrashLoopBackOff) with its container app, which last ended with OOMKilled, exit code 137",
+                true,
+            ),
+            (container(json!({"running": {}}), killed), "restarts its container app", true),
+            (
+                container(waiting("CreateContainerConfigError"), json!({})),
+                "can't start its container app",
+                true,
+            ),
+            (container(waiting("ContainerCreating"), json!({})), "still creating its container app", false),
+            (
+                container(json!({"running": {}}), json!({})),
+                "container app has not passed its readiness or startup probe",
+                false,
+            ),
+            (initialising, "init container schema", false),
+            (condition("Ready"), "is not ready: 0/3 nodes", false),
+        ] {
+            let pod: Pod =
+                serde_json::from_value(json!({"spec": {"nodeName": "a"}, "status": status})).unwrap();
+            let trouble = pod.trouble.unwrap();
+            assert!(trouble.text.contains(says) && trouble.is_a_fault == is_a_fault, "{trouble:?}");
         }
     }
 }

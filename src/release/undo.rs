@@ -85,6 +85,13 @@ pub fn regrouping(view: &View, migration: &Object) -> Progress<Option<Spec>> {
         match_expressions: expressions,
     };
 
+    // With no selector of its own, a migration would build on the present one.
+    let has_same_keys = selectors.windows(2).all(|pair| pair[0].keys().eq(pair[1].keys()));
+    let base =
+        Some(&shared).filter(|shared| !shared.is_empty()).or(selectors.first().filter(|_| has_same_keys));
+    let base =
+        base.cloned().ok_or_else(|| impossible(migration, "the sources' selectors had no key in common"))?;
+
     let changed =
         BTreeSet::from_iter(targets.iter().flat_map(|t| t.set_labels.keys().chain(&t.remove_labels)));
     let mut set = labels::common(shards.iter().map(|shard| &shard.labels));
@@ -101,7 +108,7 @@ pub fn regrouping(view: &View, migration: &Object) -> Progress<Option<Spec>> {
     Ok(Some(Spec {
         merge_from: others.iter().map(|target| target.name.clone()).collect(),
         targets: back.collect(),
-        selector: Some(shared.clone()).filter(|shared| !shared.is_empty()),
+        selector: Some(base),
         pod_labels: Some(pod_labels).filter(|labels| *labels != PodLabels::default()),
         strategy: Some(Strategy { kind: Some(StrategyType::InPlace), rolling_update: None }),
         dependent_policy: spec.dependent_policy,

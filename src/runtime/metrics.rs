@@ -38,6 +38,7 @@ pub struct Metrics {
     longest_pin: Gauge,
     migrations: Family<Labels, Gauge>,
     stalled: Family<Labels, Gauge>,
+    suspended: Family<Labels, Gauge>,
     longest_hand_over: Gauge,
     leader: Gauge,
     durations: Family<Labels, Histogram>,
@@ -49,6 +50,7 @@ pub struct Metrics {
 struct Known {
     phase: Option<Phase>,
     stalled: Option<String>,
+    suspended: usize,
     hand_over_began: Option<Time>,
 }
 
@@ -74,6 +76,7 @@ impl Default for Metrics {
             longest_pin: Gauge::default(),
             migrations: Family::default(),
             stalled: Family::default(),
+            suspended: Family::default(),
             longest_hand_over: Gauge::default(),
             leader: Gauge::default(),
             durations: Family::new_with_constructor(seconds_histogram),
@@ -88,6 +91,11 @@ impl Default for Metrics {
             "longest_handover_seconds",
             "Age of the oldest hand-over in progress",
             m.longest_hand_over.clone(),
+        );
+        registry.register(
+            "suspended_autoscalers",
+            "Autoscalers that can't scale, by the phase of their migration",
+            m.suspended.clone(),
         );
         registry.register("pins", "Dependents that wait for their pods, by kind", m.pins.clone());
         registry.register("longest_pin_seconds", "Age of the oldest pin", m.longest_pin.clone());
@@ -117,7 +125,12 @@ impl Metrics {
         let stalled = status.stalled().map(|condition| condition.reason.clone());
         self.known().insert(
             key.clone(),
-            Known { phase: status.phase, stalled, hand_over_began: hand_over_began(status).cloned() },
+            Known {
+                phase: status.phase,
+                stalled,
+                suspended: status.suspended_autoscalers.len(),
+                hand_over_began: hand_over_began(status).cloned(),
+            },
         );
     }
 
@@ -171,8 +184,12 @@ impl Metrics {
     pub fn encode(&self) -> String {
         let known = self.known();
         for phase in PHASES {
-            let count = known.values().filter(|known| known.phase == Some(phase)).count();
-            self.migrations.get_or_create(&vec![("phase", format!("{phase:?}"))]).set(count as i64);
+            let (own, labels) = (
+                known.values().filter(|known| known.phase == Some(phase)),
+                vec![("phase", format!("{phase:?}"))],
+            );
+            self.migrations.get_or_create(&labels).set(own.clone().count() as i64);
+            self.suspended.get_or_create(&labels).set(own.map(|known| known.suspended as i64).sum());
         }
         self.stalled.clear();
         for reason in known.values().filter_map(|known| known.stalled.clone()) {

@@ -123,6 +123,20 @@ mod tests {
 
     use super::*;
 
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn every_spelling_of_a_quantity_is_the_same_and_no_text_panics(number in 0..1_000_000i128, text in "[0-9.]{0,45}[kKMEeim+-]{0,2}[0-9]{0,11}") {
+            let read = |text: String| quantity(&text.into());
+            for spelling in [format!("{number}k"), format!("{number}e3"), format!("{number}000000m"), format!("{}.{:03}M", number / 1000, number % 1000)] {
+                proptest::prop_assert_eq!(read(spelling), Some(number * 1_000_000));
+            }
+            proptest::prop_assert_eq!(read(format!("{number}Mi")), read(format!("{}Ki", number * 1024)));
+            proptest::prop_assert!(read(text).is_none_or(|thousandths| thousandths >= 0));
+        }
+    }
+
     #[test]
     fn defaults_and_spellings_make_no_difference_and_all_else_does() {
         let limit = |cpu: Value| json!({"limits": {"cpu": cpu}});

@@ -7,7 +7,7 @@ use stage::repository;
 
 use crate::{BINARY, run};
 
-fn output(command: &mut Command) -> String {
+pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
@@ -48,6 +48,10 @@ fn the_crd_follows_the_types_and_the_manifest_follows_the_chart() {
     assert_current("crds/dependentrules.yaml", rules);
     let catalogue = std::fs::read_to_string(repository("src/dependents/kinds/catalogue.yaml")).unwrap();
     assert_current("config/chart/files/catalogue.yaml", &catalogue);
+    assert_current(
+        "config/chart/files/alerts.yaml",
+        &std::fs::read_to_string(repository("config/alerts.yaml")).unwrap(),
+    );
     let page = std::fs::read_to_string(repository("docs/dependents.md")).unwrap();
     let (text, _) = page.split_once(TABLE_HEAD).unwrap();
     assert_current("docs/dependents.md", &format!("{text}{TABLE_HEAD}{}", table_rows(&catalogue)));

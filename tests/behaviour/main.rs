@@ -5,6 +5,7 @@
 
 mod automatic;
 mod cases;
+mod chart;
 mod claims;
 mod cli;
 mod dependents;
@@ -23,6 +24,7 @@ mod refusals;
 mod rights;
 mod rolling;
 mod shards;
+mod stalls;
 mod stateful;
 
 use std::sync::{Arc, LazyLock};

@@ -1,7 +1,6 @@
-//! Election, probes, metrics, logs, and the chart.
+//! Election, probes, metrics, and logs.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
@@ -97,46 +96,5 @@ fn metrics_and_json_logs_tell_what_happened_and_the_example_alerts_use_them() {
         assert!(
             log.lines().count() > 5 && log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok())
         );
-    });
-}
-
-#[test]
-fn the_chart_installs_for_one_namespace_and_an_uninstall_loses_no_pod() {
-    run(async {
-        let stage: Arc<Stage> = Stage::bare(BINARY).await;
-        let (home, mut scene) = (stage.namespace("home").await, stage.namespace("shop").await);
-        home.kubectl(&format!(
-            "label namespace {} pod-security.kubernetes.io/enforce=restricted",
-            home.namespace
-        ))
-        .await;
-        let chart = repository("config/chart");
-        let install = async |value: &str| {
-            home.attempt("helm", &["install", "reselect", chart.to_str().unwrap(), "--set", value], "").await
-        };
-        assert_mentions(&install("replicas=many").await.unwrap_err(), &["schema", "replicas"]);
-        install(&format!("watchNamespace={}", scene.namespace)).await.unwrap();
-        assert_eq!(home.settled("Deployment", "reselect").await["status"]["replicas"], 2);
-
-        let relay = stage
-            .relay(&stage.service_account_token(&home.namespace, "reselect").await.unwrap())
-            .await
-            .unwrap();
-        scene.operator =
-            Some(Operator::start(BINARY.as_ref(), relay, "chart", &["--namespace", &scene.namespace]));
-        let account = format!("--as=system:serviceaccount:{}:reselect", home.namespace);
-        assert_mentions(
-            &home.attempt("kubectl", &["get", "deployments", &account], "").await.unwrap_err(),
-            &["forbidden"],
-        );
-        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
-        let witness = scene.witness().await;
-        scene.migrate_until(&in_place("web", "app=site"), "MovePods").await;
-
-        scene.operator().kill().await;
-        home.attempt("helm", &["uninstall", "reselect", "--wait"], "").await.unwrap();
-        scene.attempt(BINARY, &["resume", "web", "--local"], "").await.unwrap();
-        scene.completed("web").await;
-        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
     });
 }

@@ -2,34 +2,30 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::IsTerminal;
-use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
 use futures::future::try_join_all;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Deserialize;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use crate::api::{COMPLETE, Phase, Spec, Status};
 use crate::cli::connection::migrations;
-use crate::cli::follow::{HINT_AFTER, NO_OPERATOR, PATIENCE};
+use crate::cli::follow::{PATIENCE, unless_interrupted};
 use crate::cli::output::{Format, one_line, paint, print};
+use crate::cli::vigil::Vigil;
 use crate::cli::{Error, Exit, local, pins};
 use crate::controller::runner::Runner;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::object::Object;
 
-const POLL: Duration = Duration::from_millis(400);
-
-fn news(migration: &Object, began: Instant) -> String {
+fn news(migration: &Object) -> String {
     let status = Status::from(migration);
     let message = match status.condition(COMPLETE) {
         Some(condition) if status.is_finished() || status.stalled().is_some() => {
             format!("{}: {}", condition.reason, condition.message)
         }
         Some(condition) => condition.message.clone(),
-        None if began.elapsed() > HINT_AFTER => NO_OPERATOR.into(),
         None => "starting".into(),
     };
     one_line(&format!("{}  {message}", migration.name()))
@@ -66,7 +62,10 @@ async fn as_it_ended(clusters: &[Cluster], vanished: &Object) -> Result<Object, 
 
 /// Until all are complete, or one can go no further by itself.
 async fn watch(clusters: &[Cluster], mut all: Vec<Object>, is_quiet: bool) -> Result<Vec<Object>, Error> {
-    let (began, mut heard, mut shown) = (Instant::now(), Instant::now(), vec![String::new(); all.len()]);
+    let (mut heard, mut shown) = (Instant::now(), vec![String::new(); all.len()]);
+    let Some(mut vigil) = clusters.first().map(|first| Vigil::new(first, clusters.len() > 1)) else {
+        return Ok(all);
+    };
     let on_a_terminal = std::io::stdout().is_terminal() && !is_quiet;
     let display = MultiProgress::with_draw_target(if on_a_terminal {
         ProgressDrawTarget::stdout()
@@ -78,7 +77,7 @@ async fn watch(clusters: &[Cluster], mut all: Vec<Object>, is_quiet: bool) -> Re
         all.iter().map(|_| display.add(ProgressBar::new_spinner().with_style(style.clone()))).collect();
     loop {
         for ((migration, shown), line) in all.iter().zip(&mut shown).zip(&lines) {
-            let now = news(migration, began);
+            let now = news(migration);
             if now != *shown && !on_a_terminal && !is_quiet {
                 print(&now)?;
             }
@@ -94,7 +93,7 @@ async fn watch(clusters: &[Cluster], mut all: Vec<Object>, is_quiet: bool) -> Re
             lines.iter().for_each(ProgressBar::abandon);
             return Ok(all);
         }
-        tokio::time::sleep(POLL).await;
+        vigil.next(&all).await;
         match read_again(clusters, &all).await {
             Err(Error::Cluster(Failure::Unavailable(_))) if heard.elapsed() < PATIENCE => {}
             read => (all, heard) = (read?, Instant::now()),
@@ -108,7 +107,6 @@ pub async fn until_done(
     runner: Option<Runner>,
     output: Option<Format>,
 ) -> Result<Exit, Error> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let clusters: Vec<_> = BTreeSet::from_iter(all.iter().map(Object::namespace))
         .into_iter()
         .map(|n| cluster.within(n))
@@ -129,14 +127,12 @@ pub async fn until_done(
         for cluster in &clusters {
             pins::await_unpinning(cluster).await;
         }
-        Ok::<_, Error>(Some(ended))
+        Ok::<_, Error>(ended)
     };
-    let ended = tokio::select! {
-        ended = watching => ended,
-        failed = running => failed,
-        _ = interrupt.recv() => Ok(None),
-        _ = terminate.recv() => Ok(None),
-    };
+    let ended = unless_interrupted(async {
+        tokio::select! { ended = watching => ended, failed = running => failed }
+    })
+    .await;
     for (cluster, runner) in &runners {
         local::end_lease(cluster, runner).await;
     }

@@ -8,7 +8,7 @@ use super::state::{Clock, pinned};
 use super::tend::Tending;
 use crate::engine::{Progress, Query, View, Write, apply};
 use crate::labels::Labels;
-use crate::object::Kind;
+use crate::object::{Kind, Object};
 
 /// Enough for a policy to wait for the network and switch to its label.
 pub const TIMEOUT_SECONDS: u64 = 10;
@@ -19,15 +19,29 @@ pub fn watch_while_pinned(view: &View, configuration: &str, namespace: &str) -> 
     let Some(configuration) = view.if_allowed(query)?.and_then(<[_]>::first) else {
         return Ok(());
     };
-    let (name, mut hooks) =
-        (format!("pods.{namespace}.reselect.io"), configuration.items("/webhooks").to_vec());
-    let is_wanted = !view.list(Kind::ControllerRevision, Record::any())?.is_empty();
-    if !is_wanted {
-        hooks.retain(|hook| hook["name"] != name);
-    } else if let Some(first) = hooks.first().filter(|_| hooks.iter().all(|hook| hook["name"] != name)) {
-        hooks.push(hook(&name, namespace, &first["clientConfig"]));
+    if view.list(Kind::ControllerRevision, Record::any())?.is_empty() {
+        return apply(removal(configuration, namespace));
+    }
+    let mut hooks = configuration.items("/webhooks").to_vec();
+    if let Some(first) = hooks.first().filter(|_| watched(configuration).all(|other| other != namespace)) {
+        hooks.push(hook(&hook_name(namespace), namespace, &first["clientConfig"]));
     }
     apply(Write::edit(configuration, |configuration| configuration.set("/webhooks", hooks)))
+}
+
+fn hook_name(namespace: &str) -> String {
+    format!("pods.{namespace}.reselect.io")
+}
+
+/// The namespaces that the configuration has an entry for.
+pub fn watched(configuration: &Object) -> impl Iterator<Item = &str> {
+    let names = configuration.items("/webhooks").iter().filter_map(|hook| hook["name"].as_str());
+    names.filter_map(|name| name.strip_prefix("pods.")?.strip_suffix(".reselect.io"))
+}
+
+pub fn removal(configuration: &Object, namespace: &str) -> Option<Write> {
+    let others = configuration.items("/webhooks").iter().filter(|hook| hook["name"] != hook_name(namespace));
+    Write::edit(configuration, |edited| edited.set("/webhooks", others.cloned().collect::<Value>()))
 }
 
 fn hook(name: &str, namespace: &str, client: &Value) -> Value {

@@ -18,7 +18,7 @@ pub(super) struct Moves {
     /// One for each distinct set of labels among the pods and the templates.
     pub all: Vec<Move>,
     by_shard: Vec<Move>,
-    /// In a merge, the template labels of every shard.
+    /// The template labels of every shard, if the sources are shards.
     shards: Vec<Labels>,
 }
 
@@ -53,13 +53,28 @@ impl Moves {
                 moves.all.push(moved);
             }
         }
-        if let Some(untouched) = change.untouched {
+        let others =
+            change.untouched.map(|untouched| untouched.iter().map(|shard| shard.labels.clone()).collect());
+        if let Some(others) = others.or_else(|| siblings_to_be(change.origins.first()?)) {
             let templates = change.origins.iter().map(|origin| origin.workload.template_labels());
-            let all = templates.chain(untouched.iter().map(|shard| shard.labels.clone()));
-            moves.shards = all.map(|labels| labels::with(&labels, key, value)).collect();
+            moves.shards = templates.chain(others).map(|labels| labels::with(&labels, key, value)).collect();
         }
         moves
     }
+}
+
+/// If a split's source is a shard already and stays that shard: its labels with each target's shard values.
+fn siblings_to_be(Origin { workload, relabeller, continuation, .. }: &Origin) -> Option<Vec<Labels>> {
+    let (own, changes) = (workload.template_labels(), &relabeller.changes);
+    let shared = labels::common(changes.iter().map(|change| &change.new));
+    let values = |change: &Change| {
+        Labels::from_iter(change.new.clone().into_iter().filter(|(key, _)| !shared.contains_key(key)))
+    };
+    let kept = values(changes.get((*continuation)?)?);
+    let stays = !kept.is_empty() && kept.iter().all(|(key, value)| own.get(key) == Some(value));
+    stays.then(|| {
+        changes.iter().map(|change| own.clone().into_iter().chain(values(change)).collect()).collect()
+    })
 }
 
 impl Surveyor<'_> {

@@ -214,7 +214,7 @@ pub fn hold(cx: &Context) -> Recording {
     Err(Halt::Write(Batch { writes, in_order: true }, Some(Note::Go(Turn::Next))))
 }
 
-/// They are paused and their ReplicaSets are parked, so nothing that is written to them meanwhile reaches a pod.
+/// They are paused and their ReplicaSets are parked, so a write to one meanwhile takes no pod away.
 pub fn hold_others(cx: &Context) -> Progress {
     park::mark(cx)?;
     let standing = cx.standing_sources()?;

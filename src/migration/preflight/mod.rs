@@ -16,7 +16,7 @@ use crate::dependents::pin::Stranded;
 use crate::engine::{Blocker, Halt, Progress, View};
 
 /// Keeps status small whatever the namespace has.
-const MOST_LISTED: usize = 50;
+pub const MOST_LISTED: usize = 50;
 
 #[derive(Debug, Default)]
 pub struct Assessment {
@@ -69,7 +69,7 @@ impl Assessment {
         if snapshot.strategy.is_some() {
             let cx = Context::new(input, view, &snapshot);
             self.blockers.extend(workload::blockers(&cx)?);
-            self.blockers.extend(merge::blocker(&cx));
+            self.blockers.extend(merge::blocker(&cx)?);
             self.blockers.extend(orphans::blockers(&cx, &loose)?);
             self.plan.warnings.extend(workload::warnings(&cx)?);
             let survey = selectors::survey(&cx)?;

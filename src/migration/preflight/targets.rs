@@ -149,7 +149,12 @@ fn strategy(spec: &Spec, snapshot: &Snapshot) -> Result<StrategyType, Blocker> {
         Kind::DaemonSet => Some("a DaemonSet runs one pod a node"),
         _ => recreates(source).then_some("its strategy is Recreate"),
     };
-    let same_pods = snapshot.keeps_name() && snapshot.targets.iter().all(|t| t.change.is_empty());
+    let stays = |(target, share): (&Target, i64)| {
+        let base = snapshot.source_at(target.base);
+        snapshot.merges() && share == 0
+            || target.name == base.name() && share == base.replicas() && target.change.is_empty()
+    };
+    let same_pods = snapshot.targets.iter().zip(snapshot.shares(snapshot.total())).all(stays);
     match (spec.strategy.as_ref().and_then(|s| s.kind), no_extra_pods) {
         (Some(StrategyType::RollingUpdate), Some(why)) => Err(Reason::StrategyUnsupported.because(format!(
             "RollingUpdate runs extra pods, which {source} must not: {why}. Set spec.strategy.type to InPlace, or remove it."

@@ -72,6 +72,14 @@ impl Step {
         MIGRATING.iter().flat_map(|list| following(list, Step::HoldSource)).any(|entry| entry.step() == self)
     }
 
+    /// Whether any autoscaler that the snapshot names is frozen when this step is next.
+    pub fn has_frozen(self, snapshot: &Snapshot) -> bool {
+        let mut ahead =
+            following(if self.is_undoing() { UNDO } else { forward(snapshot) }, self).map(Entry::step);
+        [Step::ThawAutoscalers, Step::UndoAutoscalers].contains(&self)
+            || ahead.any(|step| [Step::ThawAutoscalers, Step::UndoAutoscalers].contains(&step))
+    }
+
     /// Whether the workload has no controller when this step is next.
     pub fn is_in_hand_over(self) -> bool {
         let uncontrolled = |list| following(list, Step::HoldSource).take_while(|e| e.step() != Step::Adopt);

@@ -68,7 +68,7 @@ impl<'a> Input<'a> {
 
     /// Whether it was aborted or deleted.
     pub fn wants_out(&self) -> bool {
-        self.deleting || self.spec.mode == Mode::Abort
+        self.deleting || self.spec.mode == Mode::Abort || self.status.abort_cause.is_some()
     }
 }
 

@@ -1,4 +1,5 @@
-//! jaeger-operator 1.19 puts the user's labels into a selector that 1.18 made without them.
+//! jaeger-operator 1.19 puts the user's labels into a selector that 1.18 made without them. It also turns off
+//! service links, which replaces the pod.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -34,7 +35,7 @@ impl StandIn<'_> {
         result.map(drop).map_err(|error| format!("{error:#}"))
     }
 
-    async fn reconcile(&self, selector: &str) -> Result<(), String> {
+    async fn reconcile(&self, selector: &str, pod_spec: Value) -> Result<(), String> {
         let marks = controlled_by(&self.owner).with(json!({"metadata": {"labels": labels(OWN)}}));
         self.put(service("traces-query", OWN).with(marks.clone())).await?;
         for other in self.scene.list("Deployment").await {
@@ -46,12 +47,17 @@ impl StandIn<'_> {
                 self.scene.delete("Deployment", name).await;
             }
         }
-        self.put(deployment("traces", 1, selector).with_pod_labels(USERS).with(marks)).await
+        self.put(deployment("traces", 1, selector).with_pod_labels(USERS).with_pod_spec(pod_spec).with(marks))
+            .await
     }
 
     async fn run_1_19(&self) -> ! {
         loop {
-            let error = self.reconcile(&format!("{OWN},{USERS}")).await.err().unwrap_or_default();
+            let error = self
+                .reconcile(&format!("{OWN},{USERS}"), json!({"enableServiceLinks": false}))
+                .await
+                .err()
+                .unwrap_or_default();
             *self.last_error.lock().unwrap() = error;
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
@@ -62,7 +68,7 @@ async fn upgrade(scene: &Scene, meanwhile: impl AsyncFnOnce(&StandIn)) {
     let owner =
         scene.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "traces"}})).await;
     let operator = StandIn { scene, owner, last_error: Mutex::new("not run yet".into()) };
-    operator.reconcile(OWN).await.unwrap();
+    operator.reconcile(OWN, json!({})).await.unwrap();
     scene.until_up(&[deployment("traces", 1, OWN)]).await;
     let (witness, pod) = (scene.witness().await, scene.pod_uids().await);
 
@@ -79,8 +85,8 @@ async fn upgrade(scene: &Scene, meanwhile: impl AsyncFnOnce(&StandIn)) {
     let traces = tokio::select! { traces = converged => traces, never = operator.run_1_19() => never };
     assert_eq!(traces["spec"]["selector"]["matchLabels"], labels(&format!("{OWN},{USERS}")));
     assert_eq!(traces["metadata"]["ownerReferences"][0]["uid"], operator.owner["metadata"]["uid"]);
-    assert_eq!(scene.pod_uids().await, pod);
-    Seen::by(&witness, scene).await.endpoints_at_least("traces-query", 1).replaced(0);
+    assert_ne!(scene.pod_uids().await, pod);
+    Seen::by(&witness, scene).await.endpoints_at_least("traces-query", 1).replaced(1);
 }
 
 #[test]

@@ -88,9 +88,10 @@ fn it_runs_as_a_kubectl_plugin_with_examples_and_completions() {
     story(async |scene| {
         let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink(BINARY, folder.path().join("kubectl-reselect")).unwrap();
-        for command in
-            ["check", "plan", "migrate", "shard", "status", "pause", "resume", "abort", "orphans", "run"]
-        {
+        for command in [
+            "check", "plan", "migrate", "shard", "status", "pause", "resume", "abort", "orphans", "traces",
+            "run",
+        ] {
             let help = scene
                 .stage
                 .command("kubectl")

@@ -159,3 +159,53 @@ fn the_printed_manifests_are_what_a_split_leaves_and_undo_takes_it_back() {
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 3).replaced(0);
     });
 }
+
+#[test]
+fn all_migrations_are_steered_and_watched_at_once_and_a_missing_operator_is_named() {
+    story(async |mut scene| {
+        scene.given(&["web", "api", "db"].map(|name| deployment(name, 1, &format!("app={name}")))).await;
+        scene.stage.hold_readiness(&scene.namespace, true);
+        let mut watch = scene.stage.command(BINARY);
+        let piped = std::process::Stdio::piped;
+        let mut watch = watch.args(["status", "-A", "--watch"]).stdout(piped()).spawn().unwrap();
+        let mut rows =
+            tokio::io::AsyncBufReadExt::lines(tokio::io::BufReader::new(watch.stdout.take().unwrap()));
+        let namespace = scene.namespace.clone();
+        let mut until_row = async |phase: &str| {
+            let is_it = |row: &str| {
+                row.starts_with(&format!("{namespace} ")) && row.contains(" api ") && row.contains(phase)
+            };
+            while !is_it(&rows.next_line().await.unwrap().unwrap()) {}
+        };
+        scene.apply(&migration("web", "app=site")).await;
+        scene.apply(&migration("api", "app=rpc")).await;
+        scene.apply(&migration("db", "app=store").with_spec(json!({"mode": "Plan"}))).await;
+        until_row("Migrating").await;
+        let modes = async |scene: &stage::Scene| {
+            json!(Vec::from_iter(
+                scene.list("SelectorMigration").await.iter().map(|m| m["spec"]["mode"].clone())
+            ))
+        };
+        reselect(&scene, "pause --all --wait").await.exits(0);
+        assert_eq!(modes(&scene).await, json!(["Pause", "Plan", "Pause"]));
+        until_row("Paused").await;
+        reselect(&scene, "resume --all").await.exits(0);
+        assert_eq!(modes(&scene).await, json!(["Run", "Plan", "Run"]));
+
+        scene.operator().kill().await;
+        let mut abort = scene.stage.command(BINARY);
+        let mut abort = abort
+            .args(["abort", "--all", "--wait", "-n", &scene.namespace])
+            .stdout(piped())
+            .stderr(piped())
+            .spawn()
+            .unwrap();
+        let mut warnings =
+            tokio::io::AsyncBufReadExt::lines(tokio::io::BufReader::new(abort.stderr.take().unwrap()));
+        assert_mentions(&warnings.next_line().await.unwrap().unwrap(), &["no operator", "--local"]);
+        scene.operator().restart().await;
+        assert!(abort.wait_with_output().await.unwrap().status.success());
+        until_row("Aborted").await;
+        scene.assert_no_traces().await;
+    });
+}

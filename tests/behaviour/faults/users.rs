@@ -193,9 +193,22 @@ impl Run<'_> {
         self.scene.eventually("Kubernetes to adopt what is free", adopted).await
     }
 
+    /// A merge keeps them parked until it hands them over. Elsewhere the sibling takes what was parked.
+    async fn pods_withheld(&self) -> usize {
+        let is_parked = |set: &Value| {
+            let mut owners = set["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+            owners.any(|owner| owner["controller"] == true && owner["kind"] == "Namespace")
+        };
+        let mut sets = self.scene.list("ReplicaSet").await;
+        sets.retain(|set| self.protocol.merges() && is_in_first_target(set) && is_parked(set));
+        sets.iter().map(|set| set["spec"]["replicas"].as_u64().unwrap() as usize).sum()
+    }
+
     async fn delete_for_good(&mut self, web: &Value) {
+        let mut serving = 0;
         if web["metadata"]["uid"] != self.source {
             self.until_adopted().await;
+            serving = self.pods_withheld().await;
         }
         self.scene.delete(self.protocol.kind, "web").await;
         self.scene.operator().restart().await;
@@ -212,7 +225,7 @@ impl Run<'_> {
         self.scene
             .eventually("its pods and our traces to go", async || {
                 let left = self.pods().await.iter().filter(|pod| is_in_first_target(pod)).count();
-                (left == 0 && self.scene.traces().await.is_empty()).then_some(())
+                (left == serving && self.scene.traces().await.is_empty()).then_some(())
             })
             .await;
     }

@@ -153,3 +153,23 @@ fn an_aborted_roll_gives_each_source_its_own_size_back_with_a_scale_meanwhile() 
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 4).endpoints_at_least("only-1", 2);
     });
 }
+
+#[test]
+fn an_empty_source_takes_all_the_pods_even_if_the_other_is_resumed_during_the_hand_over() {
+    story(async |mut scene| {
+        given_shards(&scene, &[0, 2], 0).await;
+        let witness = scene.witness().await;
+        let merge =
+            regroup(2, &[], "InPlace").with_spec(json!({"selector": {"matchLabels": labels("app=site")}}));
+        let pods = scene.pod_uids().await;
+        scene.migrate_until_held(&merge).await;
+        scene.kubectl("rollout resume deploy/web-2").await;
+        scene
+            .eventually("a second set of pods", async || (scene.pods().await.len() == 4).then_some(()))
+            .await;
+        scene.operator().restart().await;
+        scene.completed("web").await;
+        assert_eq!((sizes(&scene).await, scene.pod_uids().await), (vec![json!(2)], pods));
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2);
+    });
+}

@@ -13,7 +13,8 @@ use crate::migration::state::{Recording, Snapshot};
 fn exclusive_hash(cx: &Context) -> Progress<Option<String>> {
     let mut running = cx.marked_sets()?;
     running.retain(|set| set.replicas() > 0 || set.counted_replicas() > 0 || !set.is_observed());
-    let [set] = running.as_slice() else {
+    // In a merge a pod takes the hash of the ReplicaSet that it joins, even of an empty one.
+    let ([set], false) = (running.as_slice(), cx.snapshot.merges()) else {
         return Ok(None);
     };
     let Some(hash) = set.selector().match_labels.remove(POD_TEMPLATE_HASH) else {

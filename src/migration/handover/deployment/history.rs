@@ -1,16 +1,22 @@
 //! Keeps one ReplicaSet for each template. Of two that are equal, a Deployment runs the older, so a
 //! leftover twin would start a second roll.
 
+use super::replica_sets::is_pooled;
 use crate::api::keys;
 use crate::engine::{Progress, Propagation, Write, apply, together};
 use crate::migration::context::Context;
 use crate::object::Object;
+use crate::workload::REPLICAS;
 
 /// What `rollout history` shows of a revision.
 const RECORD: [&str; 3] =
     [keys::REVISION, "deployment.kubernetes.io/revision-history", "kubernetes.io/change-cause"];
 
 pub fn merge(cx: &Context) -> Progress {
+    // A source whose pause was lifted while its ReplicaSet was parked has started a second set of pods.
+    let has_pool = cx.snapshot.merges() && !cx.snapshot.is_rolling();
+    let surplus = cx.old_and_new_sets()?.0.into_iter().filter(|set| has_pool && !is_pooled(cx, set));
+    apply(surplus.filter_map(|set| Write::edit(set, |set| set.set(REPLICAS, 0))))?;
     together((0..cx.snapshot.sources().count()).map(|source| merge_from(cx, source))).map(drop)
 }
 
@@ -24,7 +30,7 @@ fn merge_from(cx: &Context, source: usize) -> Progress {
     let mut sets = cx.marked_sets()?;
     sets.retain(|set| cx.target_of(set).map_or(cx.source_of(set) == source, |(index, _)| index == heir));
     // The best of each template comes first.
-    sets.sort_by_key(|set| (set.replicas() == 0, is_old(set), -set.revision()));
+    sets.sort_by_key(|set| (!is_pooled(cx, set), set.replicas() == 0, is_old(set), -set.revision()));
     let mut by_template: Vec<(serde_json::Value, Vec<&Object>)> = Vec::new();
     for set in sets {
         let mut relabelled = set.clone();

@@ -43,7 +43,7 @@ struct Seat<'a> {
 }
 
 /// Whether it is one of those whose pods a merge deals out together.
-fn is_pooled(cx: &Context, set: &Object) -> bool {
+pub fn is_pooled(cx: &Context, set: &Object) -> bool {
     cx.snapshot.merge.iter().flat_map(|merge| &merge.running_sets).any(|uid| uid == set.uid())
 }
 
@@ -85,7 +85,15 @@ fn gate(set: &mut Object) {
     set.set(PRIORITY_CLASS, GATE);
 }
 
-fn is_gated(set: &Object) -> bool {
+pub fn ungate(set: &mut Object) {
+    if is_gated(set) {
+        let class = set.annotation(keys::PRIORITY_CLASS).filter(|class| !class.is_empty()).map(String::from);
+        set.set(PRIORITY_CLASS, class);
+        set.set_annotation(keys::PRIORITY_CLASS, None);
+    }
+}
+
+pub fn is_gated(set: &Object) -> bool {
     set.text(PRIORITY_CLASS) == GATE
 }
 
@@ -155,8 +163,8 @@ pub fn convert(cx: &Context) -> Progress {
             format!("{set} to be refused new pods, which takes the API server's Priority admission plugin")
         })?;
     }
-    let active = old.iter().filter(|set| set.replicas() > 0);
-    apply(active.filter_map(|set| Write::edit(set, |set| set.set(PRIORITY_CLASS, GATE))))?;
+    let active = old.iter().filter(|set| set.replicas() > 0 && !is_gated(set));
+    apply(active.filter_map(|set| Write::edit(set, gate)))?;
     until_observed(old.into_iter().chain(new))
 }
 
@@ -232,9 +240,7 @@ pub fn lift_gates(cx: &Context) -> Progress {
     }
     let lifts = gated.iter().filter_map(|set| {
         Write::edit(set, |lifted| {
-            lifted
-                .set(PRIORITY_CLASS, set.annotation(keys::PRIORITY_CLASS).filter(|class| !class.is_empty()));
-            lifted.set_annotation(keys::PRIORITY_CLASS, None);
+            ungate(lifted);
             lifted.set(REPLICAS, final_size(cx, set));
         })
     });

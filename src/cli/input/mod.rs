@@ -1,17 +1,16 @@
 //! Reads manifests as kubectl does.
 
+mod size;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
+use self::size::{DEEPEST, MOST_BYTES, MOST_NODES, MOST_OBJECTS, Size, over};
 use crate::object::json;
-
-const MOST_BYTES: u64 = 64 << 20;
-const DEEPEST: usize = 100;
-const MOST_NODES: usize = 4_000_000;
-const MOST_DOCUMENTS: usize = 50_000;
 
 #[derive(Debug)]
 pub struct Manifest {
@@ -31,7 +30,7 @@ pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>, String>
     for path in paths {
         collect(path, recursive, &mut files).map_err(|e| format!("{}: {e}", path.display()))?;
     }
-    let (mut manifests, mut allowance) = (Vec::new(), MOST_BYTES);
+    let (mut manifests, mut allowance, mut total) = (Vec::new(), MOST_BYTES as u64, Size::default());
     for file in files {
         let from_stdin = file == Path::new("-");
         let name = if from_stdin { "<stdin>".into() } else { file.display().to_string() };
@@ -47,7 +46,10 @@ pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>, String>
         allowance = allowance
             .checked_sub(length as u64)
             .ok_or(format!("{name}: the input is over the limit of {} MiB", MOST_BYTES >> 20))?;
-        manifests.extend(parse(&name, &encoding_rs::UTF_8.decode(&bytes).0)?);
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        for (line, document) in documents(&text, &mut total).map_err(|e| format!("{name}: {e}"))? {
+            flatten(document, &format!("{name}:{line}"), &mut manifests)?;
+        }
     }
     // Passing on empty input would hide a failed `helm template` upstream in the pipe.
     if manifests.is_empty() { Err("the input has no objects".into()) } else { Ok(manifests) }
@@ -72,65 +74,82 @@ fn collect(path: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> std::io::R
     Ok(())
 }
 
-/// Each document with the line that it starts on.
-fn documents(text: &str) -> Result<Vec<(u64, Value)>, String> {
-    // Objects that simply follow one another, as jq prints them, are JSON but not YAML.
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut values, mut rest, mut line) = (Vec::new(), text, 1);
-    while let Some(Ok(value @ Value::Object(_))) = stream.next() {
-        let (own, after) = rest.split_at(stream.byte_offset() - (text.len() - rest.len()));
-        let lines = |text: &str| text.matches('\n').count() as u64;
-        values.push((line + lines(own) - lines(own.trim_start()), value));
-        (rest, line) = (after, line + lines(own));
-    }
-    if rest.trim().is_empty() {
-        return Ok(values);
-    }
+fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
     // kubectl reads YAML 1.1, where 0644 is octal, and lets the last of two equal keys win.
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         with_snippet: false,
         budget: serde_saphyr::budget! {
-            max_depth: DEEPEST,
+            max_depth: DEEPEST + 1,
             max_nodes: MOST_NODES,
             max_events: 2 * MOST_NODES,
-            max_documents: MOST_DOCUMENTS,
+            max_documents: MOST_OBJECTS,
             enforce_alias_anchor_ratio: false,
         },
     };
-    let parsed: Vec<Spanned<Value>> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| match error.to_string() {
-            text if text.contains("budget breached") => {
-                format!("the input is past a limit on nesting, size or aliases: {text}")
-            }
-            text => text,
-        })?;
-    Ok(parsed.into_iter().map(|document| (document.referenced.line(), document.value)).collect())
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| match error.to_string() {
+        text if text.contains("budget breached") => {
+            format!("the input is past a limit on nesting, size or aliases: {text}")
+        }
+        text => text,
+    })
 }
 
-fn parse(name: &str, text: &str) -> Result<Vec<Manifest>, String> {
-    let mut manifests = Vec::new();
-    for (line, document) in documents(text).map_err(|e| format!("{name}: {e}"))? {
-        flatten(document, &format!("{name}:{line}"), &mut manifests)?;
+/// Objects that simply follow one another, as jq prints them, are JSON but not YAML. `None` for any other text.
+fn size_as_json(text: &str, mut total: Size) -> Result<Option<Size>, String> {
+    if !text.trim_start().starts_with('{') {
+        return Ok(None);
     }
-    Ok(manifests)
+    for size in serde_json::Deserializer::from_str(text).into_iter() {
+        match size {
+            Ok(size) => total = total.and(size)?,
+            Err(limit) if limit.is_data() => return Err(limit.to_string()),
+            Err(_) => return Ok(None),
+        }
+    }
+    Ok(Some(total))
+}
+
+/// Each document with the line that it starts on. `total` is the size of all input so far.
+fn documents(text: &str, total: &mut Size) -> Result<Vec<(u64, Value)>, String> {
+    let Some(size) = size_as_json(text, *total)? else {
+        *total = yaml(text)?.into_iter().try_fold(*total, Size::and)?;
+        let parsed: Vec<Spanned<Value>> = yaml(text)?;
+        return Ok(parsed.into_iter().map(|document| (document.referenced.line(), document.value)).collect());
+    };
+    *total = size;
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let (mut values, mut rest, mut line) = (Vec::new(), text, 1);
+    while let Some(value) = stream.next() {
+        let (own, after) = rest.split_at(stream.byte_offset() - (text.len() - rest.len()));
+        let lines = |text: &str| text.matches('\n').count() as u64;
+        values.push((line + lines(own) - lines(own.trim_start()), value.map_err(|error| error.to_string())?));
+        (rest, line) = (after, line + lines(own));
+    }
+    Ok(values)
 }
 
 fn flatten(mut json: Value, origin: &str, manifests: &mut Vec<Manifest>) -> Result<(), String> {
     if json.is_null() {
         return Ok(());
     }
-    if let Some(item_kind) = json["kind"]
-        .as_str()
-        .and_then(|kind| kind.strip_suffix("List"))
-        .filter(|_| json.get("items").is_some())
-    {
-        for item in json::items(&json, "/items") {
+    if manifests.len() == MOST_OBJECTS {
+        return Err(format!("{origin}: {}", over(MOST_OBJECTS, "objects")));
+    }
+    let item_kind = json["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(String::from);
+    if let Some((item_kind, items)) = item_kind.and_then(|kind| Some((kind, json.get_mut("items")?.take()))) {
+        let Value::Array(items) = items else { return Ok(()) };
+        for mut item in items {
             // The items of a typed list, as the API serves it, don't say what they are.
-            let mut typed = serde_json::json!({"apiVersion": json["apiVersion"], "kind": item_kind});
-            json_patch::merge(&mut typed, item);
-            flatten(typed, origin, manifests)?;
+            for (field, value) in
+                [("/apiVersion", json["apiVersion"].clone()), ("/kind", item_kind.as_str().into())]
+            {
+                if json::at(&item, field).is_null() {
+                    json::set(&mut item, field, value);
+                }
+            }
+            flatten(item, origin, manifests)?;
         }
         return Ok(());
     }
@@ -154,9 +173,11 @@ fn flatten(mut json: Value, origin: &str, manifests: &mut Vec<Manifest>) -> Resu
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
+    use crate::testing::seeded;
 
     const CLEAN: &str =
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  text: |\n    one\n    two\n";
@@ -220,13 +241,67 @@ mod tests {
         assert_eq!(read_bytes(b"# nothing\n").unwrap_err(), "the input has no objects");
     }
 
+    fn any_value() -> impl Strategy<Value = Value> {
+        let text = || "[a-c01 :#'\"\n{}é-]{0,6}";
+        let leaf = prop_oneof![
+            any::<bool>().prop_map(Value::from),
+            any::<i32>().prop_map(Value::from),
+            text().prop_map(Value::from)
+        ];
+        leaf.prop_recursive(3, 12, 3, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                prop::collection::btree_map(text(), inner, 0..3).prop_map(|map| json!(map)),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_same_objects_read_and_measure_the_same_in_every_format(specs in prop::collection::vec(any_value(), 1..3)) {
+            let objects = Vec::from_iter(specs.iter().map(|spec| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": spec})));
+            let stream = String::from_iter(objects.iter().map(|object| format!("{object:#}\n")));
+            let flow = String::from_iter(objects.iter().map(|object| format!("---\n{object}\n")));
+            let [mut as_json, mut as_yaml] = [Size::default(); 2];
+            documents(&stream, &mut as_json).unwrap();
+            documents(&flow, &mut as_yaml).unwrap();
+            prop_assert_eq!(as_json, as_yaml);
+            for text in [stream, flow, json!({"kind": "List", "items": objects}).to_string()] {
+                prop_assert_eq!(&read_bytes(text.as_bytes()).unwrap(), &objects);
+            }
+        }
+
+        #[test]
+        fn a_damaged_file_is_read_or_refused_by_name(place in 0..CLEAN.len(), damage in prop::collection::vec(any::<u8>(), 0..4), as_json: bool) {
+            let text = if as_json { json!(read_bytes(CLEAN.as_bytes()).unwrap()[0]).to_string() } else { CLEAN.into() };
+            let bytes = [&text.as_bytes()[..place], &damage, &text.as_bytes()[place + 1..]].concat();
+            match read_bytes(&bytes) {
+                Ok(objects) => prop_assert!(objects.iter().all(|object| object["metadata"]["name"].is_string())),
+                Err(refusal) => prop_assert!(refusal.starts_with("FILE") || refusal.ends_with("no objects"), "{}", refusal),
+            }
+        }
+    }
+
     #[test]
     fn input_past_a_limit_is_refused() {
         let laughs = (1..30).fold("a0: &a0 [x, x]\n".to_string(), |text, n| {
             format!("{text}a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)
         });
         let deep = format!("{CLEAN}spec: {}{}", "[".repeat(DEEPEST + 1), "]".repeat(DEEPEST + 1));
-        for text in [format!("{CLEAN}{laughs}"), deep] {
+        let object = r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a"}"#;
+        let with = |value: String| format!(r#"{object},"spec":{value}}}"#);
+        let many = |item: &str, count| format!("[{}]", vec![item; count].join(","));
+        let json = [
+            with(format!("{}{}", "[".repeat(DEEPEST + 1), "]".repeat(DEEPEST + 1))),
+            with(many("1", MOST_NODES)),
+            with(many("{}", size::MOST_MAPS)),
+            format!("{object}}}").repeat(MOST_OBJECTS + 1),
+            format!(r#"{{"kind":"List","items":{}}}"#, many(&format!("{object}}}"), MOST_OBJECTS + 1)),
+        ];
+        let long_alias = format!("{CLEAN}a: &a {}\nb: {}\n", "x".repeat(1 << 20), many("*a", 65));
+        for text in [format!("{CLEAN}{laughs}"), deep, long_alias].into_iter().chain(json) {
             let refusal = read_bytes(text.as_bytes()).unwrap_err();
             assert!(refusal.contains("limit"), "{refusal}");
         }

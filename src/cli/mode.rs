@@ -1,0 +1,111 @@
+//! `reselect pause`, `resume` and `abort`, which only set the mode.
+
+use serde_json::json;
+
+use super::connection::{migrations, pick};
+use super::follow::Following;
+use super::output::{one_line, print};
+use super::{Connection, Error, Exit, local, pins};
+use crate::api::{Mode, Phase, Status};
+use crate::engine::Write;
+use crate::engine::cluster::Cluster;
+use crate::object::{Kind, Object};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  reselect pause deploy/web
+  reselect pause --all -A
+  reselect resume web --local       # when the operator is gone
+  reselect resume service/web --local   # the same for a pinned Service, budget or policy
+  reselect abort web --wait")]
+pub struct Args {
+    /// A migration's name, or its workload as deploy/NAME
+    #[arg(required_unless_present_any = ["all", "all_namespaces"], conflicts_with_all = ["all", "all_namespaces"])]
+    migration: Option<String>,
+    /// Every unfinished migration of the namespace; pause and resume leave those in mode Plan or Abort
+    #[arg(long)]
+    all: bool,
+    /// The same in all namespaces
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Return only when it has taken effect
+    #[arg(long)]
+    wait: bool,
+    /// Run the controller in this process until then, unless an operator is running
+    #[arg(long)]
+    local: bool,
+}
+
+/// Resuming an abort that lost its operator means finishing the abort.
+fn finishes_an_abort(migration: &Object, mode: Mode, args: &Args) -> bool {
+    mode == Mode::Run && args.local && migration.text("/spec/mode") == "Abort"
+}
+
+/// Nobody who resumes everything means to start what was only planned.
+fn is_among_all(migration: &Object, mode: Mode, args: &Args) -> bool {
+    let is_in_play = ["Run", "Pause"].contains(&migration.text("/spec/mode"));
+    !Status::from(migration).is_finished()
+        && (is_in_play || mode == Mode::Abort || finishes_an_abort(migration, mode, args))
+}
+
+async fn set(cluster: &Cluster, migration: &Object, mode: Mode, args: &Args) -> Result<(), Error> {
+    let write = Write::edit(migration, |migration| migration.set("/spec/mode", json!(mode)));
+    let Some(write) = write.filter(|_| !finishes_an_abort(migration, mode, args)) else { return Ok(()) };
+    cluster.within(migration.namespace()).write(&write.unguarded()).await?;
+    let place = if args.all_namespaces { format!(" in {}", migration.namespace()) } else { String::new() };
+    print(&format!("selectormigration/{}{place} set to {mode:?}", migration.name()))
+}
+
+async fn await_effect(cluster: &Cluster, migration: &Object, mode: Mode, args: &Args) -> Result<Exit, Error> {
+    let (cluster, name) = (cluster.within(migration.namespace()), migration.name());
+    let runner = args.local.then(|| local::runner(vec![name.into()]));
+    let exit = Following { cluster: &cluster, name, output: None }.until_done(runner).await?;
+    let phase = cluster.get(Kind::SelectorMigration, name).await?.and_then(|m| Status::from(&m).phase);
+    Ok(match (mode, phase) {
+        _ if exit == Exit::Interrupted => exit,
+        (Mode::Pause, Some(Phase::Paused)) | (Mode::Abort, Some(Phase::Aborted)) => Exit::Success,
+        (Mode::Pause | Mode::Abort, Some(Phase::Complete)) => Exit::No,
+        _ => exit,
+    })
+}
+
+pub async fn run(args: Args, mode: Mode, connection: &Connection) -> Result<Exit, Error> {
+    let cluster = connection.connect().await?;
+    let pinned = args.migration.as_deref().and_then(pins::dependent);
+    if let Some((kind, name)) = pinned.filter(|_| mode == Mode::Run && args.local) {
+        return pins::finish(&cluster, &kind, name).await;
+    }
+    let mut chosen = migrations(&cluster, args.all_namespaces).await?;
+    match &args.migration {
+        Some(wanted) => chosen = vec![pick(chosen, wanted, &cluster.namespace)?],
+        None => chosen.retain(|migration| is_among_all(migration, mode, &args)),
+    }
+    if let Some(ended) = chosen.iter().find(|migration| Status::from(*migration).is_finished()) {
+        return Err(Error::Other(format!("{ended} has already ended as {}", ended.text("/status/phase"))));
+    }
+    if chosen.is_empty() {
+        eprintln!("No migrations are under way.");
+    }
+    // A refusal for one must not leave the others running.
+    let (mut worst, mut changed) = (Exit::Success, Vec::new());
+    for migration in &chosen {
+        match set(&cluster, migration, mode, &args).await {
+            Ok(()) => changed.push(migration),
+            Err(error) => {
+                eprintln!("error: {}", one_line(&error.to_string()));
+                worst = Exit::Error;
+            }
+        }
+    }
+    // Those that have started go first, because the others may be waiting for them.
+    changed.sort_by_key(|migration| {
+        (migration.at("/status/startTime").is_null(), migration.text("/status/startTime"))
+    });
+    for migration in changed.into_iter().filter(|_| args.wait || args.local) {
+        worst = worst.max(await_effect(&cluster, migration, mode, &args).await?);
+        if worst == Exit::Interrupted {
+            break;
+        }
+    }
+    Ok(worst)
+}

@@ -1,0 +1,80 @@
+//! Waiting on migrations: waking when one changes, and noticing that nobody is running them.
+
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
+use kube::Api;
+use kube::core::PartialObjectMeta;
+use kube::runtime::{WatchStreamExt, watcher};
+use tokio::time::{Instant, timeout};
+
+use super::local::{self, Leader};
+use crate::api::{Phase, SelectorMigration, Status};
+use crate::controller::runner::leased_by_another;
+use crate::engine::cluster::Cluster;
+use crate::object::{Object, RESOURCE_VERSION};
+
+/// For what no migration shows, and for a user who may not watch.
+const LOOK_ANYWAY: Duration = Duration::from_secs(1);
+const GATHER: Duration = Duration::from_millis(50);
+const SILENCE: Duration = Duration::from_secs(10);
+const NO_OPERATOR: &str =
+    "no operator has picked this up; is one installed and running? --local runs without";
+const NO_LEADER: &str = "nothing has changed for 10s, and no operator holds the Lease in reselect-system; is one running? `reselect resume NAME --local` runs without";
+
+pub struct Vigil {
+    cluster: Cluster,
+    changes: BoxStream<'static, ()>,
+    versions: Vec<String>,
+    quiet_since: Instant,
+    has_warned: bool,
+}
+
+impl Vigil {
+    pub fn new(cluster: &Cluster, everywhere: bool) -> Self {
+        let api: Api<PartialObjectMeta<SelectorMigration>> = match everywhere {
+            true => Api::all(cluster.client.clone()),
+            false => Api::namespaced(cluster.client.clone(), &cluster.namespace),
+        };
+        let changes = watcher(api, watcher::Config::default()).default_backoff().map(drop).boxed();
+        Self {
+            cluster: cluster.clone(),
+            changes,
+            versions: Vec::new(),
+            quiet_since: Instant::now(),
+            has_warned: false,
+        }
+    }
+
+    /// Returns when it is worth reading the migrations again.
+    pub async fn next(&mut self, seen: &[Object]) {
+        let versions = Vec::from_iter(seen.iter().map(|migration| migration.text(RESOURCE_VERSION).into()));
+        if versions != self.versions {
+            (self.versions, self.quiet_since, self.has_warned) = (versions, Instant::now(), false);
+        }
+        if !self.has_warned && self.quiet_since.elapsed() > SILENCE {
+            self.quiet_since = Instant::now();
+            if let Some(warning) = self.absence(seen).await {
+                eprintln!("warning: {warning}");
+                self.has_warned = true;
+            }
+        }
+        tokio::time::sleep(GATHER).await;
+        timeout(LOOK_ANYWAY, self.changes.next()).await.ok();
+        while let Some(Some(())) = self.changes.next().now_or_never() {}
+    }
+
+    /// An operator that only waits writes nothing, so there its Lease has to tell.
+    async fn absence(&self, seen: &[Object]) -> Option<&'static str> {
+        let mut open =
+            seen.iter().filter(|m| !Status::from(*m).is_finished() && leased_by_another(m, None).is_none());
+        if open.clone().any(|migration| !migration.is_observed()) {
+            return Some(NO_OPERATOR);
+        }
+        open.find(|migration| {
+            matches!(Status::from(*migration).phase, Some(Phase::Migrating | Phase::Aborting))
+        })?;
+        matches!(local::leader(&self.cluster).await, Leader::Absent).then_some(NO_LEADER)
+    }
+}

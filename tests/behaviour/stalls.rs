@@ -1,0 +1,155 @@
+//! When a migration can't go on.
+
+use serde_json::{Value, json};
+use stage::manifests::*;
+use stage::{Scene, is_ready};
+
+use crate::modes::stop_half_way;
+use crate::{BINARY, Seen, assert_mentions, story};
+
+#[test]
+fn a_stall_names_a_pod_and_a_suspended_autoscaler_and_the_deadline_may_abort() {
+    story(async |scene| {
+        scene
+            .given(&[service("web", "app=web"), deployment("web", 2, "app=web"), autoscaler("web", 2, 4)])
+            .await;
+        let (witness, before) = (scene.witness().await, scene.get("Deployment", "web").await);
+        stop_half_way(&scene, &migration("web", "app=site")).await;
+        let running = async || {
+            scene.pods().await.into_iter().find(|pod| !is_ready(pod) && pod["status"]["podIP"].is_string())
+        };
+        let pod = scene.eventually("the next pod to run", running).await["metadata"]["name"]
+            .as_str()
+            .unwrap()
+            .to_string();
+        scene.patch("SelectorMigration", "web", json!({"spec": {"progressDeadlineSeconds": 1}})).await;
+        let message = scene.stalled("web", "ProgressDeadlineExceeded").await;
+        assert_mentions(
+            &message,
+            &[&format!("Pod {pod}"), "HorizontalPodAutoscaler web is suspended", "kubectl scale"],
+        );
+
+        let waiting = json!({"name": "app", "ready": false, "state": {"running": null, "waiting": {"reason": "ImagePullBackOff"}}});
+        let patch = json!({"status": {"containerStatuses": [waiting]}}).to_string();
+        scene.kubectl(&format!("patch pod {pod} --subresource=status --type=merge -p {patch}")).await;
+        let says_why = |m: &Value| {
+            m["status"]["conditions"][2]["message"].as_str().is_some_and(|text| text.contains("can't pull"))
+        };
+        let stalled = scene.until("SelectorMigration", "web", "to say why", says_why).await;
+        assert_eq!(stalled["status"]["suspendedAutoscalers"], json!(["HorizontalPodAutoscaler web"]));
+
+        scene.patch("SelectorMigration", "web", json!({"spec": {"onDeadline": "Abort"}})).await;
+        scene
+            .until("SelectorMigration", "web", "to turn back", |m| m["status"]["abortCause"].is_string())
+            .await;
+        scene.stage.hold_readiness(&scene.namespace, false);
+        let ended = scene.phase("web", "Aborted").await;
+        assert_mentions(&ended["status"]["conditions"][0].to_string(), &["onDeadline", "ImagePullBackOff"]);
+        assert!(ended["status"]["suspendedAutoscalers"].is_null());
+        scene.assert_no_traces().await;
+        assert_eq!(scene.get("Deployment", "web").await["spec"], before["spec"]);
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+async fn traces(scene: &Scene, flags: &[&str]) -> Vec<Value> {
+    let output = scene.run(BINARY, &[&["traces", "-o", "json"], flags].concat(), "").await;
+    let printed: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    printed["traces"].as_array().unwrap().clone()
+}
+
+/// The recipe in docs/troubleshooting.md, step by step.
+async fn finish_by_hand(scene: &Scene, [old, new]: [&[Value]; 2], kind: &str) {
+    let guide = std::fs::read_to_string(stage::repository("docs/troubleshooting.md")).unwrap();
+    let step = async |command: &str| {
+        assert!(guide.contains(command), "{command}");
+        scene.shell(&command.replace("NAME", "web")).await
+    };
+    step(r#"kubectl patch selmig NAME --type merge -p '{"metadata":{"finalizers":null}}'"#).await;
+    step("kubectl delete selmig NAME").await;
+    step("reselect traces --remove").await;
+    let run_advice = async |about: &dyn Fn(&str) -> bool| {
+        for trace in
+            traces(scene, &["--remove"]).await.iter().filter(|trace| about(trace["trace"].as_str().unwrap()))
+        {
+            if let Some(command) = trace["command"].as_str() {
+                scene.shell(command).await;
+            }
+        }
+    };
+    let source = scene.find(kind, "web").await.filter(|web| web["metadata"]["deletionTimestamp"].is_null());
+    let stands = source.is_some_and(|web| web["spec"]["selector"] == old[2]["spec"]["selector"]);
+    let manifests = if stands { old } else { new };
+    if !stands {
+        let selector = scene.get("Service", "web").await["spec"]["selector"].as_object().unwrap().clone();
+        let selector =
+            Vec::from_iter(selector.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap())))
+                .join(",");
+        assert!(guide.contains("kubectl label pods --overwrite -l"));
+        scene.kubectl(&format!("label pods --overwrite -l {selector} app=site")).await;
+        scene.kubectl_with("replace", &manifests[..2]).await.unwrap();
+        run_advice(&|trace| trace.starts_with("deleted")).await;
+    }
+    scene.kubectl_with("apply --server-side --force-conflicts", &manifests[2..]).await.unwrap();
+    run_advice(&|trace| trace == "paused" || trace.contains("OnDelete")).await;
+    scene.settled(kind, "web").await;
+    scene.kubectl_with("replace", &manifests[..2]).await.unwrap();
+    scene.endpoints_settled().await;
+    let is_clean = async || {
+        run_advice(&|_| true).await;
+        traces(scene, &[]).await.is_empty().then_some(())
+    };
+    scene.eventually("no trace to be left", is_clean).await;
+    scene.settled(kind, "web").await;
+}
+
+#[test]
+fn a_migration_that_has_lost_its_snapshot_can_be_finished_by_hand() {
+    let deployment_steps =
+        ["ClaimSource", "AwaitSourceFrozen", "MovePods", "LiftGates", "Swap", "Adopt", "RestoreOwnership"];
+    let points = [
+        ("Deployment", "InPlace", &deployment_steps[..]),
+        (
+            "Deployment",
+            "RollingUpdate",
+            &["Roll", "ProtectReplicaSets", "DissolveReplacements", "Swap", "Adopt"],
+        ),
+        ("StatefulSet", "InPlace", &["BridgeDependents", "RecreateRevisions", "Swap", "Adopt"]),
+    ];
+    let plays = points.into_iter().flat_map(|(kind, strategy, steps)| {
+        crate::faults::sample((kind, strategy), 1, steps.to_vec()).into_iter().map(move |step| {
+            let play = async move {
+                let mut scene = crate::shared_scene(&format!("by-hand-{kind}-{strategy}-{step}")).await;
+                let release = |labels| {
+                    [
+                        service("web", labels),
+                        disruption_budget("web", labels, 1),
+                        workload(kind, "web", 2, labels),
+                    ]
+                };
+                let [old, new] = ["app=web", "app=site"].map(release);
+                scene.given(&old).await;
+                let witness = scene.witness().await;
+                let asked = migration("web", "app=site")
+                    .with_strategy(strategy)
+                    .with_spec(json!({"workloadRef": {"kind": kind}}));
+                scene.migrate_until(&asked, step).await;
+                scene.operator().kill().await;
+                let in_use = traces(&scene, &["--remove"]).await;
+                assert!(
+                    !in_use.is_empty() && in_use.iter().all(|trace| trace["state"] == "InUse"),
+                    "{in_use:?}"
+                );
+
+                finish_by_hand(&scene, [&old, &new], kind).await;
+                scene.until_no_traces().await;
+                // A StatefulSet may restart its pods, one at a time.
+                Seen::by(&witness, &scene)
+                    .await
+                    .endpoints_at_least("web", if kind == "Deployment" { 2 } else { 1 });
+            };
+            (format!("{strategy} of a {kind} at {step}"), play)
+        })
+    });
+    crate::run(crate::faults::campaign("by hand", 4, plays));
+}
