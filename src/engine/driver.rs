@@ -12,6 +12,9 @@ use super::wake::{Heed, Key, Waker};
 
 /// More rounds than this without getting on mean that something undoes our work, so we slow down.
 const MOST_ROUNDS: u32 = 25;
+/// Kubernetes mostly acts on a write within this time, and another look costs less than a rest.
+const LINGER: Duration = Duration::from_millis(60);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 /// Sleeps between two looks, for a part of the time waited so far. So a long wait costs few requests.
 pub async fn pause(began: Instant) {
@@ -98,10 +101,15 @@ impl Driver {
 
     /// Reads, writes and records until the step is done or there is only waiting left.
     pub async fn run<J: Job>(&mut self, job: &mut J) -> Result<Outcome<J::Output>, Failure> {
-        let mut rounds = 0;
+        let (mut rounds, mut linger_until) = (0, Instant::now());
         loop {
             let note = match job.step(&self.view) {
                 Ok(output) => return Ok(Outcome::Done(output)),
+                Err(Halt::Wait(_)) if Instant::now() < linger_until => {
+                    tokio::time::sleep(BETWEEN_LOOKS).await;
+                    self.forget();
+                    continue;
+                }
                 Err(Halt::Wait(what)) => return Ok(Outcome::Waiting(what, None)),
                 Err(Halt::Sleep(what, time)) => return Ok(Outcome::Waiting(what, Some(time))),
                 Err(Halt::Block(blocker)) => return Ok(Outcome::Blocked(blocker)),
@@ -121,7 +129,9 @@ impl Driver {
                 Err(Halt::Record(note)) => Some(note),
                 Err(Halt::Write(batch, then)) => {
                     job.before_writing().await?;
-                    match self.cluster.execute(&batch).await {
+                    let written = self.cluster.execute(&batch).await;
+                    linger_until = Instant::now() + LINGER;
+                    match written {
                         Ok(()) => then,
                         Err((_, Failure::Stale(_))) => None,
                         Err((write, Failure::Refused(refusal))) => {

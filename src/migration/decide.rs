@@ -51,10 +51,11 @@ fn unknown(step: &str) -> Blocker {
 }
 
 fn begin(input: &Input, view: &View) -> Progress<Decision> {
-    siblings::check_release(input, view)?;
     let is_cleared = siblings::is_cleared(input.status) && input.status.phase == Some(Phase::Migrating);
     if is_cleared && input.spec.mode == Mode::Run {
         siblings::await_turn(input, view)?;
+    } else {
+        siblings::check_release(input, view)?;
     }
     let mut assessment = preflight::assess(input, view, DryRuns::Send)?;
     if input.is_due() {

@@ -73,10 +73,14 @@ pub fn await_turn(input: &Input, view: &View) -> Progress {
     let earlier =
         release.after.as_ref().map(|name| view.get(Kind::SelectorMigration, name)).transpose()?.flatten();
     if let Some(earlier) = earlier {
-        return until(Status::from(earlier).phase == Some(Phase::Complete), || {
-            format!("{earlier} to be complete")
-        });
+        let phase = Status::from(earlier).phase;
+        // Reading them all would have each woken by every step of the others. An abort comes down the line.
+        if phase != Some(Phase::Migrating) {
+            check_release(input, view)?;
+        }
+        return until(phase == Some(Phase::Complete), || format!("{earlier} to be complete"));
     }
+    check_release(input, view)?;
     let members = members(view, release)?;
     let missing = i64::from(release.size) - members.len() as i64;
     until(missing <= 0, || {
@@ -87,4 +91,35 @@ pub fn await_turn(input: &Input, view: &View) -> Progress {
     members.iter().try_for_each(|m| {
         until(is_cleared(&Status::from(*m)), || format!("{m}, of the same release, to be able to start"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::memory::object;
+    use crate::migration::testing::Story;
+
+    #[test]
+    fn a_member_follows_the_one_before_it_and_never_starts_after_an_abort() {
+        let member = |name, phase| {
+            let rest = json!({"spec": {"release": {"id": "r"}}, "status": {"phase": phase}});
+            object(Kind::SelectorMigration, name, "", rest)
+        };
+        let story = Story::in_place("app=site").with_spec(json!({"release": {"id": "r", "size": 3, "after": "a"}}));
+        let waits = "wait for SelectorMigration a to be complete";
+        for (before, beside, expected) in [
+            ("Complete", "Migrating", "done"),
+            ("Migrating", "Complete", waits),
+            ("Blocked", "Complete", waits),
+            ("Migrating", "Aborted", waits),
+            ("Complete", "Aborted", "ReleaseInterrupted"),
+            ("Blocked", "Aborted", "ReleaseInterrupted"),
+            ("Aborted", "Complete", "ReleaseInterrupted"),
+        ] {
+            let story = story.and([member("a", before), member("b", beside)]);
+            assert_eq!(story.outcome(|cx| await_turn(cx, cx.view)), expected, "{before}, {beside}");
+        }
+    }
 }

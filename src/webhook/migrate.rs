@@ -1,16 +1,22 @@
 //! Creates the SelectorMigration for an update and waits for it.
 
+use std::pin::pin;
 use std::time::Duration;
 
+use futures::StreamExt;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::watcher;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Denied, Review};
-use crate::api::{DependentAction, Phase, Spec, StatefulSetChange, Status, WorkloadRef, keys};
+use crate::api::{
+    DependentAction, Phase, SelectorMigration, Spec, StatefulSetChange, Status, WorkloadRef, keys,
+};
 use crate::dependents::kinds::{DependentKind, installed};
 use crate::dependents::pin::{self, refusal};
 use crate::engine::cluster::{Failure, timed};
@@ -190,9 +196,25 @@ pub async fn await_unpinning(review: &Review<'_>, labels: &Labels) {
 }
 
 async fn wait(review: &Review<'_>, spec: &Spec, name: &str) -> Result<(), Denied> {
-    let began = Instant::now();
+    let resource = ApiResource::erase::<SelectorMigration>(&());
+    let api = Api::<DynamicObject>::namespaced_with(
+        review.cluster.client.clone(),
+        &review.cluster.namespace,
+        &resource,
+    );
+    let mut versions = pin!(watcher::watch_object(api, name));
     loop {
-        let Some(migration) = review.cluster.get(Kind::SelectorMigration, name).await? else {
+        // The watch only saves the polling. At the deadline, or if it fails, a read decides.
+        let version = match timeout_at(review.deadline, versions.next()).await {
+            Ok(Some(Ok(version))) => {
+                version.map(|version| Object::new(Kind::SelectorMigration, json!(version)))
+            }
+            _ => {
+                pause(Instant::now()).await;
+                review.cluster.get(Kind::SelectorMigration, name).await?
+            }
+        };
+        let Some(migration) = version else {
             return Err(Denied::for_now(format!(
                 "SelectorMigration {name} was deleted before it finished; try again"
             )));
@@ -224,7 +246,7 @@ async fn wait(review: &Review<'_>, spec: &Spec, name: &str) -> Result<(), Denied
                     "{migration} is still running ({message}); retry when it has finished"
                 )));
             }
-            _ => pause(began).await,
+            _ => {}
         }
     }
 }

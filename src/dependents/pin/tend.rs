@@ -186,7 +186,7 @@ impl Tending<'_> {
     /// The selector that the site can have now with no harm.
     fn harmless_end(&self, site: &Pinned, pods: &[&Pod]) -> Progress<Option<Selector>> {
         let planned = site.entry.planned.as_ref();
-        if planned.is_some() && is_awaited(self.view, self.dependent)? {
+        if self.is_relied_on()? || planned.is_some() && is_awaited(self.view, self.dependent)? {
             return Ok(None);
         }
         let is_due = planned.map(|planned| planned.straggler(self.view)).transpose()?.flatten().is_none();
@@ -200,7 +200,7 @@ impl Tending<'_> {
             (None, Some(had)) => self.is_exact(site, had, pods)?.then_some(had),
             (None, None) => None,
         };
-        Ok(if end.is_none() || self.is_relied_on()? { None } else { end.cloned() })
+        Ok(end.cloned())
     }
 
     fn site(&self, site: &Pinned) -> Telling {
@@ -223,9 +223,10 @@ impl Tending<'_> {
             return self.unpin(site, &end, None);
         }
         let mut is_short = entry.needs_label;
-        for pod in entry.candidates(self.view)?.into_iter().filter(|pod| !selector.matches(&pod.labels)) {
-            // During a migration the bridge has them, and the two reads may just disagree.
-            is_short = is_short || self.should_have(site, &pod.labels)? && !self.is_relied_on()?;
+        // During a migration the bridge has them, and the two reads may just disagree.
+        let candidates = if self.is_relied_on()? { Vec::new() } else { entry.candidates(self.view)? };
+        for pod in candidates.into_iter().filter(|pod| !selector.matches(&pod.labels)) {
+            is_short = is_short || self.should_have(site, &pod.labels)?;
         }
         if is_short {
             self.use_label(site)?;

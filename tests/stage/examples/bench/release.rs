@@ -27,7 +27,7 @@ async fn helm(scene: &Scene, command: &[&str], objects: &[Value]) -> String {
 }
 
 async fn upgrade(scene: &Scene, objects: &[Value]) {
-    helm(scene, &["upgrade", "--install", "--wait"], objects).await;
+    helm(scene, &["upgrade", "--install"], objects).await;
 }
 
 /// One line a request: the millisecond in which it arrived, how many it took, and what it was.
@@ -61,8 +61,11 @@ pub async fn release(rig: Rig, figures: &mut Figures) {
         let (operator, is_automatic) = (rig.webhook_operator().await, way == "automatic");
         let scene =
             if is_automatic { rig.stage.automatic(way).await } else { rig.stage.namespace(way).await };
-        upgrade(&scene, &version("app:1", "web")).await;
-        let baseline = timed(upgrade(&scene, &version("app:2", "web"))).await;
+        let [first, second] = ["app:1", "app:2"].map(|image| version(image, "web"));
+        upgrade(&scene, &first).await;
+        scene.until_up(&first).await;
+        let baseline = timed(upgrade(&scene, &second)).await;
+        scene.until_up(&second).await;
         let (earlier, manifests) = (rig.requests().await.len(), helm(&scene, &["template"], &new).await);
         let seconds = timed(async {
             if !is_automatic {
