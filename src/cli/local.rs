@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
+use kube::api::ListParams;
 use tokio::time::{Instant, sleep};
 
 use super::Error;
@@ -39,25 +40,24 @@ pub fn operator(cluster: &Cluster) -> Operator {
     }
 }
 
-pub enum Leader {
-    Live(String),
-    Absent,
-    /// For lack of a right.
-    Unknown,
-}
-
 fn live_holder(lease: &Lease) -> Option<String> {
     let renewed = lease.spec.as_ref()?.renew_time.as_ref()?.0;
     let fresh = Timestamp::now().duration_since(renewed).unsigned_abs() < lease::LASTS;
     lease::holder(lease).filter(|_| fresh).map(Into::into)
 }
 
-/// Of the operator in its usual namespace.
-pub async fn leader(cluster: &Cluster) -> Leader {
-    match timed(Api::namespaced(cluster.client.clone(), INSTALL_NAMESPACE).get_opt(lease::NAME)).await {
-        Ok(lease) => lease.as_ref().and_then(live_holder).map_or(Leader::Absent, Leader::Live),
-        Err(_) => Leader::Unknown,
-    }
+/// Of the operator in its usual namespace, if we may look.
+async fn leader(cluster: &Cluster) -> Option<String> {
+    live_holder(
+        &timed(Api::namespaced(cluster.client.clone(), INSTALL_NAMESPACE).get(lease::NAME)).await.ok()?,
+    )
+}
+
+/// Whether we can see that no namespace has an operator that leads.
+pub async fn is_leaderless(cluster: &Cluster) -> bool {
+    let named = ListParams::default().fields(&format!("metadata.name={}", lease::NAME));
+    let leases = timed(Api::all(cluster.client.clone()).list(&named)).await;
+    leases.is_ok_and(|leases| leases.iter().all(|lease| live_holder(lease).is_none()))
 }
 
 /// Whether the lease is ours after this. Of several, one may have expired.
@@ -95,7 +95,7 @@ async fn leased(cluster: &Cluster, runner: &Runner) -> Result<Vec<Object>, Failu
 pub async fn run(cluster: &Cluster, runner: &Runner) -> Result<(), Error> {
     let born_ours = leased(cluster, runner).await?.len() == runner.migrations.len();
     if !born_ours {
-        if let Leader::Live(operator) = leader(cluster).await {
+        if let Some(operator) = leader(cluster).await {
             eprintln!("the operator {operator} is running this migration, so it is only followed");
             return Ok(());
         }

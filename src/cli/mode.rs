@@ -50,10 +50,15 @@ fn is_among_all(migration: &Object, mode: Mode, args: &Args) -> bool {
 
 async fn set(cluster: &Cluster, migration: &Object, mode: Mode, args: &Args) -> Result<(), Error> {
     let write = Write::edit(migration, |migration| migration.set("/spec/mode", json!(mode)));
-    let Some(write) = write.filter(|_| !finishes_an_abort(migration, mode, args)) else { return Ok(()) };
-    cluster.within(migration.namespace()).write(&write.unguarded()).await?;
+    if finishes_an_abort(migration, mode, args) {
+        return Ok(());
+    }
+    let already = if write.is_none() { " already" } else { "" };
+    if let Some(write) = write {
+        cluster.within(migration.namespace()).write(&write.unguarded()).await?;
+    }
     let place = if args.all_namespaces { format!(" in {}", migration.namespace()) } else { String::new() };
-    print(&format!("selectormigration/{}{place} set to {mode:?}", migration.name()))
+    print(&format!("selectormigration/{}{place}{already} set to {mode:?}", migration.name()))
 }
 
 async fn await_effect(cluster: &Cluster, migration: &Object, mode: Mode, args: &Args) -> Result<Exit, Error> {

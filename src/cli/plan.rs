@@ -77,7 +77,7 @@ async fn whole_release(args: &Args, connection: &Connection) -> Result<Exit, Err
     match args.output.map(Output::format) {
         Some(Some(format)) => format.print(&whole)?,
         Some(None) => print(&release::markdown(&verdict, args.verbose))?,
-        None => print(&release::text(&verdict, args.verbose, true))?,
+        None => print(&release::text(&verdict, args.verbose))?,
     }
     Ok(if verdict.blockers.is_empty() { Exit::Success } else { Exit::No })
 }

@@ -116,6 +116,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
         );
         namespaces.extend(hooks.iter().map(|(_, namespace)| namespace.clone()));
     }
+    if !args.all_namespaces && matches!(cluster.get(Kind::Namespace, &cluster.namespace).await, Ok(None)) {
+        return Err(Error::Other(format!("there is no namespace {}", cluster.namespace)));
+    }
     let mut rows = Vec::new();
     for namespace in &namespaces {
         let found = examine(&cluster.within(namespace), &hooks, args.remove).await?;

@@ -9,7 +9,7 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::{WatchStreamExt, watcher};
 use tokio::time::{Instant, timeout};
 
-use super::local::{self, Leader};
+use super::local;
 use crate::api::{Phase, SelectorMigration, Status};
 use crate::controller::runner::leased_by_another;
 use crate::engine::cluster::Cluster;
@@ -21,7 +21,7 @@ const GATHER: Duration = Duration::from_millis(50);
 const SILENCE: Duration = Duration::from_secs(10);
 const NO_OPERATOR: &str =
     "no operator has picked this up; is one installed and running? --local runs without";
-const NO_LEADER: &str = "nothing has changed for 10s, and no operator holds the Lease in reselect-system; is one running? `reselect resume NAME --local` runs without";
+const NO_LEADER: &str = "nothing has changed for 10s, and no operator holds a Lease; is one running? `reselect resume NAME --local` runs without";
 
 pub struct Vigil {
     cluster: Cluster,
@@ -75,6 +75,6 @@ impl Vigil {
         open.find(|migration| {
             matches!(Status::from(*migration).phase, Some(Phase::Migrating | Phase::Aborting))
         })?;
-        matches!(local::leader(&self.cluster).await, Leader::Absent).then_some(NO_LEADER)
+        local::is_leaderless(&self.cluster).await.then_some(NO_LEADER)
     }
 }

@@ -164,7 +164,7 @@ impl Run<'_> {
             self.records.note_progress();
         }
         let what = format!("the API server, because {failure}");
-        if let Err(failure) = self.records.report(State::Waiting(&what)).await {
+        if let Err(failure) = self.report_or_abort(State::Waiting(&what)).await {
             tracing::debug!("can't report that: {failure}");
         }
     }
@@ -199,16 +199,27 @@ impl Run<'_> {
         self.rest(State::Waiting(&what), (WAITING.0, at_most)).await
     }
 
+    /// Returns whether the deadline has turned the migration back.
+    async fn report_or_abort(&mut self, state: State<'_>) -> Result<bool, Failure> {
+        let input = self.records.input();
+        let asked =
+            Driver::new(&self.pass.cluster).ask(|view| report::abort_cause(&input, view, &state)).await;
+        // If the sources can't be read, the stall is still worth reporting.
+        let Ok(Outcome::Done(Some(cause))) = asked else {
+            return self.records.report(state).await.map(|()| false);
+        };
+        self.records.status.abort_cause = Some(cause);
+        self.records.note_progress();
+        self.records.report(State::Working).await.map(|()| true)
+    }
+
     async fn rest(&mut self, state: State<'_>, (gather, at_most): Rest) -> Next {
         // A plan rests on no status, and a step often does.
         let is_planning = self.records.status.step.is_none() && !matches!(state, State::Waiting(_));
         self.records.recount(&mut self.driver).await?;
-        if let Some(cause) = report::abort_cause(&self.records.input(), &state) {
-            self.records.status.abort_cause = Some(cause);
-            self.records.note_progress();
-            return self.records.report(State::Working).await.map(|()| Some(Duration::ZERO));
+        if self.report_or_abort(state).await? {
+            return Ok(Some(Duration::ZERO));
         }
-        self.records.report(state).await?;
         let heed = if is_planning { Heed::Settings } else { Heed::Everything };
         Ok(Some(self.driver.rest(heed, gather, at_most)))
     }

@@ -1,9 +1,11 @@
 //! A cluster in memory, for table tests of steps. It has no controllers: it answers queries from a
 //! list of objects, and a test looks at where the step then halts.
 
+use std::cell::Cell;
+
 use serde_json::{Value, json};
 
-use super::halt::Halt;
+use super::halt::{Halt, Progress};
 use super::offline::{Offline, answering};
 use super::request::{Answer, Query, Refusal};
 use super::view::View;
@@ -97,6 +99,18 @@ impl Memory {
     /// What the step comes to once it has read all that it wants.
     pub fn run<T, N>(&self, step: impl Fn(&View) -> Result<T, Halt<N>>) -> Result<T, Halt<N>> {
         answering(|query| self.answer(query), step)
+    }
+
+    /// The same, where the cluster turns into `later` after this many reads.
+    pub fn overtaken<T>(
+        &self,
+        reads: usize,
+        later: &Self,
+        step: impl Fn(&View) -> Progress<T>,
+    ) -> Progress<T> {
+        let made = Cell::new(0);
+        let now = || if made.replace(made.get() + 1) < reads { self } else { later };
+        answering(|query| now().answer(query), step)
     }
 
     /// The same in a few words: `done`, the writes, `record ...`, `wait for ...` or a blocker's reason.

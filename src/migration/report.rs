@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
+use super::context::Context;
 use super::guard;
 use super::preflight::MOST_LISTED;
 use super::protocol::{Step, Work};
@@ -11,7 +12,7 @@ use crate::api::{
     Status, Wish, stored_time,
 };
 use crate::dependents::kinds::Scaler;
-use crate::engine::Blocker;
+use crate::engine::{Blocker, Progress, View};
 
 /// The API server refuses a condition with a message of over 32 KiB.
 const LONGEST_MESSAGE: usize = 4096;
@@ -35,23 +36,26 @@ pub fn seconds_left(input: &Input) -> i64 {
 }
 
 /// Why the deadline now aborts the migration, if it does.
-pub fn abort_cause(input: &Input, state: &State) -> Option<String> {
+pub fn abort_cause(input: &Input, view: &View, state: &State) -> Progress<Option<String>> {
     let can_turn_back = Step::of(input.status)
         .is_some_and(|step| !step.is_past_hold() && !step.is_undoing() && !step.is_ending());
     let is_asked_for =
         input.spec.on_deadline == OnDeadline::Abort && input.spec.mode == Mode::Run && !input.wants_out();
     let cause = match state {
         State::Waiting(what) => format!("waiting for {what}"),
-        // With the source gone, the replacement has the only pods. With no snapshot, nothing can be undone.
-        State::Blocked(Blocker { reason: Reason::WorkloadDeleted | Reason::SnapshotUnusable, .. }) => {
-            return None;
-        }
         State::Blocked(blocker) => blocker.message.clone(),
-        _ => return None,
+        _ => return Ok(None),
     };
+    let (Some(Ok(snapshot)), true) =
+        (input.snapshot, can_turn_back && is_asked_for && seconds_left(input) <= 0)
+    else {
+        return Ok(None);
+    };
+    // With a source gone, the replacement has the only pods.
+    let sources = Context::new(input, view, snapshot).standing_sources()?;
     let cause = format!("no progress for {}s, {cause}", input.spec.progress_deadline_seconds);
-    (can_turn_back && is_asked_for && seconds_left(input) <= 0)
-        .then(|| cause.chars().take(LONGEST_MESSAGE / 2).collect())
+    Ok((sources.len() == snapshot.sources().count())
+        .then(|| cause.chars().take(LONGEST_MESSAGE / 2).collect()))
 }
 
 fn suspended_autoscalers(input: &Input) -> Vec<String> {
@@ -214,7 +218,7 @@ pub fn describe(input: &Input, generation: i64, state: &State) -> Status {
         let more =
             if suspended.len() > 1 { format!(" and {} more are", suspended.len() - 1) } else { " is".into() };
         message = format!(
-            "{}. Meanwhile {first}{more} suspended, so the size is fixed: use `kubectl scale` on the source to set the total",
+            "{}. Meanwhile {first}{more} suspended, so the size is fixed: for more pods, use `kubectl scale` on the source",
             message.trim_end_matches('.')
         );
     }
@@ -294,8 +298,7 @@ mod tests {
 
     #[test]
     fn the_deadline_aborts_only_where_that_loses_no_pod() {
-        let [quota, deleted] =
-            [Reason::QuotaExceeded, Reason::WorkloadDeleted].map(|reason| reason.because("why"));
+        let quota = Reason::QuotaExceeded.because("why");
         let (waiting, abort) = (State::Waiting("pods"), json!({"onDeadline": "Abort"}));
         for (spec, step, idle, state, aborts) in [
             (&abort, Some("Roll"), 601, &waiting, true),
@@ -303,14 +306,20 @@ mod tests {
             (&json!({}), Some("Roll"), 601, &waiting, false),
             (&json!({"onDeadline": "Abort", "mode": "Pause"}), Some("Roll"), 601, &waiting, false),
             (&abort, Some("Roll"), 601, &State::Blocked(&quota), true),
-            (&abort, Some("Roll"), 601, &State::Blocked(&deleted), false),
             (&abort, Some("Swap"), 601, &waiting, false),
             (&abort, None, 601, &waiting, false),
         ] {
             let mut story = Story::rolling("app=site").with_spec(spec.clone());
             story.status.step = step.map(Into::into);
             story.status.last_progress_time = Some(stored_time(Timestamp::from_second(-idle).unwrap()));
-            assert_eq!(abort_cause(&story.input(), state).is_some(), aborts, "{spec} at {step:?}");
+            let would_abort = |story: &Story, snapshot| {
+                let input = Input { snapshot: Some(&snapshot), ..story.input() };
+                story.cluster.run(|view| abort_cause(&input, view, state)).unwrap().is_some()
+            };
+            let snapshot = Ok(story.snapshot.clone());
+            assert_eq!(would_abort(&story, snapshot.clone()), aborts, "{spec} at {step:?}");
+            assert!(!would_abort(&story.and([story.source().deleted()]), snapshot));
+            assert!(!would_abort(&story, Err(quota.clone())));
         }
     }
 

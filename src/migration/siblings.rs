@@ -107,7 +107,8 @@ mod tests {
             let rest = json!({"spec": {"release": {"id": "r"}}, "status": {"phase": phase}});
             object(Kind::SelectorMigration, name, "", rest)
         };
-        let story = Story::in_place("app=site").with_spec(json!({"release": {"id": "r", "size": 3, "after": "a"}}));
+        let story =
+            Story::in_place("app=site").with_spec(json!({"release": {"id": "r", "size": 3, "after": "a"}}));
         let waits = "wait for SelectorMigration a to be complete";
         for (before, beside, expected) in [
             ("Complete", "Migrating", "done"),

@@ -17,7 +17,7 @@ use crate::dependents::pin::{Pin, Record, newborn};
 use crate::engine::{Progress, Propagation, Query, View, Write};
 use crate::labels::Selector;
 use crate::object::managed_fields::{self, MANAGER};
-use crate::object::{ANNOTATIONS, Kind, LABELS, Object, Pod, json};
+use crate::object::{ANNOTATIONS, Kind, LABELS, Object, json};
 use crate::workload::PAUSED;
 use crate::workload::parking::{is_anchor, is_anchor_or_parking};
 
@@ -52,10 +52,8 @@ pub enum Fate {
 /// What one namespace has.
 struct Namespace<'a> {
     objects: Vec<&'a Object>,
-    pods: &'a [Pod],
     /// Our label keys that some selector names.
     selected: BTreeSet<String>,
-    now: Timestamp,
 }
 
 /// Those that a user writes are not traces.
@@ -267,25 +265,29 @@ impl Namespace<'_> {
         }
     }
 
-    fn of_pod(&self, pod: &Pod) -> Option<(String, Fate)> {
-        let (ours, anchor) = (
-            Vec::from_iter(pod.labels.keys().filter(|key| is_ours(key))),
-            pod.owners.iter().find(|o| is_anchor_or_parking(o)),
-        );
+    fn of_pod(&self, pod: &Object) -> Option<(String, Fate)> {
+        let (ours, is_anchored) = (keys_at(pod, LABELS), pod.owners().iter().any(is_anchor_or_parking));
         let what = Vec::from_iter(
-            ours.iter().map(|key| key.as_str()).chain(anchor.map(|_| "the Namespace as an owner")),
+            ours.iter().map(String::as_str).chain(is_anchored.then_some("the Namespace as an owner")),
         )
         .join(", ");
-        let mut labels = pod.labels.clone();
-        labels.retain(|key, _| !is_ours(key));
-        match Write::pod_with_owners(pod, &labels, anchor, None).filter(|_| !pod.is_deleting)? {
-            _ if ours.iter().any(|key| self.selected.contains(*key)) => Some((what, Fate::Later)),
-            _ if pod.controller().is_none() => yours(
+        if what.is_empty() || pod.is_deleting() {
+            None
+        } else if ours.iter().any(|key| self.selected.contains(key)) {
+            Some((what, Fate::Later))
+        } else if pod.controller().is_none() {
+            yours(
                 format!("{what}, and no controller"),
                 ONCE_SERVED,
-                Some(format!("delete pod/{}", pod.name)),
-            ),
-            write => Some((what, Fate::Removable(write))),
+                Some(format!("delete pod/{}", pod.name())),
+            )
+        } else {
+            edit(what, pod, |pod| {
+                ours.iter().for_each(|key| pod.set_label(key, None));
+                if is_anchored {
+                    pod.replace_owners(is_anchor_or_parking, None);
+                }
+            })
         }
     }
 
@@ -295,29 +297,34 @@ impl Namespace<'_> {
             && (object.label(keys::MIGRATION).is_some() || object.label(keys::PIN_RECORD).is_some())
     }
 
-    fn is_young(&self, object: &Object) -> bool {
-        let created = object.text("/metadata/creationTimestamp").parse::<Timestamp>();
-        created.is_ok_and(|created| self.now.as_second() - created.as_second() < YOUNG_SECONDS)
-    }
-
     /// A migration that has started, or a pin. They can't be told apart by object, so one keeps all.
-    fn user(&self, migrations: &[Object]) -> Option<String> {
+    ///
+    /// This is read last, so it finds whatever made the traces that were read. One that starts later writes
+    /// to an object before it relies on it, which fails the guard of our removal.
+    fn user(&self, view: &View, now: Timestamp) -> Progress<Option<String>> {
+        let is_installed = view
+            .directory()?
+            .served
+            .iter()
+            .any(|served| Kind::named(&served.group, &served.kind) == Some(Kind::SelectorMigration));
+        let migrations =
+            if is_installed { view.list(Kind::SelectorMigration, Selector::everything())? } else { &[] };
         let has_started = |migration: &&Object| {
             let token = stored::token(migration.uid());
             !Status::from(*migration).is_finished()
                 && (migration.finalizers().contains(&keys::MIGRATION_FINALIZER)
                     || self.objects.iter().any(|object| object.label(keys::MIGRATION) == Some(&token)))
         };
-        let pin = |stored: &&Object| {
-            let record = Record::open(stored).filter(|_| stored.kind == Kind::ControllerRevision)?;
-            let dependent = self.objects.iter().find(|object| object.uid() == record.dependent.uid)?;
-            (Pin::of(dependent).is_some() || self.is_young(stored)).then(|| format!("the pin of {dependent}"))
+        let is_at_work = |record: &Record| {
+            let dependent = self.objects.iter().find(|object| object.uid() == record.dependent.uid);
+            dependent.is_some_and(|dependent| Pin::of(dependent).is_some())
+                || now.as_second().saturating_sub(record.began) < YOUNG_SECONDS
         };
-        migrations
-            .iter()
-            .find(has_started)
-            .map(ToString::to_string)
-            .or_else(|| self.objects.iter().find_map(pin))
+        let mut records = view.list(Kind::ControllerRevision, Record::any())?.iter().filter_map(Record::open);
+        let pin = records
+            .find(is_at_work)
+            .map(|Record { dependent, .. }| format!("the pin of {} {}", dependent.kind, dependent.name));
+        Ok(migrations.iter().find(has_started).map(ToString::to_string).or(pin))
     }
 }
 
@@ -327,7 +334,7 @@ pub fn find(view: &View, now: Timestamp) -> Progress<Vec<Trace>> {
         installed::kinds(view.directory()?).iter().map(|d| d.kind).filter(|kind| kind.is_namespaced()),
     );
     let all = |kind: &Kind| Query::List(*kind, Selector::everything());
-    view.prefetch(KINDS.iter().chain(&dependents).chain([&Kind::SelectorMigration]).map(all))?;
+    view.prefetch(KINDS.iter().chain(&dependents).chain([&Kind::Pod]).map(all))?;
     let mut objects = Vec::new();
     for kind in KINDS.iter().chain(&dependents) {
         // A selector that we can't see may rest on a label.
@@ -338,7 +345,7 @@ pub fn find(view: &View, now: Timestamp) -> Progress<Vec<Trace>> {
         .filter(|object| object.label(keys::MIGRATION).is_none())
         .flat_map(|object| local_sites(object));
     let selected = selectors.flat_map(|site| Vec::from_iter(site.selector.keys().cloned())).collect();
-    let here = Namespace { objects, pods: view.pods(Selector::everything())?, selected, now };
+    let here = Namespace { objects, selected };
 
     let trace = |kind, name: &str, (what, fate)| Trace { kind, name: name.into(), what, fate };
     let (records, others): (Vec<&Object>, Vec<_>) =
@@ -355,14 +362,15 @@ pub fn find(view: &View, now: Timestamp) -> Progress<Vec<Trace>> {
             own.or_else(|| here.of_metadata(object).filter(|_| !object.is_deleting()))?,
         ))
     }));
-    traces.extend(here.pods.iter().filter_map(|pod| Some(trace(Kind::Pod, &pod.name, here.of_pod(pod)?))));
+    let pods = view.list(Kind::Pod, Selector::everything())?.iter();
+    traces.extend(pods.filter_map(|pod| Some(trace(Kind::Pod, pod.name(), here.of_pod(pod)?))));
     // A snapshot may be the only copy of a workload.
     let are_last = traces.is_empty();
     traces.extend(records.into_iter().filter_map(|record| {
         let found = if are_last { deletion("a record", record)? } else { ("a record".into(), Fate::Later) };
         Some(trace(record.kind, record.name(), found))
     }));
-    if let Some(user) = here.user(view.list(Kind::SelectorMigration, Selector::everything())?) {
+    if let Some(user) = here.user(view, now)? {
         traces.iter_mut().for_each(|trace| trace.fate = Fate::InUse(user.clone()));
     }
     Ok(traces)
@@ -384,4 +392,40 @@ pub fn of_pod_hook(view: &View, configuration: &str, namespace: &str) -> Progres
         what: "an entry for the namespace's pods".into(),
         fate,
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::memory::{Memory, object};
+    use crate::migration::testing::{pod, service};
+
+    fn removals(traces: Progress<Vec<Trace>>) -> Vec<Write> {
+        let removal = |trace: Trace| if let Fate::Removable(write) = trace.fate { Some(write) } else { None };
+        traces.unwrap().into_iter().filter_map(removal).collect()
+    }
+
+    #[test]
+    fn nothing_is_taken_from_a_migration_that_starts_between_two_reads() {
+        let pod = |labels| pod("web-1", labels).under(Kind::ReplicaSet, "web");
+        let mut idle = Memory::of([service("web", "app=web"), pod("app=web")]);
+        let own = json!({"apiVersion": "reselect.io/v1", "kind": "SelectorMigration"});
+        idle.offline.directory = Arc::new(installed::implied_by([&own]));
+        let left = idle.clone().and([pod("app=web,reselect.io/bridge=a")]);
+        let migration = object(Kind::SelectorMigration, "web", "", json!({}));
+        let started = left
+            .clone()
+            .and([service("web", "reselect.io/bridge=a"), migration.finalized(&[keys::MIGRATION_FINALIZER])]);
+        let step = |view: &View| find(view, Timestamp::UNIX_EPOCH);
+        for reads in 0..20 {
+            assert_eq!(removals(idle.overtaken(reads, &started, step)), [], "after {reads} reads");
+        }
+        // One that starts after the last read writes to the pod, which fails the guard.
+        let unlabel = Write::edit(&left.get(Kind::Pod, "web-1"), |pod| pod.set_label(keys::BRIDGE, None));
+        assert_eq!(removals(left.run(step)), Vec::from_iter(unlabel));
+    }
 }

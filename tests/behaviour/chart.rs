@@ -84,10 +84,10 @@ fn each_value_reaches_the_pod() {
         &["SelectorMigrationStalled", "{{ $labels.reason }}"],
     );
 
-    let on_the_host = rendered(&["--set", "hostNetwork=true,adminPort=9080"]).unwrap();
+    let on_the_host = rendered(&["--set", "hostNetwork=true,adminPort=9080,image.tag=20260101"]).unwrap();
     assert_mentions(
         &of_kind(&on_the_host, "Deployment").unwrap().to_string(),
-        &[r#""hostNetwork":true"#, "0.0.0.0:9080"],
+        &[r#""hostNetwork":true"#, "0.0.0.0:9080", "reselect:20260101"],
     );
     for (value, says) in [
         ("hostNetwork=true,webhook.port=10250", "kubelet"),

@@ -1,5 +1,6 @@
 //! When a migration can't go on.
 
+use sandbox::Fault;
 use serde_json::{Value, json};
 use stage::manifests::*;
 use stage::{Scene, is_ready};
@@ -52,6 +53,26 @@ fn a_stall_names_a_pod_and_a_suspended_autoscaler_and_the_deadline_may_abort() {
     });
 }
 
+#[test]
+fn the_deadline_aborts_a_migration_whose_requests_fail() {
+    story(async |scene| {
+        scene.given(&[deployment("web", 1, "app=web")]).await;
+        scene.relay().inject_each(
+            |write| write.method == "POST" && write.path.ends_with("/deployments"),
+            Fault::Refuse(500),
+        );
+        scene
+            .apply(
+                &migration("web", "app=site")
+                    .with_spec(json!({"progressDeadlineSeconds": 2, "onDeadline": "Abort"})),
+            )
+            .await;
+        let ended = scene.phase("web", "Aborted").await;
+        assert_mentions(ended["status"]["abortCause"].as_str().unwrap(), &["create Deployment", "500"]);
+        scene.assert_no_traces().await;
+    });
+}
+
 async fn traces(scene: &Scene, flags: &[&str]) -> Vec<Value> {
     let output = scene.run(BINARY, &[&["traces", "-o", "json"], flags].concat(), "").await;
     let printed: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
@@ -63,8 +84,14 @@ async fn finish_by_hand(scene: &Scene, [old, new]: [&[Value]; 2], kind: &str) {
     let guide = std::fs::read_to_string(stage::repository("docs/troubleshooting.md")).unwrap();
     let step = async |command: &str| {
         assert!(guide.contains(command), "{command}");
-        scene.shell(&command.replace("NAME", "web")).await
+        let selector = scene.get("Service", "web").await["spec"]["selector"].clone();
+        let terms = selector.as_object().unwrap().iter().map(|(key, value)| format!("{key}={value}"));
+        let line = command.replace("SELECTOR_IN_FORCE", &Vec::from_iter(terms).join(","));
+        let printed = scene.shell(&line.replace("NAME", "web").replace("NEW_LABELS", "app=site")).await;
+        scene.endpoints_settled().await;
+        printed
     };
+    assert_mentions(&step("kubectl get selmig NAME").await, &["PROGRESS", "/2 "]);
     step(r#"kubectl patch selmig NAME --type merge -p '{"metadata":{"finalizers":null}}'"#).await;
     step("kubectl delete selmig NAME").await;
     step("reselect traces --remove").await;
@@ -81,12 +108,9 @@ async fn finish_by_hand(scene: &Scene, [old, new]: [&[Value]; 2], kind: &str) {
     let stands = source.is_some_and(|web| web["spec"]["selector"] == old[2]["spec"]["selector"]);
     let manifests = if stands { old } else { new };
     if !stands {
-        let selector = scene.get("Service", "web").await["spec"]["selector"].as_object().unwrap().clone();
-        let selector =
-            Vec::from_iter(selector.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap())))
-                .join(",");
-        assert!(guide.contains("kubectl label pods --overwrite -l"));
-        scene.kubectl(&format!("label pods --overwrite -l {selector} app=site")).await;
+        step("kubectl label pods -l SELECTOR_IN_FORCE reselect.io/by-hand=true").await;
+        step("kubectl set selector service/NAME reselect.io/by-hand=true").await;
+        step("kubectl label pods --overwrite -l reselect.io/by-hand=true NEW_LABELS").await;
         scene.kubectl_with("replace", &manifests[..2]).await.unwrap();
         run_advice(&|trace| trace.starts_with("deleted")).await;
     }

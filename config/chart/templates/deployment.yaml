@@ -61,7 +61,8 @@ spec:
           {{- if .Values.image.digest }}
           image: {{ printf "%s@%s" .Values.image.repository .Values.image.digest | quote }}
           {{- else }}
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          {{- $tag := .Values.image.tag | default .Chart.AppVersion }}
+          image: {{ printf "%s:%v" .Values.image.repository (kindIs "string" $tag | ternary $tag (int64 $tag)) | quote }}
           {{- end }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:

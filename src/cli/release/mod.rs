@@ -156,7 +156,7 @@ async fn create(cluster: &Cluster, migration: &Object) -> Result<Object, Error> 
 pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) -> Result<Exit, Error> {
     let is_for_people = manner.output.is_none() && !manner.dry_run;
     if !verdict.blockers.is_empty() || is_for_people {
-        let plan = text(verdict, false, is_for_people);
+        let plan = render::preamble(verdict, is_for_people);
         if is_for_people { print(&format!("{plan}\n"))? } else { eprintln!("{plan}") }
     }
     if !verdict.blockers.is_empty() {

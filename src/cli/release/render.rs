@@ -131,7 +131,18 @@ fn conclusion(verdict: &Verdict) -> String {
     }
 }
 
-pub fn text(verdict: &Verdict, is_verbose: bool, may_colour: bool) -> String {
+/// For a command that goes on to migrate. It has a conclusion only if that stops it.
+pub fn preamble(verdict: &Verdict, may_colour: bool) -> String {
+    let mut parts = paragraphs(verdict, false, may_colour);
+    parts.pop_if(|_| verdict.blockers.is_empty() && verdict.migrations().next().is_some());
+    parts.join("\n\n")
+}
+
+pub fn text(verdict: &Verdict, is_verbose: bool) -> String {
+    paragraphs(verdict, is_verbose, true).join("\n\n")
+}
+
+fn paragraphs(verdict: &Verdict, is_verbose: bool, may_colour: bool) -> Vec<String> {
     let paint = |colour, text: &str| if may_colour { paint(colour, text) } else { text.into() };
     let most = if is_verbose { usize::MAX } else { MOST_ROWS };
     let rest = |count: usize, most| {
@@ -153,7 +164,7 @@ pub fn text(verdict: &Verdict, is_verbose: bool, may_colour: bool) -> String {
         if verdict.blockers.is_empty() { AnsiColor::Green } else { AnsiColor::Red },
         &conclusion(verdict),
     ));
-    parts.join("\n\n")
+    parts
 }
 
 /// Text from a manifest must not become markup, or mention anyone.

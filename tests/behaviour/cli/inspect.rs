@@ -35,6 +35,7 @@ fn with_nothing_installed_plan_needs_read_rights_and_local_needs_the_crd() {
             "RollingUpdate"
         );
 
+        assert_eq!(reselect(&scene, "traces").await.exits(0).out, "No traces found.\n");
         let migrate = "migrate deploy/web --selector app=site --network-policies Update --local";
         reselect(&scene, migrate).await.fails_in_one_line(&["no SelectorMigration CRD"]);
         scene.attempt("kubectl", &["apply", "-f", "-"], &reselect(&scene, "crd").await.out).await.unwrap();

@@ -7,7 +7,7 @@ async fn main() {
     let binary = stage::binary_argument();
     eprintln!("Starting a control plane; the first run downloads it.");
     let stage = Stage::start(&binary).await;
-    let operator = stage.webhook_operator("sandbox", &[]).await;
+    let operator = stage.webhook_operator("sandbox", &["--leader-election-namespace=reselect-system"]).await;
     println!(
         "
 The cluster is up. Its nodes are simulated, so pods get ready but run nothing. In another terminal:
