@@ -24,7 +24,7 @@ deployment() {
             - name: web
               image: localhost/web:1
               resources: {requests: {cpu: 150m}}
-              readinessProbe: {httpGet: {path: ${4:-/}, port: 8080}, initialDelaySeconds: 8, periodSeconds: 1}
+              readinessProbe: {httpGet: {path: "${4:-/}", port: 8080}, initialDelaySeconds: 8, periodSeconds: 1}
               lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
 END
 }
