@@ -66,6 +66,7 @@ fail_and_roll_back() {
   if whole_release "$1" /missing | helm upgrade web tests/fixtures/chart --values - --atomic --timeout 60s 2> /run/refusal; then
     return 1
   fi
+  grep "changed the selector of Deployment canary" /run/refusal
   grep "has been rolled back" /run/refusal
 }
 
@@ -122,7 +123,7 @@ migrate_behind_own_webhook() {
   client=$(kubectl get mutatingwebhookconfiguration reselect -o 'jsonpath={.webhooks[0].clientConfig}')
   kubectl apply -f - << END
 apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
+kind: MutatingWebhookConfiguration
 metadata: {name: fail-closed}
 webhooks:
   - name: fail-closed.example.com
