@@ -2,6 +2,8 @@ IMAGE ?= reselect:0.1.0
 ENGINE ?= docker
 # Much of a test's time is spent waiting for Kubernetes.
 THREADS ?= 5
+# Several control planes run at once, and with a thread for each core they waste time on spinning.
+test faults matrix test-upgrade: export GOMAXPROCS ?= $(shell echo $$((($$(nproc) + 1) / 2)))
 BEHAVIOUR = cargo test --workspace --locked --test behaviour --
 TOOLS = target/debug/examples
 
@@ -34,7 +36,7 @@ matrix:
 	RESELECT_FULL=1 RESELECT_K8S_VERSION=1.30.3 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
 
 faults:
-	RESELECT_FULL=1 $(BEHAVIOUR) faults:: claims:: stalls:: --test-threads=2 --nocapture
+	RESELECT_FULL=1 $(BEHAVIOUR) faults:: cases:: claims:: shards:: stalls:: --test-threads=2 --nocapture
 	RESELECT_FLAKY=1 $(BEHAVIOUR) --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
 
 # ONLY=<word> picks the benchmarks whose name has that word, and RUNS=<n> says how often each runs.

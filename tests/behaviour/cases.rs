@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 use stage::{Case, Scene, Stage};
 
+use crate::faults::sample;
 use crate::{STRATEGIES, Seen, run, shared_stage};
 
 /// The workload and its pods are as the case wants them afterwards.
@@ -71,7 +72,11 @@ pub fn with_strategies(cases: &[Case]) -> Vec<(&Case, &'static str)> {
 
 #[test]
 fn every_case_passes() {
-    run(stream::iter(with_strategies(&Case::all())).for_each_concurrent(4, async |(case, strategy)| {
-        play(&set_up(shared_stage().await, case, strategy).await, case, strategy).await;
-    }));
+    let cases = Case::all();
+    run(stream::iter(sample("cases", 8, with_strategies(&cases))).for_each_concurrent(
+        4,
+        async |(case, strategy)| {
+            play(&set_up(shared_stage().await, case, strategy).await, case, strategy).await;
+        },
+    ));
 }

@@ -9,7 +9,8 @@ use stage::manifests::*;
 use super::client::{CLIENTS, Client};
 use super::{release, webhook_stage};
 use crate::cases::assert_arrived;
-use crate::{Seen, assert_mentions, is_full_run, run, test_name};
+use crate::faults::sample;
+use crate::{Seen, assert_mentions, run, test_name};
 
 async fn forward_and_back(case: &Case, client: Client) {
     let scene = webhook_stage().await.automatic(&format!("{client:?}-{}", case.id)).await;
@@ -36,11 +37,8 @@ async fn forward_and_back(case: &Case, client: Client) {
 #[test]
 fn every_case_goes_forward_and_back() {
     let cases = Case::all();
-    let pairs = cases.iter().enumerate().flat_map(|(row, case)| {
-        let clients = CLIENTS.into_iter().enumerate();
-        clients
-            .filter(move |(column, _)| is_full_run() || row % CLIENTS.len() == *column)
-            .map(move |(_, client)| (case, client))
+    let pairs = CLIENTS.into_iter().flat_map(|client| {
+        sample(format!("{client:?}"), 1, cases.iter().collect()).into_iter().map(move |case| (case, client))
     });
     run(stream::iter(pairs).for_each_concurrent(4, |(case, client)| forward_and_back(case, client)));
 }
@@ -53,7 +51,7 @@ fn with_each(clients: &[Client], play: impl AsyncFn(stage::Scene, Client)) {
 
 #[test]
 fn several_workloads_and_a_new_image_change_in_one_release() {
-    with_each(&CLIENTS, async |scene, client| {
+    with_each(&sample("several", 2, CLIENTS.into()), async |scene, client| {
         let version = |key: &str, image| {
             let (web, db) = (format!("{key}=web"), format!("{key}=db"));
             [

@@ -117,7 +117,7 @@ async fn fail_each_write(title: &str, is_shared: bool, few: usize) {
 
 #[test]
 fn any_one_write_of_an_upgrade_may_fail_in_any_way() {
-    run(fail_each_write("automatic", false, 2));
+    run(fail_each_write("automatic", false, 1));
 }
 
 #[test]

@@ -63,7 +63,7 @@ async fn finish_all(runs: Vec<Run<'_>>, trouble: &str) {
 fn any_watch_may_lag() {
     run(async {
         let stage = Stage::start(BINARY).await;
-        for (watch, leaning) in sample("watches", 3, WATCHES.into()) {
+        for (watch, leaning) in sample("watches", 1, WATCHES.into()) {
             let (mut protocols, others): (Vec<_>, Vec<_>) =
                 Protocol::all().into_iter().partition(|p| leaning.contains(&p.name));
             protocols.extend(sample(watch, usize::from(watch == "pods" || protocols.is_empty()), others));
@@ -79,12 +79,12 @@ fn any_watch_may_lag() {
 fn the_api_server_or_the_controllers_may_go_away() {
     run(async {
         let stage = Stage::install(Cluster::start_restartable().await.unwrap(), BINARY).await;
-        let runs = start_all(&stage, &sample("api", 3, Protocol::all()), "api-restart").await;
+        let runs = start_all(&stage, &sample("api", 2, Protocol::all()), "api-restart").await;
         restore_all(&runs);
         stage.restart_api_server().await.unwrap();
         finish_all(runs, "api-restart").await;
 
-        let runs = start_all(&stage, &sample("controllers", 3, Protocol::all()), "controllers-down").await;
+        let runs = start_all(&stage, &sample("controllers", 2, Protocol::all()), "controllers-down").await;
         stage.stop_controller_manager().await.unwrap();
         restore_all(&runs);
         tokio::time::sleep(DOWNTIME).await;

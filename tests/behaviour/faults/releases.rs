@@ -41,7 +41,7 @@ fn ways() -> Vec<(Client, bool)> {
 fn every_reported_release_goes_there_and_back() {
     run(async {
         let stage = webhook_stage().await;
-        let plays = sample("reported", 3, REPORTED.into())
+        let plays = sample("reported", 2, REPORTED.into())
             .into_iter()
             .flat_map(|name| sample(name, 1, ways()).into_iter().map(move |way| (name, way)));
         let runs = plays.map(|(name, (client, reversed))| {
@@ -161,7 +161,7 @@ async fn play_random(stage: &Arc<Stage>, number: usize) {
 #[test]
 fn random_releases_pass_are_refused_or_are_rolled_back() {
     run(async {
-        for batch in sample("random", 2, (0..200).collect()).chunks(50) {
+        for batch in sample("random", 1, (0..200).collect()).chunks(50) {
             // Hundreds of namespaces slow a cluster down.
             let mut own = None;
             if is_full_run() {

@@ -307,7 +307,7 @@ fn points(protocol: &Protocol, writes: usize) -> Vec<(Act, usize)> {
 #[test]
 fn a_pod_may_die_and_a_user_may_act_at_any_point() {
     run(async {
-        for protocol in sample("users", 2, protocols()) {
+        for protocol in sample("users", 1, protocols()) {
             let stage = stage_for_many_runs().await;
             let play = async |act, write| {
                 let mut run = protocol.set_up(&stage, &format!("{act:?}-{write}")).await;

@@ -24,7 +24,7 @@ async fn fail_once(stage: &Arc<Stage>, protocol: &Protocol, write: usize, fault:
 #[test]
 fn any_one_write_may_fail() {
     run(async {
-        for protocol in sample("one write", 2, Protocol::all()) {
+        for protocol in sample("one write", 1, Protocol::all()) {
             let stage = stage_for_many_runs().await;
             let writes =
                 sample(protocol.name, FAULTS.len(), (1..=protocol.baseline().await.writes).collect());

@@ -50,17 +50,19 @@ fn a_split_leaves_what_selects_the_whole_alone_and_happens_once() {
 }
 
 #[test]
-fn two_hundred_pods_become_sixty_four_shards_and_those_become_eight() {
+fn many_pods_become_many_shards_and_those_become_an_eighth_as_many() {
     story(async |scene| {
-        scene.given(&[service("web", "app=web"), deployment("web", 200, "app=web")]).await;
+        // In a full run, 200 pods, 64 shards and 8.
+        let few = if crate::is_full_run() { 8 } else { 2 };
+        scene.given(&[service("web", "app=web"), deployment("web", 25 * few, "app=web")]).await;
         let witness = scene.witness().await;
-        scene.migrate(&split(&[1; 64], "InPlace")).await;
+        scene.migrate(&split(&vec![1; 8 * few], "InPlace")).await;
         let many = sizes(&scene).await;
-        assert_eq!([4, 3].map(|size| many.iter().filter(|s| **s == size).count()), [8, 56]);
+        assert_eq!([4, 3].map(|size| many.iter().filter(|s| **s == size).count()), [few, 7 * few]);
         scene.delete("SelectorMigration", "web").await;
-        scene.migrate(&regroup(64, &[1; 8], "InPlace")).await;
-        assert_eq!(sizes(&scene).await, [25; 8]);
-        Seen::by(&witness, &scene).await.endpoints_at_least("web", 200).replaced(0);
+        scene.migrate(&regroup(8 * few, &vec![1; few], "InPlace")).await;
+        assert_eq!(sizes(&scene).await, vec![25; few]);
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 25 * few).replaced(0);
     });
 }
 

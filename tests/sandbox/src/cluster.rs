@@ -151,7 +151,8 @@ impl Cluster {
         let mut running = self.controller_manager.lock().await;
         if running.is_none() {
             let process = self.plane.spawn_controller_manager(self.controller_relay.kubeconfig(), limit)?;
-            let working = controllers_work(&self.objects);
+            // Unboxed, each caller's frame would have copies of it, and a test's stack would overflow.
+            let working = Box::pin(controllers_work(&self.objects));
             *running = Some(come_up("the controllers to work", process, working).await?);
         }
         Ok(())
