@@ -1,7 +1,7 @@
 IMAGE ?= reselect:0.1.0
 ENGINE ?= docker
 # Much of a test's time is spent waiting for Kubernetes.
-THREADS ?= 5
+THREADS ?= 6
 # Several control planes run at once, and with a thread for each core they waste time on spinning.
 test faults matrix test-upgrade: export GOMAXPROCS ?= $(shell echo $$((($$(nproc) + 1) / 2)))
 BEHAVIOUR = cargo test --workspace --locked --test behaviour --
@@ -37,7 +37,7 @@ matrix:
 
 faults:
 	RESELECT_FULL=1 $(BEHAVIOUR) faults:: cases:: claims:: shards:: stalls:: --test-threads=2 --nocapture
-	RESELECT_FLAKY=1 $(BEHAVIOUR) --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
+	RESELECT_FULL=1 RESELECT_FLAKY=1 $(BEHAVIOUR) --skip many_shards --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
 
 # ONLY=<word> picks the benchmarks whose name has that word, and RUNS=<n> says how often each runs.
 bench: build tools

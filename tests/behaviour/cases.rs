@@ -76,7 +76,7 @@ fn every_case_passes() {
     run(stream::iter(sample("cases", 8, with_strategies(&cases))).for_each_concurrent(
         4,
         async |(case, strategy)| {
-            play(&set_up(shared_stage().await, case, strategy).await, case, strategy).await;
+            play(&set_up(&shared_stage().await, case, strategy).await, case, strategy).await;
         },
     ));
 }

@@ -1,6 +1,6 @@
 //! What a user sees, on a real control plane. One file a behaviour.
 //!
-//! A story gets a namespace and an operator of its own in a cluster that all stories share. Tests
+//! A story gets a namespace and an operator of its own in a cluster that stories share. Tests
 //! that disturb a whole cluster start their own.
 
 mod automatic;
@@ -33,7 +33,7 @@ use futures::future::join_all;
 use sandbox::{Report, Witness};
 use stage::{Scene, Stage};
 use tokio::runtime::Runtime;
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_reselect");
 const STRATEGIES: [&str; 2] = ["RollingUpdate", "InPlace"];
@@ -48,9 +48,15 @@ fn test_name() -> String {
     std::thread::current().name().unwrap_or("main").into()
 }
 
-async fn shared_stage() -> &'static Arc<Stage> {
-    static STAGE: OnceCell<Arc<Stage>> = OnceCell::const_new();
-    STAGE.get_or_init(|| Stage::start(BINARY)).await
+/// What stories leave behind slows a cluster down, so after a while the next ones get a new one.
+async fn shared_stage() -> Arc<Stage> {
+    const USES: usize = 50;
+    static STAGES: Mutex<Vec<Arc<Stage>>> = Mutex::const_new(Vec::new());
+    let mut left = STAGES.lock().await;
+    if left.is_empty() {
+        *left = vec![Stage::start(BINARY).await; USES];
+    }
+    left.pop().unwrap()
 }
 
 async fn shared_scene(name: &str) -> Scene {
@@ -65,9 +71,9 @@ fn story(play: impl AsyncFnOnce(Scene)) {
     run(async { play(shared_scene(&test_name()).await).await });
 }
 
-/// Plays the story once for each strategy, side by side.
+/// In a full run for each strategy, side by side, and otherwise for a seeded one.
 fn story_for_each_strategy(play: impl AsyncFn(Scene, &str)) {
-    run(join_all(STRATEGIES.map(async |strategy| {
+    run(join_all(faults::sample(test_name(), 1, STRATEGIES.into()).into_iter().map(async |strategy| {
         play(shared_scene(&format!("{strategy}-{}", test_name())).await, strategy).await;
     })));
 }

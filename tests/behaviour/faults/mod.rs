@@ -64,7 +64,7 @@ pub fn sample<T>(topic: impl Hash, few: usize, mut all: Vec<T>) -> Vec<T> {
 
 /// In a full run a new one each time, because hundreds of namespaces slow a cluster down.
 async fn stage_for_many_runs() -> Arc<Stage> {
-    if is_full_run() { Stage::start(BINARY).await } else { shared_stage().await.clone() }
+    if is_full_run() { Stage::start(BINARY).await } else { shared_stage().await }
 }
 
 /// Plays every run, even after a failure, and says how to repeat each one that failed.

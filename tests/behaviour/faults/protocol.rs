@@ -217,7 +217,7 @@ impl Protocol {
     /// Played once, for all the tests.
     pub async fn baseline(&self) -> &Baseline {
         let play = async || {
-            let mut run = self.set_up(shared_stage().await, "baseline").await;
+            let mut run = self.set_up(&shared_stage().await, "baseline").await;
             run.start().await;
             run.play(false, |_| {}).await;
             let end = run.judge().await;

@@ -266,7 +266,7 @@ fn a_deletion_is_never_undone_around_the_swap() {
 fn a_successor_deleted_before_it_has_the_pods_leaves_them_serving() {
     run(async {
         let protocol = Protocol::named("parked");
-        let mut run = protocol.set_up(shared_stage().await, "abandoned").await;
+        let mut run = protocol.set_up(&shared_stage().await, "abandoned").await;
         run.die_after_creating_the_successor().await;
         // With the sibling, Kubernetes would give the freed ReplicaSets to that.
         for name in ["sibling", "web"] {
@@ -285,7 +285,7 @@ fn a_successor_deleted_before_it_has_the_pods_leaves_them_serving() {
 fn a_source_deleted_while_its_replica_sets_are_parked_leaves_no_trace() {
     run(async {
         let protocol = Protocol::named("parked-rolling");
-        let mut run = protocol.set_up(shared_stage().await, "deleted").await;
+        let mut run = protocol.set_up(&shared_stage().await, "deleted").await;
         run.scene.migrate_until(&protocol.migration, "ClaimSource").await;
         run.delete_for_good(&run.scene.get("Deployment", "web").await).await;
     });
