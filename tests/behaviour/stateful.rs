@@ -124,31 +124,34 @@ fn ordinals_a_partition_and_per_pod_services_survive() {
 #[test]
 fn claims_survive_and_keep_each_retention_policy() {
     let policies = [("Retain", "Retain"), ("Delete", "Retain"), ("Retain", "Delete"), ("Delete", "Delete")];
-    run(join_all(policies.map(async |(deleted, scaled)| {
-        let scene = shared_stage().await.scene(&format!("claims-{deleted}-{scaled}")).await;
-        let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-        scene
-            .given(&[workload("StatefulSet", "web", 2, "app=web").with_spec(json!({
-                "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
-                "persistentVolumeClaimRetentionPolicy": {"whenDeleted": deleted, "whenScaled": scaled},
-            }))])
-            .await;
-        let claims = async || -> Vec<_> {
-            let all = scene.list("PersistentVolumeClaim").await.into_iter();
-            all.filter(|c| c["metadata"]["deletionTimestamp"].is_null())
-                .map(|c| c["metadata"]["uid"].clone())
-                .collect()
-        };
-        let (witness, before) = (scene.witness().await, claims().await);
-        scene.migrate(&migration_of("StatefulSet", "app=site")).await;
-        Seen::by(&witness, &scene).await.replaced(0);
-        assert_eq!((claims().await, before.len()), (before, 2));
+    run(join_all(crate::faults::sample("policies", 2, policies.into()).into_iter().map(
+        async |(deleted, scaled)| {
+            let scene = shared_stage().await.scene(&format!("claims-{deleted}-{scaled}")).await;
+            let claim =
+                json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+            scene
+                .given(&[workload("StatefulSet", "web", 2, "app=web").with_spec(json!({
+                    "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+                    "persistentVolumeClaimRetentionPolicy": {"whenDeleted": deleted, "whenScaled": scaled},
+                }))])
+                .await;
+            let claims = async || -> Vec<_> {
+                let all = scene.list("PersistentVolumeClaim").await.into_iter();
+                all.filter(|c| c["metadata"]["deletionTimestamp"].is_null())
+                    .map(|c| c["metadata"]["uid"].clone())
+                    .collect()
+            };
+            let (witness, before) = (scene.witness().await, claims().await);
+            scene.migrate(&migration_of("StatefulSet", "app=site")).await;
+            Seen::by(&witness, &scene).await.replaced(0);
+            assert_eq!((claims().await, before.len()), (before, 2));
 
-        let set = scene.settled("StatefulSet", "web").await;
-        let owner = if deleted == "Delete" { set["metadata"]["uid"].clone() } else { Value::Null };
-        let owned = |claim: &Value| claim["metadata"]["ownerReferences"][0]["uid"] == owner;
-        scene.until("PersistentVolumeClaim", "data-web-1", "to have the policy's owner", owned).await;
-    })));
+            let set = scene.settled("StatefulSet", "web").await;
+            let owner = if deleted == "Delete" { set["metadata"]["uid"].clone() } else { Value::Null };
+            let owned = |claim: &Value| claim["metadata"]["ownerReferences"][0]["uid"] == owner;
+            scene.until("PersistentVolumeClaim", "data-web-1", "to have the policy's owner", owned).await;
+        },
+    )));
 }
 
 #[test]

@@ -255,7 +255,7 @@ fn a_deletion_is_never_undone_around_the_swap() {
             }
         };
         let acts = [Act::DeleteWorkload, Act::DeleteNamespace].into_iter();
-        let points = acts.flat_map(|act| sample(act, 2, protocols()).into_iter().map(move |p| (p, act)));
+        let points = acts.flat_map(|act| sample(act, 1, protocols()).into_iter().map(move |p| (p, act)));
         let runs =
             points.map(|(protocol, act)| (format!("{act:?} in {}", protocol.name), play(protocol, act)));
         campaign("deletions at the swap", RUNS_AT_ONCE, runs).await;

@@ -79,10 +79,8 @@ async fn fail_throughout(stage: &Arc<Stage>, protocol: &Protocol, fault: Fault) 
 fn every_write_of_one_migration_may_fail_in_each_way() {
     run(async {
         let stage = stage_for_many_runs().await;
-        let pairs = FAULTS.map(|fault| {
-            sample(format!("{fault:?}"), 1, Protocol::all()).into_iter().map(move |p| (p, fault))
-        });
-        let runs = pairs.into_iter().flatten().map(|(protocol, fault)| {
+        let pairs = FAULTS.into_iter().flat_map(|fault| Protocol::all().into_iter().map(move |p| (p, fault)));
+        let runs = sample("throughout", 2, pairs.collect()).into_iter().map(|(protocol, fault)| {
             (format!("{fault:?} throughout {}", protocol.name), fail_throughout(&stage, protocol, fault))
         });
         campaign("every write", RUNS_AT_ONCE, runs).await;

@@ -6,6 +6,7 @@ use stage::History;
 use stage::manifests::*;
 
 use super::argo::{self, APPLICATION, TRACKING};
+use crate::faults::sample;
 use crate::{Seen, run, shared_scene, story};
 
 #[test]
@@ -16,7 +17,7 @@ fn replica_sets_pods_and_revisions_have_an_owner_at_every_moment() {
         ("StatefulSet", "InPlace"),
         ("DaemonSet", "InPlace"),
     ];
-    run(join_all(plays.map(async |(kind, strategy)| {
+    run(join_all(sample("owned", 2, plays.into()).into_iter().map(async |(kind, strategy)| {
         let scene = shared_scene(&format!("owned-{kind}-{strategy}")).await;
         let tracked = |app| format!("app={app},{TRACKING}={APPLICATION}");
         scene.given(&[workload(kind, "web", 1, &tracked("web"))]).await;
@@ -37,7 +38,7 @@ fn replica_sets_pods_and_revisions_have_an_owner_at_every_moment() {
 fn a_delete_just_before_the_hold_still_deletes_with_either_cascade() {
     let plays =
         ["Deployment", "StatefulSet"].map(|kind| ["background", "foreground"].map(|cascade| (kind, cascade)));
-    run(join_all(plays.into_iter().flatten().map(async |(kind, cascade)| {
+    run(join_all(sample("cascades", 2, plays.concat()).into_iter().map(async |(kind, cascade)| {
         let mut scene = shared_scene(&format!("{cascade}-{kind}")).await;
         scene
             .given(&[workload(kind, "web", 2, "app=web").with_pod_labels(&format!("{TRACKING}=shop"))])

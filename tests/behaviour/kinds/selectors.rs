@@ -7,7 +7,8 @@ use stage::{History, Scene};
 
 use super::{custom, stage, with_others};
 use crate::automatic::client::Client;
-use crate::{STRATEGIES, assert_mentions, is_full_run, run};
+use crate::faults::sample;
+use crate::{STRATEGIES, assert_mentions, run};
 
 struct Case {
     kind: (&'static str, &'static str, &'static str),
@@ -90,13 +91,8 @@ impl Case {
 
 /// Each way for each kind in a full run, otherwise the ways by turns.
 fn plays<T: Copy>(ways: &[T]) -> Vec<(&'static Case, T)> {
-    let all = CASES
-        .iter()
-        .enumerate()
-        .flat_map(|(n, case)| ways.iter().enumerate().map(move |(w, way)| (n, w, case, *way)));
-    all.filter(|(n, w, ..)| is_full_run() || n % ways.len() == *w)
-        .map(|(.., case, way)| (case, way))
-        .collect()
+    let all = CASES.iter().flat_map(|case| ways.iter().map(move |way| (case, *way)));
+    sample(ways.len(), 3, all.collect())
 }
 
 #[test]
