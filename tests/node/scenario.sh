@@ -150,7 +150,7 @@ measure "InPlace" none v4 migrate v4 InPlace
 kubectl label namespace default reselect.io/automatic-
 measure "kubectl replace --force" some v5 replace_by_force v5
 
-helm uninstall web --cascade foreground --wait > /dev/null
+kubectl delete deploy/web
 kubectl create namespace shop
 kubectl config set-context --current --namespace shop
 install whole_release
