@@ -193,7 +193,7 @@ impl Run<'_> {
         self.scene.eventually("Kubernetes to adopt what is free", adopted).await
     }
 
-    /// A merge keeps them parked until it hands them over. Elsewhere the sibling takes what was parked.
+    /// Parked pods outlive their Deployment, and a merge always parks. Elsewhere the sibling takes what was parked.
     async fn pods_withheld(&self) -> usize {
         let is_parked = |set: &Value| {
             let mut owners = set["metadata"]["ownerReferences"].as_array().into_iter().flatten();
@@ -205,11 +205,12 @@ impl Run<'_> {
     }
 
     async fn delete_for_good(&mut self, web: &Value) {
-        let mut serving = 0;
         if web["metadata"]["uid"] != self.source {
             self.until_adopted().await;
-            serving = self.pods_withheld().await;
         }
+        // Under that finalizer the operator sees the deletion, and passes it on.
+        let is_reserved = web["metadata"]["finalizers"].to_string().contains("reselect.io/hold");
+        let serving = if is_reserved { 0 } else { self.pods_withheld().await };
         self.scene.delete(self.protocol.kind, "web").await;
         self.scene.operator().restart().await;
         let at_rest = |m: &Value| {
