@@ -1,7 +1,5 @@
 //! A Helm upgrade of many small workloads that changes their selectors, against one that changes only the image.
 
-use std::fmt::Write;
-
 use sandbox::AuditEntry;
 use serde_json::{Value, json};
 use stage::manifests::*;
@@ -28,17 +26,6 @@ async fn helm(scene: &Scene, command: &[&str], objects: &[Value]) -> String {
 
 async fn upgrade(scene: &Scene, objects: &[Value]) {
     helm(scene, &["upgrade", "--install"], objects).await;
-}
-
-/// One line a request: the millisecond in which it arrived, how many it took, and what it was.
-fn timeline(requests: &[AuditEntry]) -> String {
-    let mut text = String::new();
-    for AuditEntry { span: [from, to], verb, code, uri, .. } in requests {
-        let [at, took] =
-            [from.duration_since(requests[0].span[0]), to.duration_since(*from)].map(|d| d.as_millis_f64());
-        writeln!(text, "{at:8.1} {took:5.1} {code} {verb} {uri}").unwrap();
-    }
-    text
 }
 
 /// From each delete of a Deployment to the creation of its successor.
@@ -75,9 +62,7 @@ pub async fn release(rig: Rig, figures: &mut Figures) {
         })
         .await;
         scene.assert_as_written(&new).await;
-        let requests = rig.requests().await.split_off(earlier);
-        std::fs::write(rig.stage.binary.with_file_name(format!("requests-{way}.txt")), timeline(&requests))
-            .unwrap();
+        let requests = rig.profile(way, earlier).await;
         let work = format!("{WORKLOADS} Deployments and Services, {way}, against a new image alone");
         figures.compare(&work, seconds, baseline, target);
         figures.note(&work, (requests.len() / WORKLOADS) as f64, "requests a workload", 150.0);

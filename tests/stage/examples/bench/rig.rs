@@ -1,6 +1,7 @@
 //! A cluster in which the operator and the baselines talk to the API server directly, as one account.
 
 use std::collections::VecDeque;
+use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -47,6 +48,17 @@ async fn until_all_complete(migrations: &[(&Scene, Value)]) {
     }
 }
 
+/// One line a request: the millisecond in which it arrived, how many it took, and what it was.
+fn timeline(requests: &[AuditEntry]) -> String {
+    let mut text = String::new();
+    for AuditEntry { span: [from, to], verb, code, uri, .. } in requests {
+        let [at, took] =
+            [from.duration_since(requests[0].span[0]), to.duration_since(*from)].map(|d| d.as_millis_f64());
+        writeln!(text, "{at:8.1} {took:5.1} {code} {verb} {uri}").unwrap();
+    }
+    text
+}
+
 impl Rig {
     pub async fn start() -> Self {
         let stage = Stage::start(stage::binary_argument()).await;
@@ -77,6 +89,14 @@ impl Rig {
         self.stage.audit().await.unwrap()
     }
 
+    /// The requests after the first `earlier`. They are also left in `requests-<name>.txt` beside the binary.
+    pub async fn profile(&self, name: &str, earlier: usize) -> Vec<AuditEntry> {
+        let requests = self.requests().await.split_off(earlier);
+        let file = self.stage.binary.with_file_name(format!("requests-{name}.txt"));
+        std::fs::write(file, timeline(&requests)).unwrap();
+        requests
+    }
+
     pub async fn migrate(&self, scene: &Scene, migration: Value) -> Cost {
         self.migrate_all(&[(scene, migration)]).await
     }
@@ -92,7 +112,7 @@ impl Rig {
         .await;
         Cost {
             seconds,
-            requests: (self.requests().await.len() - earlier) as f64,
+            requests: self.profile(&migrations[0].0.namespace, earlier).await.len() as f64,
             peak_mib: operator.memory("VmHWM").unwrap(),
         }
     }
