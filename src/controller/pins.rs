@@ -63,18 +63,25 @@ async fn watch_pods_while_pinned(pass: &Pass) -> Result<(), Failure> {
 }
 
 pub async fn reconcile(pass: Pass) -> Next {
-    let stored = pass.cluster.get(Kind::ControllerRevision, &pass.key.name).await?;
-    let record = stored.as_ref().and_then(Record::open);
+    let mut driver = Driver::waking(&pass.cluster, &pass.waker, &pass.key);
+    let open = |view: &View| Ok(view.get(Kind::ControllerRevision, &pass.key.name)?.and_then(Record::open));
+    let record = match driver.ask(open).await? {
+        Outcome::Done(record) => record,
+        halted => return rest(&driver, halted),
+    };
     pass.operator
         .metrics
         .observe_pin(&pass.key, record.as_ref().map(|record| (record.dependent.kind, record.began)));
-    let mut driver = Driver::waking(&pass.cluster, &pass.waker, &pass.key);
     let outcome = driver.run(&mut Tending { pass: &pass, record }).await?;
     if pass.is_first || pass.is_retry || matches!(outcome, Outcome::Done(())) {
         watch_pods_while_pinned(&pass).await?;
     }
+    rest(&driver, outcome)
+}
+
+fn rest<T>(driver: &Driver, outcome: Outcome<T>) -> Next {
     match outcome {
-        Outcome::Done(()) => Ok(None),
+        Outcome::Done(_) => Ok(None),
         Outcome::Waiting(_, time) => {
             Ok(Some(driver.rest(Heed::Everything, GATHER, time.unwrap_or(RECHECK).min(RECHECK))))
         }

@@ -217,6 +217,10 @@ impl Tending<'_> {
         if self.is_labelled(site) || entry.needs_label && self.is_relied_on()? {
             self.use_label(site)?;
         }
+        // Nothing below would act yet, and reading the pods would have each of their changes wake us.
+        if !entry.needs_label && self.is_relied_on()? {
+            self.until_expired(site)?;
+        }
         let pods = live_within(self.view, &site.within, selector)?;
         if let Some(end) = self.harmless_end(site, &pods)? {
             self.until_usable(site, &end, &pods)?;
@@ -234,10 +238,18 @@ impl Tending<'_> {
         self.expire(site, &pods)
     }
 
+    fn awaited(&self) -> String {
+        format!("the pods of {} to get the new labels", self.dependent)
+    }
+
+    fn until_expired(&self, site: &Pinned) -> Progress {
+        let end = site.entry.expires.saturating_add(1).saturating_mul(1000);
+        until_time(end, self.clock.now, || self.awaited())
+    }
+
     fn expire(&self, site: &Pinned, pods: &[&Pod]) -> Telling {
-        let (entry, kind) = (site.entry, self.dependent.kind);
-        let what = || format!("the pods of {} to get the new labels", self.dependent);
-        until_time(entry.expires.saturating_add(1).saturating_mul(1000), self.clock.now, what)?;
+        let (entry, kind, what) = (site.entry, self.dependent.kind, || self.awaited());
+        self.until_expired(site)?;
         let straggler =
             entry.planned.as_ref().map(|planned| planned.straggler(self.view)).transpose()?.flatten();
         if let Some((workload, selector)) = straggler {
@@ -308,7 +320,12 @@ impl Tending<'_> {
 
 /// Sees a pin through to its end.
 pub fn tend(view: &View, record: &Record, clock: Clock) -> Telling {
-    if let (Some(dependent), Some(_)) = (view.find(&record.dependent)?, record.stored(view)?) {
+    let dependent = view.find(&record.dependent)?;
+    // We remove it last. If somebody else has, the dependent may still select the pods by our label.
+    if record.stored(view)?.is_none() {
+        return Ok(());
+    }
+    if let Some(dependent) = dependent {
         record.return_fields(view, dependent)?;
         if let Some(pin) = &record.pin_of(dependent).map(|pin| pin.with_new_revisions(view)).transpose()? {
             return Tending { view, record, dependent, pin, clock }.run();

@@ -97,10 +97,14 @@ fn in_force(cluster: &Memory, kind: Kind) -> String {
     }
 }
 
+fn record_of(cluster: &Memory, kind: Kind) -> Record {
+    let dependent = cluster.get(kind, "d");
+    cluster.run(|view| Record::vouching_for(view, &dependent)).unwrap().unwrap().0
+}
+
 /// The cluster once the pin of `d` has been tended at that second, up to its clean-up.
 fn tended(mut cluster: Memory, kind: Kind, second: i64) -> Memory {
-    let dependent = cluster.get(kind, "d");
-    let (record, _) = cluster.run(|view| Record::vouching_for(view, &dependent)).unwrap().unwrap();
+    let record = record_of(&cluster, kind);
     for _ in 0..20 {
         if Pin::of(&cluster.get(kind, "d")).is_some() {
             cluster = cluster.patched(|view| tend(view, &record, clock(second)));
@@ -217,6 +221,18 @@ fn a_service_takes_a_label_if_its_pods_share_their_hash() {
 }
 
 #[test]
+fn the_pods_keep_the_label_of_a_pin_whose_record_somebody_removes() {
+    let cluster = after(
+        shop().and([pod("debugged", "pod-template-hash=1")]),
+        &[service("app=web"), service("app=site")],
+    );
+    assert_eq!(in_force(&cluster, Kind::Service), "pinned LABEL=true");
+    let record = record_of(&cluster, Kind::Service);
+    let cluster = cluster.without(Kind::ControllerRevision, &format!("reselect-hold-{}", record.token));
+    assert!(cluster.run(|view| tend(view, &record, clock(1))).is_ok());
+}
+
+#[test]
 fn the_old_selector_is_pinned_while_a_migration_retires_it() {
     let movers = |_: &View| {
         let change = Change { old: parse("app=web"), new: parse("app=site"), selector: selector("app=site") };
@@ -239,7 +255,16 @@ fn the_old_selector_is_pinned_while_a_migration_retires_it() {
         movers,
     );
     assert_eq!(merged.get(Kind::Service, "d").annotation(keys::WISH), Some(r#"{"app":"site"}"#));
-    let cluster = tended(updated(cluster, &budget("app=web"), movers), Kind::PodDisruptionBudget, 999);
+    let cluster = updated(cluster, &budget("app=web"), movers);
+    let (record, blind) = (
+        record_of(&cluster, Kind::PodDisruptionBudget),
+        Memory { refuses: vec!["list pods"], ..cluster.clone() },
+    );
+    assert!(
+        matches!(settle(blind, |view| tend(view, &record, clock(1))).1, Err(Halt::Sleep(..))),
+        "it reads pods"
+    );
+    let cluster = tended(cluster, Kind::PodDisruptionBudget, 999);
     assert_eq!(in_force(&cluster, Kind::PodDisruptionBudget), "pinned track=a");
     let cluster =
         tended(cluster.without(Kind::ControllerRevision, "snapshot"), Kind::PodDisruptionBudget, 999);
