@@ -12,6 +12,7 @@ use crate::engine::request::{Answer, Query};
 use crate::engine::view::View;
 use crate::engine::write::Action;
 use crate::labels::Selector;
+use crate::object::json::set;
 use crate::object::{Kind, Object, escape, managed_fields};
 
 /// Bounds the text held in memory at once.
@@ -78,6 +79,18 @@ struct Outline {
     spec: OutlineSpec,
 }
 
+/// An object without its field managers, which take most of its memory.
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+struct Unmanaged(Value);
+
+impl From<Value> for Unmanaged {
+    fn from(mut json: Value) -> Self {
+        set(&mut json, managed_fields::POINTER, Value::Null);
+        Self(json)
+    }
+}
+
 impl Cluster {
     pub(in crate::engine) async fn observe(
         &self,
@@ -100,6 +113,10 @@ impl Cluster {
         let answer = match query {
             Query::Get(kind, name) => {
                 self.get(*kind, name).await.map(|found| Answer::Objects(Vec::from_iter(found)))
+            }
+            // Each migration of a release lists them all.
+            Query::List(kind @ Kind::SelectorMigration, selector) => {
+                self.unmanaged(*kind, here, selector).await.map(Answer::Objects)
             }
             Query::List(kind, selector) => self.list(*kind, here, selector).await.map(Answer::Objects),
             Query::Outlines(kind) => self.outlines(*kind, here).await.map(Answer::Objects),
@@ -145,12 +162,22 @@ impl Cluster {
             .collect())
     }
 
+    async fn unmanaged(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        selector: &Selector,
+    ) -> Result<Vec<Object>, Failure> {
+        let all = self.pages(kind, namespace, selector).await?.into_iter();
+        Ok(all.map(|Unmanaged(json)| Object::new(kind, json)).collect())
+    }
+
     pub async fn outlines(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Object>, Failure> {
         if let Kind::Custom(_) = kind {
             // Its selectors could be anywhere.
-            let mut objects = self.list(kind, namespace, &Selector::everything()).await?;
+            let mut objects = self.unmanaged(kind, namespace, &Selector::everything()).await?;
             for object in &mut objects {
-                ["/status", managed_fields::POINTER].iter().for_each(|part| object.remove(part));
+                object.remove("/status");
                 object.set_annotation(keys::LAST_APPLIED, None);
             }
             return Ok(objects);
