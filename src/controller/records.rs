@@ -63,6 +63,11 @@ impl Job for Records<'_> {
         Ok(false)
     }
 
+    /// The checks that the delete of the source rests on are made again after any note.
+    fn is_an_aside(&self, note: &Note<Step>) -> bool {
+        !matches!(note, Note::Go(_)) && Step::of(&self.status) != Some(Step::HoldSource)
+    }
+
     /// Whatever has been concluded is stored before anything is done about it.
     async fn before_writing(&mut self) -> Result<(), Failure> {
         if self.status == self.stored { Ok(()) } else { self.report(State::Working).await }

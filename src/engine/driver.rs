@@ -32,6 +32,11 @@ pub trait Job {
     /// Returns whether the note means that the job has got on.
     async fn record(&mut self, note: Self::Note) -> Result<bool, Failure>;
 
+    /// Whether the step may go on after this note with what it has read.
+    fn is_an_aside(&self, _: &Self::Note) -> bool {
+        false
+    }
+
     async fn before_writing(&mut self) -> Result<(), Failure> {
         Ok(())
     }
@@ -96,6 +101,11 @@ impl Driver {
 
     pub fn forget(&mut self) {
         self.view = View::default();
+        self.look_again();
+    }
+
+    fn look_again(&mut self) {
+        self.view.keep_only_the_namespace();
         self.waker.iter().for_each(|(waker, key)| waker.reset(key));
     }
 
@@ -107,7 +117,7 @@ impl Driver {
                 Ok(output) => return Ok(Outcome::Done(output)),
                 Err(Halt::Wait(_)) if Instant::now() < linger_until => {
                     tokio::time::sleep(BETWEEN_LOOKS).await;
-                    self.forget();
+                    self.look_again();
                     continue;
                 }
                 Err(Halt::Wait(what)) => return Ok(Outcome::Waiting(what, None)),
@@ -115,6 +125,7 @@ impl Driver {
                 Err(Halt::Block(blocker)) => return Ok(Outcome::Blocked(blocker)),
                 Err(Halt::Read(queries)) => {
                     self.waker.iter().for_each(|(waker, key)| waker.note(key, &queries));
+                    let queries = self.view.begin_reading(queries);
                     self.cluster.observe(queries, &mut self.view).await?;
                     continue;
                 }
@@ -126,11 +137,18 @@ impl Driver {
                 Err(Halt::Record(_)) if rounds >= MOST_ROUNDS => {
                     return Ok(Outcome::Spinning("another writer to stop changing these objects".into()));
                 }
-                Err(Halt::Record(note)) => Some(note),
+                Err(Halt::Record(note)) => {
+                    // The waker keeps its interests, or it would miss a change to what is handed on.
+                    if !job.is_an_aside(&note) {
+                        self.view.hand_on();
+                    }
+                    Some(note)
+                }
                 Err(Halt::Write(batch, then)) => {
                     job.before_writing().await?;
                     let written = self.cluster.execute(&batch).await;
                     linger_until = Instant::now() + LINGER;
+                    self.look_again();
                     match written {
                         Ok(()) => then,
                         Err((_, Failure::Stale(_))) => None,
@@ -141,7 +159,6 @@ impl Driver {
                     }
                 }
             };
-            self.forget();
             rounds += 1;
             if let Some(note) = note
                 && job.record(note).await?

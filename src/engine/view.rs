@@ -1,7 +1,7 @@
-//! What one pass has read from the API server. Nothing in it but the directory comes from a cache, and it is
-//! dropped after every write.
+//! What one pass has read from the API server. Nothing in it but the directory comes from a cache, and all
+//! but the Namespace is dropped after every write.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::directory::Directory;
 use super::halt::{Blocker, Halt, Progress};
@@ -13,11 +13,42 @@ use crate::object::{Identity, Kind, Object, Pod};
 #[derive(Debug, Default)]
 pub struct View {
     answers: HashMap<Query, Answer>,
+    /// The read that was made after all others, unless several were made at once.
+    latest: Option<Query>,
+    /// That read, from the step before.
+    inherited: Option<(Query, Answer)>,
 }
 
 impl View {
     pub(super) fn insert(&mut self, query: Query, answer: Answer) {
         self.answers.insert(query, answer);
+    }
+
+    /// Returns those of the queries that are left to read. A step that begins with the very read that the one
+    /// before ended with has all its reads in order without making it again.
+    pub(super) fn begin_reading(&mut self, queries: Vec<Query>) -> Vec<Query> {
+        self.latest = queries.first().filter(|_| queries.len() == 1).cloned();
+        match self.inherited.take() {
+            Some((query, answer)) if self.latest.as_ref() == Some(&query) => {
+                self.insert(query, answer);
+                Vec::new()
+            }
+            _ => queries,
+        }
+    }
+
+    /// No write of ours changes the Namespace, and no step waits for evidence in it.
+    pub(super) fn keep_only_the_namespace(&mut self) {
+        self.answers.retain(|query, _| is_the_namespace(query));
+        (self.latest, self.inherited) = (None, None);
+    }
+
+    /// For the next step, when this one has ended with no write.
+    pub(super) fn hand_on(&mut self) {
+        let latest = self.latest.take().filter(|query| !is_the_namespace(query));
+        let inherited = self.inherited.take().or_else(|| self.answers.remove_entry(&latest?));
+        self.keep_only_the_namespace();
+        self.inherited = inherited;
     }
 
     pub(super) fn answers(&self) -> impl Iterator<Item = &Answer> {
@@ -26,7 +57,9 @@ impl View {
 
     /// Has several queries read at once, where the order of the reads doesn't matter.
     pub fn prefetch(&self, queries: impl IntoIterator<Item = Query>) -> Progress {
-        let missing: Vec<_> = queries.into_iter().filter(|q| !self.answers.contains_key(q)).collect();
+        let mut asked = HashSet::new();
+        let is_missing = |query: &Query| !self.answers.contains_key(query) && asked.insert(query.clone());
+        let missing: Vec<_> = queries.into_iter().filter(is_missing).collect();
         if missing.is_empty() { Ok(()) } else { Err(Halt::Read(missing)) }
     }
 
@@ -136,9 +169,55 @@ impl View {
     }
 }
 
+fn is_the_namespace(query: &Query) -> bool {
+    matches!(query, Query::Get(Kind::Namespace, _))
+}
+
 fn unreadable(kind: Kind, answer: &Answer) -> Halt {
     match answer {
         Answer::Refused(refusal) => refusal.blocker(&format!("show {}", kind.plural())).into(),
         _ => Halt::Wait(format!("a usable list of {}", kind.plural())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn query(name: &str) -> Query {
+        Query::Get(if name == "namespace" { Kind::Namespace } else { Kind::Service }, name.into())
+    }
+
+    #[test]
+    fn a_read_is_spared_only_where_that_keeps_the_reads_in_order() {
+        for (story, sent) in [
+            ("a b step b a", "a b a"),
+            ("a b step a b", "a b a b"),
+            ("a step step a step a", "a"),
+            ("a+b step b", "a b b"),
+            ("a step a+b", "a a b"),
+            ("a write a", "a a"),
+            ("a step write a", "a a"),
+            ("a step b step a", "a b a"),
+            ("namespace step a write namespace", "namespace a"),
+        ] {
+            let (mut view, mut reads) = (View::default(), Vec::new());
+            for event in story.split(' ') {
+                match event {
+                    "step" => view.hand_on(),
+                    "write" => view.keep_only_the_namespace(),
+                    names => {
+                        let Err(Halt::Read(asked)) = view.prefetch(names.split('+').map(query)) else {
+                            continue;
+                        };
+                        for left in view.begin_reading(asked) {
+                            reads.push(left.clone());
+                            view.insert(left, Answer::Objects(Vec::new()));
+                        }
+                    }
+                }
+            }
+            assert_eq!(reads, Vec::from_iter(sent.split(' ').map(query)), "{story}");
+        }
     }
 }

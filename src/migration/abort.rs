@@ -48,6 +48,6 @@ pub fn unbridge(cx: &Context) -> Progress {
     bridge::unlabel_pods(cx)
 }
 
-pub fn restore_ownership(cx: &Context) -> Progress {
+pub fn restore_ownership(cx: &Context) -> Recording {
     ownership::return_fields(cx, &cx.standing_sources()?)
 }

@@ -127,14 +127,16 @@ impl<'a> Context<'a> {
 
     /// The ReplicaSets marked for the hand-over, less any that another controller has taken.
     pub fn marked_sets(&self) -> Progress<Vec<&'a Object>> {
-        let sets = self.view.list(Kind::ReplicaSet, self.ours())?.iter();
+        Ok(self.view.list(Kind::ReplicaSet, self.ours())?.iter().filter(|set| self.is_marked(set)).collect())
+    }
+
+    fn is_marked(&self, set: &Object) -> bool {
         let ours = |name: &str| {
             self.snapshot.sources().any(|source| source.name() == name)
                 || self.snapshot.targets.iter().any(|t| t.name == name || self.replacement_name(t) == name)
         };
-        let untaken =
-            |set: &Object| set.is_parked() || set.controller().is_none_or(|owner| ours(&owner.name));
-        Ok(sets.filter(|set| !set.is_deleting() && untaken(set)).collect())
+        let is_untaken = set.is_parked() || set.controller().is_none_or(|owner| ours(&owner.name));
+        set.label(keys::MIGRATION) == Some(self.token) && !set.is_deleting() && is_untaken
     }
 
     /// The target that a marked ReplicaSet belongs to. `None` while it has the source's labels.
@@ -183,12 +185,11 @@ impl<'a> Context<'a> {
 
     /// The sources' ReplicaSets: those they control, and those marked that are not yet relabelled.
     pub fn source_sets(&self) -> Progress<Vec<&'a Object>> {
-        let is_controlled = |set: &&Object| {
+        let is_theirs = |set: &&Object| {
             set.controller().is_some_and(|owner| self.snapshot.source_index(&owner.uid).is_some())
+                || self.is_marked(set) && set.label(keys::TARGET).is_none()
         };
-        let listed = self.view.list(Kind::ReplicaSet, self.snapshot.any_source())?.iter();
-        let loose = |set: &&Object| set.label(keys::TARGET).is_none() && !is_controlled(set);
-        Ok(listed.filter(is_controlled).chain(self.marked_sets()?.into_iter().filter(loose)).collect())
+        Ok(self.view.list(Kind::ReplicaSet, self.snapshot.any_source())?.iter().filter(is_theirs).collect())
     }
 
     /// The same for one source.
@@ -283,4 +284,34 @@ pub fn until_observed<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Prog
     objects
         .into_iter()
         .try_for_each(|o| until(o.is_observed(), || format!("Kubernetes to act on the last change to {o}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::migration::testing::{Story, TOKEN};
+
+    #[test]
+    fn a_replica_set_is_the_sources_while_they_control_it_or_it_is_marked_and_not_relabelled() {
+        let story = Story::in_place("app=web,tier=ui");
+        let (set, loose) = (story.set(), story.set().unowned());
+        for (name, set, is_theirs) in [
+            ("controlled", set.clone(), true),
+            ("orphaned by us", loose.clone().marked(TOKEN), true),
+            ("orphaned by another migration", loose.clone().marked("theirs"), false),
+            ("an orphan", loose.clone(), false),
+            ("taken", set.marked(TOKEN).under(Kind::Deployment, "other"), false),
+            ("deleted", loose.clone().marked(TOKEN).deleted(), false),
+            (
+                "relabelled",
+                loose.marked(TOKEN).with(json!({"metadata": {"labels": {keys::TARGET: "0"}}})),
+                false,
+            ),
+        ] {
+            let outcome = story.and([set]).outcome(|cx| until(cx.source_sets()?.len() == 1, String::new));
+            assert_eq!(outcome == "done", is_theirs, "{name}");
+        }
+    }
 }

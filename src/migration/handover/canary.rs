@@ -7,9 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
 
 use crate::api::{Reason, keys};
-use crate::engine::{Progress, Propagation, Write, apply, apply_then, until_time};
+use crate::engine::{Progress, Propagation, Write, apply, until, until_time};
 use crate::migration::context::Context;
-use crate::migration::state::{Note, Recording, Turn};
+use crate::migration::state::{Recording, Turn};
 use crate::object::{Kind, Object};
 
 const PATIENCE_SECONDS: i64 = 30;
@@ -54,7 +54,10 @@ pub fn prove(cx: &Context) -> Progress {
     };
     let began = canary.text("/metadata/creationTimestamp").parse::<Timestamp>().unwrap_or(cx.now);
     let end = (began.as_second() + PATIENCE_SECONDS).saturating_mul(1000);
-    until_time(end, cx.now, || "the garbage collector to show that it works".into())?;
+    let what = || "the garbage collector to show that it works".into();
+    // It mostly acts at once, which the driver lingers for only in a plain wait.
+    until(cx.now.as_second() > began.as_second() + 1, what)?;
+    until_time(end, cx.now, what)?;
     Err(Reason::GarbageCollectorStuck
         .because(format!(
             "the garbage collector has not acted on {canary}, and the hand-over would wait for it too. See the log of kube-controller-manager; a common cause is a CRD whose conversion webhook is down."
@@ -69,7 +72,7 @@ fn deletion(cx: &Context) -> Progress<Option<Write>> {
 /// Even an abort of a roll needs the collector. The proof is not kept, because a roll may take hours.
 pub fn prove_for_roll(cx: &Context) -> Recording {
     prove(cx)?;
-    apply_then(deletion(cx)?, Some(Note::Go(Turn::Next)))
+    Turn::Next.after(deletion(cx)?)
 }
 
 /// Before a wait that the proof might not outlast. The source must not have our finalizer.

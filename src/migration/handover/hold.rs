@@ -72,7 +72,7 @@ fn reserved_sources<'a>(cx: &Context<'a>) -> Recording<Vec<&'a Object>> {
 
 pub fn reserve_name(cx: &Context) -> Recording {
     or_not_yet(reserved_sources(cx))?;
-    Ok(apply(anchor::castings(cx)?)?)
+    Turn::Next.after(anchor::castings(cx)?)
 }
 
 /// Undoes [`reserve_name`]. That write also makes a delete of ours that is still on its way fail its

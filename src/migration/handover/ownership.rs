@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use super::anchor;
 use crate::engine::{Progress, Write, apply};
 use crate::migration::context::Context;
+use crate::migration::state::{Recording, Turn};
 use crate::object::{Object, SELECTOR, TEMPLATE_LABELS, managed_fields};
 use crate::workload::parking::is_anchor;
 
@@ -32,7 +33,7 @@ fn reown(cx: &Context) -> Progress {
 }
 
 /// The last write to each object, because any later one would take fields again.
-pub fn return_fields(cx: &Context, workloads: &[&Object]) -> Progress {
+pub fn return_fields(cx: &Context, workloads: &[&Object]) -> Recording {
     let snapshot = cx.snapshot;
     let identities =
         snapshot.dependents.iter().map(|d| &d.identity).chain(snapshot.owned.iter().map(|(i, _)| i));
@@ -56,12 +57,12 @@ pub fn return_fields(cx: &Context, workloads: &[&Object]) -> Progress {
     };
     let workloads = workloads.iter().map(|workload| (*workload, managers(workload)));
     let all = workloads.chain(others.into_iter().map(|object| (object, earlier(object).to_vec())));
-    apply(all.filter_map(|(object, earlier)| {
+    Turn::Next.after(all.filter_map(|(object, earlier)| {
         Write::edit(object, |object| managed_fields::give_back(object, &earlier))
     }))
 }
 
-pub fn restore(cx: &Context) -> Progress {
+pub fn restore(cx: &Context) -> Recording {
     reown(cx)?;
     anchor::lift(cx)?;
     return_fields(cx, &cx.successors()?.into_iter().flatten().collect::<Vec<_>>())

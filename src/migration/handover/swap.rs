@@ -76,7 +76,7 @@ pub fn swap(cx: &Context) -> Recording {
     Err(Halt::Write(Batch { writes: last, in_order: true }, Some(Note::Go(Turn::Next))))
 }
 
-pub fn adopt(cx: &Context) -> Progress {
+pub fn adopt(cx: &Context) -> Recording {
     anchor::lift_from_adopted(cx)?;
     let namesakes: Vec<_> = cx.namesakes()?.into_iter().flatten().collect();
     if cx.snapshot.is_deployment() {
@@ -85,7 +85,7 @@ pub fn adopt(cx: &Context) -> Progress {
         revisioned::adopt(cx)?
     }
     // Status is past the swap, and the anchors are off, so from here on a delete is an ordinary one.
-    apply(namesakes.into_iter().filter_map(|namesake| Write::drop_finalizer(namesake, keys::SWAP_FINALIZER)))
+    Turn::Next.after(namesakes.into_iter().filter_map(|o| Write::drop_finalizer(o, keys::SWAP_FINALIZER)))
 }
 
 fn adopt_sets(cx: &Context) -> Progress {

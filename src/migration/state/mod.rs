@@ -11,7 +11,7 @@ pub use self::snapshot::{Merge, Snapshot, Target};
 use crate::api::{Mode, Spec, Status};
 use crate::dependents::evidence::Prober;
 use crate::dependents::pin::{Clock, Timing};
-use crate::engine::{Blocker, Halt, Notable};
+use crate::engine::{Blocker, Halt, Notable, Write, apply_then};
 
 /// One migration, as it stands.
 #[derive(Clone, Copy)]
@@ -121,6 +121,11 @@ pub enum Turn {
 impl Turn {
     pub fn take<T>(self) -> Recording<T> {
         Err(Halt::Record(Note::Go(self)))
+    }
+
+    /// For a step's last writes, where their success says all that another look would.
+    pub fn after(self, writes: impl IntoIterator<Item = Write>) -> Recording {
+        apply_then(writes, Some(Note::Go(self)))
     }
 }
 
