@@ -5,7 +5,6 @@ use std::{
     fs,
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicUsize, Ordering},
 };
 
 use anyhow::Result;
@@ -25,7 +24,6 @@ pub struct AuditEntry {
     pub subresource: String,
     pub namespace: String,
     pub name: String,
-    /// Zero if a restart of the API server cut the request short.
     pub code: u16,
     pub dry_run: bool,
     pub uri: String,
@@ -43,13 +41,11 @@ pub(crate) fn policy() -> Value {
 
 pub(crate) struct AuditLog {
     path: PathBuf,
-    /// How many requests went to API servers that have since been killed.
-    abandoned: AtomicUsize,
 }
 
 impl AuditLog {
     pub fn in_dir(dir: &Path) -> Self {
-        Self { path: dir.join(LOG_NAME), abandoned: AtomicUsize::new(0) }
+        Self { path: dir.join(LOG_NAME) }
     }
 
     /// Every request received so far. An outcome is logged only after the client has its answer,
@@ -59,16 +55,10 @@ impl AuditLog {
         poll("the audit log to hold the outcome of each request", || async {
             let mut entries = self.read()?;
             entries.truncate(received);
-            let abandoned = self.abandoned.load(Ordering::Relaxed);
-            let complete = entries.iter().skip(abandoned).all(|entry| entry.code != 0);
+            let complete = entries.iter().all(|entry| entry.code != 0);
             Ok(complete.then_some(entries))
         })
         .await
-    }
-
-    pub fn abandon_open_requests(&self) -> Result<()> {
-        self.abandoned.store(self.read()?.len(), Ordering::Relaxed);
-        Ok(())
     }
 
     fn read(&self) -> Result<Vec<AuditEntry>> {

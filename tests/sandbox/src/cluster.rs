@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use crate::{
     AuditEntry, Binaries, Process, Relay,
     audit::AuditLog,
-    control_plane::{ControlPlane, come_up, controllers_work},
+    control_plane::{ControlPlane, Purpose, come_up, controllers_work},
     eventually::poll,
     node::Nodes,
     objects::Objects,
@@ -43,17 +43,22 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the controllers have been seen to work.
     pub async fn start() -> Result<Self> {
-        Self::start_with(true).await
+        Self::start_with(Purpose::Plain).await
+    }
+
+    /// For [`Cluster::audit`]. The log slows each request down.
+    pub async fn start_audited() -> Result<Self> {
+        Self::start_with(Purpose::Audit).await
     }
 
     /// For [`Cluster::restart_api_server`]. Without the watch cache, a watch reads etcd's full
     /// history, so a witness can resume across the restart with no gap.
     pub async fn start_restartable() -> Result<Self> {
-        Self::start_with(false).await
+        Self::start_with(Purpose::Restart).await
     }
 
-    async fn start_with(watch_cache: bool) -> Result<Self> {
-        let plane = ControlPlane::prepare(Binaries::locate().await?, watch_cache)?;
+    async fn start_with(purpose: Purpose) -> Result<Self> {
+        let plane = ControlPlane::prepare(Binaries::locate().await?, purpose)?;
         let etcd = plane.start_etcd().await?;
         let api_server = plane.start_api_server().await?;
         let token = &plane.credentials.admin_token;
@@ -124,7 +129,6 @@ impl Cluster {
     pub async fn restart_api_server(&self) -> Result<()> {
         let mut api_server = self.api_server.lock().await;
         api_server.kill().await?;
-        self.audit.abandon_open_requests()?;
         *api_server = self.plane.start_api_server().await?;
         Ok(())
     }
@@ -160,6 +164,7 @@ impl Cluster {
 
     /// Every request that a service account has made, in order of arrival.
     pub async fn audit(&self) -> Result<Vec<AuditEntry>> {
+        anyhow::ensure!(self.plane.purpose == Purpose::Audit, "only start_audited keeps an audit log");
         self.audit.entries().await
     }
 

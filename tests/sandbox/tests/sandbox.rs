@@ -86,7 +86,7 @@ async fn the_controller_manager_can_be_held_back() -> Result<()> {
 
 #[tokio::test]
 async fn relay_faults_hit_the_chosen_write() -> Result<()> {
-    let cluster = Cluster::start().await?;
+    let cluster = Cluster::start_audited().await?;
     let grant = "create rolebinding edit --clusterrole=edit --serviceaccount=default:default";
     cluster.kubectl(&grant.split(' ').collect::<Vec<_>>()).await?;
     let relay = cluster.relay(&cluster.service_account_token("default", "default").await?).await?;

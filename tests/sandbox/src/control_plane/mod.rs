@@ -20,6 +20,13 @@ const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,endpo
     garbagecollector,namespace,disruption,resourcequota,horizontalpodautoscaling,serviceaccount,\
     pvc-protection,clusterrole-aggregation";
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Plain,
+    Audit,
+    Restart,
+}
+
 /// What the three programs are started from. Relative paths in their flags are inside `scratch`.
 pub(crate) struct ControlPlane {
     pub binaries: Binaries,
@@ -29,11 +36,11 @@ pub(crate) struct ControlPlane {
     etcd_port: Port,
     etcd_peer_port: Port,
     api_port: Port,
-    watch_cache: bool,
+    pub purpose: Purpose,
 }
 
 impl ControlPlane {
-    pub fn prepare(binaries: Binaries, watch_cache: bool) -> Result<Self> {
+    pub fn prepare(binaries: Binaries, purpose: Purpose) -> Result<Self> {
         let scratch = Scratch::new()?;
         let credentials = Credentials::generate(&scratch)?;
         scratch.write("audit-policy.json", audit::policy().to_string())?;
@@ -57,7 +64,7 @@ impl ControlPlane {
             etcd_port: Port::reserve()?,
             etcd_peer_port: Port::reserve()?,
             api_port,
-            watch_cache,
+            purpose,
         })
     }
 
@@ -94,6 +101,7 @@ impl ControlPlane {
     }
 
     pub async fn start_api_server(&self) -> Result<Process> {
+        let audit_log = if self.purpose == Purpose::Audit { audit::LOG_NAME } else { "" };
         let flags = [
             &format!("--etcd-servers={}", self.etcd_port.url("http")),
             &format!("--secure-port={}", self.api_port.number),
@@ -114,9 +122,9 @@ impl ControlPlane {
             "--disable-admission-plugins=TaintNodesByCondition",
             "--allow-privileged",
             "--audit-policy-file=audit-policy.json",
-            &format!("--audit-log-path={}", audit::LOG_NAME),
+            &format!("--audit-log-path={audit_log}"),
             "--audit-log-maxsize=100000",
-            &format!("--watch-cache={}", self.watch_cache),
+            &format!("--watch-cache={}", self.purpose != Purpose::Restart),
             "--etcd-compaction-interval=0",
             "--enable-priority-and-fairness=false",
             "--profiling=false",

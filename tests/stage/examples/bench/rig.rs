@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sandbox::{AuditEntry, Process};
+use sandbox::{AuditEntry, Cluster, Process};
 use serde_json::Value;
 use stage::{Scene, Stage, free_address};
 
@@ -61,7 +61,7 @@ fn timeline(requests: &[AuditEntry]) -> String {
 
 impl Rig {
     pub async fn start() -> Self {
-        let stage = Stage::start(stage::binary_argument()).await;
+        let stage = Stage::install(Cluster::start_audited().await.unwrap(), stage::binary_argument()).await;
         Self { kubeconfig: stage.kubeconfig_for(&stage.token).unwrap(), stage }
     }
 
