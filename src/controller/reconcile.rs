@@ -15,7 +15,7 @@ use crate::migration::preflight::Assessment;
 use crate::migration::protocol::Step;
 use crate::migration::report::{self, State};
 use crate::migration::state::Snapshot;
-use crate::migration::{Decision, guard, siblings};
+use crate::migration::{Decision, deadline, guard, siblings};
 use crate::object::Kind;
 
 /// How long changes gather before a pass, and how long a pass rests when nothing changes.
@@ -203,7 +203,7 @@ impl Run<'_> {
     async fn report_or_abort(&mut self, state: State<'_>) -> Result<bool, Failure> {
         let input = self.records.input();
         let asked =
-            Driver::new(&self.pass.cluster).ask(|view| report::abort_cause(&input, view, &state)).await;
+            Driver::new(&self.pass.cluster).ask(|view| deadline::abort_cause(&input, view, &state)).await;
         // If the sources can't be read, the stall is still worth reporting.
         let Ok(Outcome::Done(Some(cause))) = asked else {
             return self.records.report(state).await.map(|()| false);

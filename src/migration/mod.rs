@@ -12,6 +12,7 @@ pub mod claims;
 mod cleanup;
 pub mod contention;
 mod context;
+pub mod deadline;
 mod decide;
 pub mod guard;
 mod handover;

@@ -2,20 +2,19 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::context::Context;
 use super::guard;
 use super::preflight::MOST_LISTED;
 use super::protocol::{Step, Work};
 use super::state::{Ending, Input, Snapshot};
 use crate::api::{
-    Before, COMPLETE, Guard, GuardedLabels, Mode, OnDeadline, Phase, RECONCILING, Reason, STALLED, Shard,
-    Status, Wish, stored_time,
+    Before, COMPLETE, Guard, GuardedLabels, Mode, Phase, RECONCILING, Reason, STALLED, Shard, Status, Wish,
+    stored_time,
 };
 use crate::dependents::kinds::Scaler;
-use crate::engine::{Blocker, Progress, View};
+use crate::engine::Blocker;
 
 /// The API server refuses a condition with a message of over 32 KiB.
-const LONGEST_MESSAGE: usize = 4096;
+pub(super) const LONGEST_MESSAGE: usize = 4096;
 /// The reason that stands in for a step before there is one.
 const NOT_STARTED: &str = "Preflight";
 
@@ -33,29 +32,6 @@ pub fn seconds_left(input: &Input) -> i64 {
     let since = input.status.last_progress_time.as_ref().map_or(input.now, |time| time.0);
     // The stored time was rounded down.
     i64::from(input.spec.progress_deadline_seconds) + 1 - (input.now.as_second() - since.as_second())
-}
-
-/// Why the deadline now aborts the migration, if it does.
-pub fn abort_cause(input: &Input, view: &View, state: &State) -> Progress<Option<String>> {
-    let can_turn_back = Step::of(input.status)
-        .is_some_and(|step| !step.is_past_hold() && !step.is_undoing() && !step.is_ending());
-    let is_asked_for =
-        input.spec.on_deadline == OnDeadline::Abort && input.spec.mode == Mode::Run && !input.wants_out();
-    let cause = match state {
-        State::Waiting(what) => format!("waiting for {what}"),
-        State::Blocked(blocker) => blocker.message.clone(),
-        _ => return Ok(None),
-    };
-    let (Some(Ok(snapshot)), true) =
-        (input.snapshot, can_turn_back && is_asked_for && seconds_left(input) <= 0)
-    else {
-        return Ok(None);
-    };
-    // With a source gone, the replacement has the only pods.
-    let sources = Context::new(input, view, snapshot).standing_sources()?;
-    let cause = format!("no progress for {}s, {cause}", input.spec.progress_deadline_seconds);
-    Ok((sources.len() == snapshot.sources().count())
-        .then(|| cause.chars().take(LONGEST_MESSAGE / 2).collect()))
 }
 
 fn suspended_autoscalers(input: &Input) -> Vec<String> {
@@ -293,33 +269,6 @@ mod tests {
                 (phase, reason, phase == Some(Blocked))
             );
             assert!(news.message.contains(says), "{}", news.message);
-        }
-    }
-
-    #[test]
-    fn the_deadline_aborts_only_where_that_loses_no_pod() {
-        let quota = Reason::QuotaExceeded.because("why");
-        let (waiting, abort) = (State::Waiting("pods"), json!({"onDeadline": "Abort"}));
-        for (spec, step, idle, state, aborts) in [
-            (&abort, Some("Roll"), 601, &waiting, true),
-            (&abort, Some("Roll"), 600, &waiting, false),
-            (&json!({}), Some("Roll"), 601, &waiting, false),
-            (&json!({"onDeadline": "Abort", "mode": "Pause"}), Some("Roll"), 601, &waiting, false),
-            (&abort, Some("Roll"), 601, &State::Blocked(&quota), true),
-            (&abort, Some("Swap"), 601, &waiting, false),
-            (&abort, None, 601, &waiting, false),
-        ] {
-            let mut story = Story::rolling("app=site").with_spec(spec.clone());
-            story.status.step = step.map(Into::into);
-            story.status.last_progress_time = Some(stored_time(Timestamp::from_second(-idle).unwrap()));
-            let would_abort = |story: &Story, snapshot| {
-                let input = Input { snapshot: Some(&snapshot), ..story.input() };
-                story.cluster.run(|view| abort_cause(&input, view, state)).unwrap().is_some()
-            };
-            let snapshot = Ok(story.snapshot.clone());
-            assert_eq!(would_abort(&story, snapshot.clone()), aborts, "{spec} at {step:?}");
-            assert!(!would_abort(&story.and([story.source().deleted()]), snapshot));
-            assert!(!would_abort(&story, Err(quota.clone())));
         }
     }
 
