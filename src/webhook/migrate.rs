@@ -191,7 +191,7 @@ pub async fn and_wait(review: &Review<'_>, spec: &Spec, old: &Object) -> Result<
 /// So that the client finds its dependents as it wrote them. They get there without us if not.
 pub async fn await_unpinning(review: &Review<'_>, labels: &Labels) {
     let deadline = review.deadline.min(Instant::now() + UNPIN_WAIT);
-    let step = |view: &_| pin::until_unpinned(view, Some(labels), review.clock());
+    let step = |view: &_| pin::until_as_written(view, Some(labels), review.clock());
     Driver::new(&review.cluster).finish(deadline, step).await.ok();
 }
 

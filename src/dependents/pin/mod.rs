@@ -11,6 +11,7 @@
 
 mod activity;
 mod admit;
+mod ending;
 mod expiry;
 mod join;
 pub mod newborn;
@@ -25,11 +26,12 @@ mod tests;
 
 pub(super) use self::activity::{are_all_moved_in, is_moved};
 pub use self::admit::{Update, admit};
+pub use self::ending::{until_as_written, until_unpinned};
 pub use self::join::{Joining, Mover, join, leave};
 pub use self::record::Record;
 pub use self::rescue::{Stranded, rescue};
 pub use self::state::{Clock, Pin, Timing, wishes};
-pub use self::tend::{News, tend, until_unpinned};
+pub use self::tend::{News, tend};
 
 /// What a user can do about a pin that lasts.
 pub const WAY_OUT: &str = "Give the workload those labels, revert the selector, or annotate the object with reselect.io/automatic=disabled to have it as written.";

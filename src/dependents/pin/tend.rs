@@ -184,7 +184,7 @@ impl Tending<'_> {
     }
 
     /// The selector that the site can have now with no harm.
-    fn harmless_end(&self, site: &Pinned, pods: &[&Pod]) -> Progress<Option<Selector>> {
+    pub fn harmless_end(&self, site: &Pinned, pods: &[&Pod]) -> Progress<Option<Selector>> {
         let planned = site.entry.planned.as_ref();
         if self.is_relied_on()? || planned.is_some() && is_awaited(self.view, self.dependent)? {
             return Ok(None);
@@ -318,6 +318,16 @@ impl Tending<'_> {
     }
 }
 
+/// Until then, a Service still goes by the label or hash that it was pinned to.
+pub(super) fn until_selector_seen(view: &View, dependent: &Object) -> Progress {
+    let selects = !selector_of(dependent).is_empty() && dependent.text("/spec/type") != "ExternalName";
+    if dependent.kind == Kind::Service && selects {
+        evidence::until_service_seen(view, dependent)
+    } else {
+        Ok(())
+    }
+}
+
 /// Sees a pin through to its end.
 pub fn tend(view: &View, record: &Record, clock: Clock) -> Telling {
     let dependent = view.find(&record.dependent)?;
@@ -331,36 +341,8 @@ pub fn tend(view: &View, record: &Record, clock: Clock) -> Telling {
             return Tending { view, record, dependent, pin, clock }.run();
         }
         record.until_too_late(dependent, clock)?;
-        let selects = !selector_of(dependent).is_empty() && dependent.text("/spec/type") != "ExternalName";
-        if dependent.kind == Kind::Service && selects {
-            evidence::until_service_seen(view, dependent)?;
-        }
+        until_selector_seen(view, dependent)?;
     }
     record.unlabel_pods(view)?;
     Ok(sweep(view, &record.token)?)
-}
-
-/// Passes once no pin is left that could end now. With labels, only the pins of such pods count.
-pub fn until_unpinned(view: &View, labels: Option<&Labels>, clock: Clock) -> Progress {
-    for record in view.list(Kind::ControllerRevision, Record::any())?.iter().filter_map(Record::open) {
-        let mut outlines = view.outlines(record.dependent.kind)?.iter();
-        let Some(dependent) = outlines.find(|outline| outline.uid() == record.dependent.uid) else {
-            continue;
-        };
-        let what = || format!("{dependent} to get its new selector");
-        let Some(pin) = &record.pin_of(dependent) else {
-            until(record.is_pending(dependent), what)?;
-            continue;
-        };
-        let tending = Tending { view, record: &record, dependent, pin, clock };
-        for site in
-            pin.sites(dependent).iter().filter(|site| labels.is_none_or(|labels| site.entry.may_want(labels)))
-        {
-            until(
-                tending.harmless_end(site, &live_within(view, &site.within, &site.selector)?)?.is_none(),
-                what,
-            )?;
-        }
-    }
-    Ok(())
 }

@@ -233,6 +233,36 @@ fn the_pods_keep_the_label_of_a_pin_whose_record_somebody_removes() {
 }
 
 #[test]
+fn a_client_waits_for_its_selector_and_its_fields_and_a_migration_for_the_traces_too() {
+    let waits = |cluster: &Memory| {
+        [until_as_written, until_unpinned]
+            .map(|until| cluster.run(|view| until(view, None, clock(1))).is_err())
+    };
+    let owned_by = |manager| {
+        let entry =
+            json!({"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": {"f:selector": {}}}});
+        json!({"metadata": {"managedFields": [entry]}})
+    };
+    let pinned = after(shop(), &[service("app=web"), service("app=site").with(owned_by("helm"))]);
+    assert_eq!(waits(&pinned), [false, false]);
+    let due = pinned.and([pod("web", "app=site,pod-template-hash=1")]);
+    assert_eq!(waits(&due), [true, true]);
+    let ended = tended(due, Kind::Service, 1);
+    let slice = |marker| {
+        let labels = "kubernetes.io/service-name=d,endpointslice.kubernetes.io/managed-by=endpointslice-controller.k8s.io";
+        object(Kind::EndpointSlice, "d", labels, json!({"metadata": {"labels": {keys::MARKER: marker}}}))
+    };
+    for (manager, marker, expected) in [
+        ("reselect", None, [true, true]),
+        ("helm", Some("pinned"), [true, true]),
+        ("helm", None, [false, true]),
+    ] {
+        let service = ended.get(Kind::Service, "d").with(owned_by(manager));
+        assert_eq!(waits(&ended.clone().and([service, slice(marker)])), expected, "{manager} {marker:?}");
+    }
+}
+
+#[test]
 fn the_old_selector_is_pinned_while_a_migration_retires_it() {
     let movers = |_: &View| {
         let change = Change { old: parse("app=web"), new: parse("app=site"), selector: selector("app=site") };

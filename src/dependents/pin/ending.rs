@@ -1,0 +1,59 @@
+//! Waiting for the pins that could end now.
+
+use super::record::Record;
+use super::state::{Clock, live_within};
+use super::tend::{Tending, until_selector_seen};
+use crate::engine::{Halt, Progress, View, until};
+use crate::labels::Labels;
+use crate::object::{Kind, Object};
+
+/// Each record, with the outline of its dependent.
+fn recorded(view: &View) -> Progress<Vec<(Record, &Object)>> {
+    let mut found = Vec::new();
+    for record in view.list(Kind::ControllerRevision, Record::any())?.iter().filter_map(Record::open) {
+        let mut outlines = view.outlines(record.dependent.kind)?.iter();
+        found.extend(outlines.find(|o| o.uid() == record.dependent.uid).map(|outline| (record, outline)));
+    }
+    Ok(found)
+}
+
+fn has_ended(record: &Record, dependent: &Object) -> bool {
+    record.pin_of(dependent).is_none() && !record.is_pending(dependent)
+}
+
+/// The client's rollout comes next, and its pods have another hash.
+fn until_handed_back(view: &View, record: &Record) -> Progress {
+    let Some(dependent) = view.find(&record.dependent)? else { return Ok(()) };
+    match record.return_fields(view, dependent) {
+        Err(Halt::Write(..)) => until(false, || format!("{dependent} to get its field managers back")),
+        returned => returned.and_then(|()| until_selector_seen(view, dependent)),
+    }
+}
+
+/// Passes once each dependent that could be is as its user wrote it. With labels, only the pins of such pods count.
+pub fn until_as_written(view: &View, labels: Option<&Labels>, clock: Clock) -> Progress {
+    for (record, dependent) in &recorded(view)? {
+        let what = || format!("{dependent} to get its new selector");
+        let Some(pin) = &record.pin_of(dependent) else {
+            if has_ended(record, dependent) {
+                until_handed_back(view, record)?;
+            }
+            continue;
+        };
+        let tending = Tending { view, record, dependent, pin, clock };
+        let sites = pin.sites(dependent);
+        for site in sites.iter().filter(|site| labels.is_none_or(|labels| site.entry.may_want(labels))) {
+            let pods = live_within(view, &site.within, &site.selector)?;
+            until(tending.harmless_end(site, &pods)?.is_none(), what)?;
+        }
+    }
+    Ok(())
+}
+
+/// The same, and once nothing is left of those pins.
+pub fn until_unpinned(view: &View, labels: Option<&Labels>, clock: Clock) -> Progress {
+    for (record, dependent) in &recorded(view)? {
+        until(!has_ended(record, dependent), || format!("the rest of the pin of {dependent} to be removed"))?;
+    }
+    until_as_written(view, labels, clock)
+}
