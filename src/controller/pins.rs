@@ -64,6 +64,7 @@ async fn watch_pods_while_pinned(pass: &Pass) -> Result<(), Failure> {
 
 pub async fn reconcile(pass: Pass) -> Next {
     let mut driver = Driver::waking(&pass.cluster, &pass.waker, &pass.key);
+    // The first look has the record from this read, and so at worst gives fields back to an earlier manager.
     let open = |view: &View| Ok(view.get(Kind::ControllerRevision, &pass.key.name)?.and_then(Record::open));
     let record = match driver.ask(open).await? {
         Outcome::Done(record) => record,

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Pass;
 use crate::api::{COMPLETE, Counts, Plan, Reason, Spec, Status, keys, stored_time};
 use crate::engine::cluster::Failure;
-use crate::engine::{Blocker, Driver, Halt, Job, Outcome, Propagation, View, Write};
+use crate::engine::{Blocker, Driver, Halt, Job, Outcome, Outlasting, Propagation, View, Write};
 use crate::migration::protocol::{self, Step};
 use crate::migration::report::{self, State};
 use crate::migration::state::{Input, Note, Snapshot, stored};
@@ -63,9 +63,14 @@ impl Job for Records<'_> {
         Ok(false)
     }
 
-    /// The checks that the delete of the source rests on are made again after any note.
-    fn is_an_aside(&self, note: &Note<Step>) -> bool {
-        !matches!(note, Note::Go(_)) && Step::of(&self.status) != Some(Step::HoldSource)
+    fn outlasts(&self, note: &Note<Step>) -> Outlasting {
+        match (note, Step::of(&self.status)) {
+            // The source is deleted on nothing but what that step has just read.
+            (Note::Go(Step::HoldSource), _) => Outlasting::Nothing,
+            (Note::Go(_), _) => Outlasting::TheLatest,
+            (_, Some(Step::HoldSource)) => Outlasting::Nothing,
+            _ => Outlasting::Everything,
+        }
     }
 
     /// Whatever has been concluded is stored before anything is done about it.

@@ -22,6 +22,15 @@ pub async fn pause(began: Instant) {
         .await;
 }
 
+/// What is left of the view after a note. A write that comes with it leaves at most the Namespace.
+pub enum Outlasting {
+    /// The same step goes on.
+    Everything,
+    /// What the next step can inherit with its reads still in order.
+    TheLatest,
+    Nothing,
+}
+
 /// A step, and the place where its notes are kept.
 pub trait Job {
     type Note;
@@ -32,9 +41,8 @@ pub trait Job {
     /// Returns whether the note means that the job has got on.
     async fn record(&mut self, note: Self::Note) -> Result<bool, Failure>;
 
-    /// Whether the step may go on after this note with what it has read.
-    fn is_an_aside(&self, _: &Self::Note) -> bool {
-        false
+    fn outlasts(&self, _: &Self::Note) -> Outlasting {
+        Outlasting::Nothing
     }
 
     async fn before_writing(&mut self) -> Result<(), Failure> {
@@ -138,25 +146,30 @@ impl Driver {
                     return Ok(Outcome::Spinning("another writer to stop changing these objects".into()));
                 }
                 Err(Halt::Record(note)) => {
-                    // The waker keeps its interests, or it would miss a change to what is handed on.
-                    if !job.is_an_aside(&note) {
-                        self.view.hand_on();
+                    match job.outlasts(&note) {
+                        Outlasting::Everything => {}
+                        // The waker keeps its interests, or it would miss a change to what is handed on.
+                        Outlasting::TheLatest => self.view.hand_on(),
+                        Outlasting::Nothing => self.forget(),
                     }
                     Some(note)
                 }
                 Err(Halt::Write(batch, then)) => {
                     job.before_writing().await?;
-                    let written = self.cluster.execute(&batch).await;
-                    linger_until = Instant::now() + LINGER;
-                    self.look_again();
-                    match written {
+                    let then = match self.cluster.execute(&batch).await {
                         Ok(()) => then,
                         Err((_, Failure::Stale(_))) => None,
                         Err((write, Failure::Refused(refusal))) => {
                             return Ok(Outcome::Refused(refusal.of(write)));
                         }
                         Err((_, failure)) => return Err(failure),
+                    };
+                    linger_until = Instant::now() + LINGER;
+                    match then.as_ref().map(|note| job.outlasts(note)) {
+                        Some(Outlasting::Nothing) => self.forget(),
+                        _ => self.look_again(),
                     }
+                    then
                 }
             };
             rounds += 1;

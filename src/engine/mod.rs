@@ -20,7 +20,7 @@ mod wake;
 mod write;
 
 pub use directory::{Directory, Served};
-pub use driver::{Driver, Job, Outcome, Unfinished, pause};
+pub use driver::{Driver, Job, Outcome, Outlasting, Unfinished, pause};
 pub use halt::{Blocker, Halt, Notable, Progress, apply, apply_then, together, until, until_time};
 pub use offline::Offline;
 pub use request::{Query, Refusal};

@@ -1,7 +1,7 @@
 //! What one pass has read from the API server. Nothing in it but the directory comes from a cache, and all
 //! but the Namespace is dropped after every write.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::directory::Directory;
 use super::halt::{Blocker, Halt, Progress};
@@ -57,9 +57,7 @@ impl View {
 
     /// Has several queries read at once, where the order of the reads doesn't matter.
     pub fn prefetch(&self, queries: impl IntoIterator<Item = Query>) -> Progress {
-        let mut asked = HashSet::new();
-        let is_missing = |query: &Query| !self.answers.contains_key(query) && asked.insert(query.clone());
-        let missing: Vec<_> = queries.into_iter().filter(is_missing).collect();
+        let missing: Vec<_> = queries.into_iter().filter(|q| !self.answers.contains_key(q)).collect();
         if missing.is_empty() { Ok(()) } else { Err(Halt::Read(missing)) }
     }
 

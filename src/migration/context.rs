@@ -183,7 +183,7 @@ impl<'a> Context<'a> {
         self.pods_of(&sets.concat())
     }
 
-    /// The sources' ReplicaSets: those they control, and those marked that are not yet relabelled.
+    /// The sources' ReplicaSets: those they control, and those marked that still have their labels.
     pub fn source_sets(&self) -> Progress<Vec<&'a Object>> {
         let is_theirs = |set: &&Object| {
             set.controller().is_some_and(|owner| self.snapshot.source_index(&owner.uid).is_some())
@@ -303,6 +303,11 @@ mod tests {
             ("orphaned by another migration", loose.clone().marked("theirs"), false),
             ("an orphan", loose.clone(), false),
             ("taken", set.marked(TOKEN).under(Kind::Deployment, "other"), false),
+            (
+                "with other labels",
+                loose.clone().marked(TOKEN).with(json!({"metadata": {"labels": {"app": null}}})),
+                false,
+            ),
             ("deleted", loose.clone().marked(TOKEN).deleted(), false),
             (
                 "relabelled",

@@ -1,10 +1,10 @@
-//! A migration that waits costs little, however busy its surroundings are.
+//! A migration costs little, however busy its surroundings are, and saves nothing that it needs.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sandbox::Fault;
+use sandbox::{Fault, Relayed};
 use serde_json::{Value, json};
 use stage::manifests::*;
 use tokio::time::sleep;
@@ -80,5 +80,58 @@ fn snapshots_do_not_pile_up_while_the_workload_keeps_changing() {
         scene.relay().on_reads(|_| None);
         scene.completed("web").await;
         assert_eq!(scene.get("Deployment", "web").await["metadata"]["annotations"]["round"], "3");
+    });
+}
+
+#[test]
+fn the_source_is_deleted_on_nothing_that_was_read_before_its_last_checks() {
+    story(async |scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+        let log = Arc::new(Mutex::new(Vec::new()));
+        let [reads, writes] = [false, true].map(|is_write| {
+            let log = log.clone();
+            move |Relayed { method, path, .. }: &Relayed| {
+                log.lock()
+                    .unwrap()
+                    .push((is_write, format!("{method} {}", path.rsplit('/').next().unwrap())));
+                None
+            }
+        });
+        scene.relay().on_reads(reads);
+        scene.relay().meanwhile(writes);
+        scene.migrate(&in_place("web", "app=site")).await;
+
+        let log = log.lock().unwrap();
+        let before = log.iter().take_while(|(is_write, request)| !is_write || request != "DELETE web");
+        let before = Vec::from_iter(before.map(|(_, request)| request.as_str()));
+        let claimed = log[..before.len()].iter().rposition(|entry| *entry == (true, "PATCH web".into()));
+        let checks = &before[claimed.unwrap()..];
+        for read in [scene.namespace.as_str(), "web", "replicasets", "pods", "services", "networkpolicies"] {
+            assert!(checks.contains(&format!("GET {read}").as_str()), "no {read} in {checks:?}");
+        }
+    });
+}
+
+#[test]
+fn a_hand_over_whose_write_is_refused_watches_for_the_cure() {
+    story(async |mut scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+        scene.relay().inject_each(|write| write.path.ends_with("/services/web"), Fault::Refuse(403));
+        scene.apply(&in_place("web", "app=site")).await;
+        scene.stalled("web", "RequestRefused").await;
+        scene.operator().kill().await;
+        let is_watching = Arc::new(AtomicBool::new(false));
+        let seen = is_watching.clone();
+        // A watch starts from the version that this list gives.
+        scene.relay().on_reads(move |read| {
+            seen.fetch_or(read.path.ends_with("/services") && read.query == "limit=1", Ordering::Relaxed);
+            None
+        });
+        scene.operator().restart().await;
+        scene
+            .eventually("a watch on Services", async || is_watching.load(Ordering::Relaxed).then_some(()))
+            .await;
+        scene.relay().disarm();
+        scene.completed("web").await;
     });
 }

@@ -331,7 +331,7 @@ pub(super) fn until_selector_seen(view: &View, dependent: &Object) -> Progress {
 /// Sees a pin through to its end.
 pub fn tend(view: &View, record: &Record, clock: Clock) -> Telling {
     let dependent = view.find(&record.dependent)?;
-    // We remove it last. If somebody else has, the dependent may still select the pods by our label.
+    // We remove the record last. If somebody else has, the dependent may still select the pods by our label.
     if record.stored(view)?.is_none() {
         return Ok(());
     }

@@ -5,7 +5,7 @@ use crate::api::keys;
 use crate::dependents::bridge::Edit;
 use crate::dependents::kinds::{DependentKind, Site, scope};
 use crate::dependents::makers;
-use crate::engine::{Progress, Query};
+use crate::engine::Progress;
 use crate::labels::Labels;
 use crate::object::{Object, Pod};
 
@@ -37,9 +37,7 @@ impl Surveyor<'_> {
         };
         // Nobody else's pod has the bridge label.
         let all = [&edit.original, &edit.interim, &edit.last].into_iter();
-        let open = all.filter(|stage| !stage.match_labels.contains_key(keys::BRIDGE));
-        self.change.bridge.view.prefetch(open.clone().cloned().map(Query::Pods))?;
-        for stage in open {
+        for stage in all.filter(|stage| !stage.match_labels.contains_key(keys::BRIDGE)) {
             let pods = self.change.bridge.view.pods(stage.clone())?.iter();
             let mut others = pods.filter(|pod| self.is_somebody_elses(pod));
             if let Some((pod, verb)) = others.find_map(|pod| Some((pod, verb(&pod.labels)?))) {

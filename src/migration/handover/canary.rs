@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use crate::api::{Reason, keys};
 use crate::engine::{Progress, Propagation, Write, apply, until, until_time};
 use crate::migration::context::Context;
-use crate::migration::state::{Recording, Turn};
+use crate::migration::state::{Recording, end_with};
 use crate::object::{Kind, Object};
 
 const PATIENCE_SECONDS: i64 = 30;
@@ -55,7 +55,7 @@ pub fn prove(cx: &Context) -> Progress {
     let began = canary.text("/metadata/creationTimestamp").parse::<Timestamp>().unwrap_or(cx.now);
     let end = (began.as_second() + PATIENCE_SECONDS).saturating_mul(1000);
     let what = || "the garbage collector to show that it works".into();
-    // It mostly acts at once, which the driver lingers for only in a plain wait.
+    // The collector mostly acts within a second, and the driver lingers only in a wait that has no time.
     until(cx.now.as_second() > began.as_second() + 1, what)?;
     until_time(end, cx.now, what)?;
     Err(Reason::GarbageCollectorStuck
@@ -72,7 +72,7 @@ fn deletion(cx: &Context) -> Progress<Option<Write>> {
 /// Even an abort of a roll needs the collector. The proof is not kept, because a roll may take hours.
 pub fn prove_for_roll(cx: &Context) -> Recording {
     prove(cx)?;
-    Turn::Next.after(deletion(cx)?)
+    end_with(deletion(cx)?)
 }
 
 /// Before a wait that the proof might not outlast. The source must not have our finalizer.

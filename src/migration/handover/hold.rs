@@ -7,7 +7,7 @@ use crate::api::{Reason, keys};
 use crate::dependents::kinds::installed;
 use crate::engine::{Batch, Blocker, Halt, Progress, Propagation, Query, Write, apply, together, until};
 use crate::migration::context::{Context, until_observed};
-use crate::migration::state::{Note, Recording, Turn};
+use crate::migration::state::{Note, Recording, Turn, end_with};
 use crate::migration::{autoscalers, merge, selectors};
 use crate::object::{Identity, Kind, Object, derived_name};
 
@@ -72,7 +72,7 @@ fn reserved_sources<'a>(cx: &Context<'a>) -> Recording<Vec<&'a Object>> {
 
 pub fn reserve_name(cx: &Context) -> Recording {
     or_not_yet(reserved_sources(cx))?;
-    Turn::Next.after(anchor::castings(cx)?)
+    end_with(anchor::castings(cx)?)
 }
 
 /// Undoes [`reserve_name`]. That write also makes a delete of ours that is still on its way fail its

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use super::anchor;
 use crate::engine::{Progress, Write, apply};
 use crate::migration::context::Context;
-use crate::migration::state::{Recording, Turn};
+use crate::migration::state::{Recording, end_with};
 use crate::object::{Object, SELECTOR, TEMPLATE_LABELS, managed_fields};
 use crate::workload::parking::is_anchor;
 
@@ -57,7 +57,7 @@ pub fn return_fields(cx: &Context, workloads: &[&Object]) -> Recording {
     };
     let workloads = workloads.iter().map(|workload| (*workload, managers(workload)));
     let all = workloads.chain(others.into_iter().map(|object| (object, earlier(object).to_vec())));
-    Turn::Next.after(all.filter_map(|(object, earlier)| {
+    end_with(all.filter_map(|(object, earlier)| {
         Write::edit(object, |object| managed_fields::give_back(object, &earlier))
     }))
 }

@@ -8,7 +8,7 @@ use crate::api::keys;
 use crate::dependents::evidence;
 use crate::engine::{Progress, Propagation, Query, Write, apply, until};
 use crate::migration::context::{Context, until_observed};
-use crate::migration::state::{Recording, Snapshot, Target, Turn};
+use crate::migration::state::{Recording, Snapshot, Target, end_with};
 use crate::object::{Identity, Kind, Object, Pod, managed_fields};
 use crate::workload::parking::{anchor_for, is_anchor};
 use crate::workload::revision;
@@ -108,7 +108,7 @@ pub fn recreate(cx: &Context) -> Recording {
     if cx.view.get(sentinel.kind, sentinel.name())?.is_some() {
         return Ok(());
     }
-    Turn::Next.after([Write::create(sentinel)])
+    end_with([Write::create(sentinel)])
 }
 
 /// A successor that found no pods or no revisions in its caches would make its own.

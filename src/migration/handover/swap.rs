@@ -9,7 +9,7 @@ use super::{anchor, hold};
 use crate::api::{Reason, keys};
 use crate::engine::{Batch, Blocker, Halt, Progress, Write, apply, together};
 use crate::migration::context::Context;
-use crate::migration::state::{Note, Recording, Target, Turn};
+use crate::migration::state::{Note, Recording, Target, Turn, end_with};
 use crate::migration::{bridge, orphans, selectors};
 use crate::object::{Kind, Object, SELECTOR, managed_fields};
 use crate::workload::PAUSED;
@@ -85,7 +85,7 @@ pub fn adopt(cx: &Context) -> Recording {
         revisioned::adopt(cx)?
     }
     // Status is past the swap, and the anchors are off, so from here on a delete is an ordinary one.
-    Turn::Next.after(namesakes.into_iter().filter_map(|o| Write::drop_finalizer(o, keys::SWAP_FINALIZER)))
+    end_with(namesakes.into_iter().filter_map(|o| Write::drop_finalizer(o, keys::SWAP_FINALIZER)))
 }
 
 fn adopt_sets(cx: &Context) -> Progress {

@@ -122,11 +122,11 @@ impl Turn {
     pub fn take<T>(self) -> Recording<T> {
         Err(Halt::Record(Note::Go(self)))
     }
+}
 
-    /// For a step's last writes, where their success says all that another look would.
-    pub fn after(self, writes: impl IntoIterator<Item = Write>) -> Recording {
-        apply_then(writes, Some(Note::Go(self)))
-    }
+/// For a step's last writes, where their success says all that another look would.
+pub fn end_with(writes: impl IntoIterator<Item = Write>) -> Recording {
+    apply_then(writes, Some(Note::Go(Turn::Next)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
