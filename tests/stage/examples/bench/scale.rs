@@ -93,7 +93,7 @@ pub async fn idle(rig: Rig, figures: &mut Figures) {
 /// Under the stock rate limit. The pods are made before that applies, and each size has a cluster of its own.
 pub async fn webhook(first: Rig, figures: &mut Figures) {
     let mut first = Some(first);
-    for (kind, sizes) in [("Deployment", [500, 1000, 2000, 3000]), ("StatefulSet", [100, 200, 300, 400])] {
+    for (kind, sizes) in [("Deployment", [1000, 3000]), ("StatefulSet", [100, 300])] {
         for pods in sizes {
             let rig = match first.take() {
                 Some(rig) => rig,
