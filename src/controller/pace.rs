@@ -1,5 +1,5 @@
-//! Staggers the start of migrations. Hundreds of hand-overs at once would swamp Kubernetes'
-//! controllers, and every workload would be without its own for minutes instead of seconds.
+//! Staggers migrations. Hundreds of hand-overs at once would swamp Kubernetes' controllers, and every workload
+//! would be without its own for minutes instead of seconds. Many plans at once would each hold the whole namespace.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,13 +7,39 @@ use std::time::{Duration, Instant};
 
 use crate::engine::Key;
 
-const SLOTS: usize = 8;
+const STARTS: usize = 8;
+/// In each namespace, so that one whose requests hang delays no other.
+const PLANS: usize = 2;
 /// A slot lapses, so that a stuck migration keeps nobody waiting.
 const SLOT_LASTS: Duration = Duration::from_secs(10);
 pub const ASK_AGAIN: Duration = Duration::from_millis(250);
 
-#[derive(Default)]
-pub struct Pace(Mutex<State>);
+pub struct Pace {
+    pub starts: Slots,
+    pub plans: Slots,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        let slots = |count, are_rivals| Slots { count, are_rivals, state: Mutex::default() };
+        Self {
+            starts: slots(STARTS, |_, _| true),
+            plans: slots(PLANS, |one, other| one.namespace == other.namespace),
+        }
+    }
+}
+
+impl Pace {
+    pub fn retain(&self, exists: impl Fn(&Key) -> bool) {
+        [&self.starts, &self.plans].iter().for_each(|slots| slots.state().waiting.retain(&exists));
+    }
+}
+
+pub struct Slots {
+    count: usize,
+    are_rivals: fn(&Key, &Key) -> bool,
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 struct State {
@@ -21,9 +47,9 @@ struct State {
     waiting: HashSet<Key>,
 }
 
-impl Pace {
+impl Slots {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether it was turned down the last time that it asked.
@@ -31,10 +57,11 @@ impl Pace {
         self.state().waiting.contains(key)
     }
 
-    pub fn take_slot(&self, key: &Key, now: Instant) -> bool {
+    pub fn take(&self, key: &Key, now: Instant) -> bool {
         let State { began, waiting } = &mut *self.state();
         began.retain(|_, began| now < *began + SLOT_LASTS);
-        let granted = began.contains_key(key) || began.len() < SLOTS;
+        let rivals = began.keys().filter(|other| (self.are_rivals)(key, other)).count();
+        let granted = began.contains_key(key) || rivals < self.count;
         if granted {
             began.entry(key.clone()).or_insert(now);
             waiting.remove(key);
@@ -44,12 +71,8 @@ impl Pace {
         granted
     }
 
-    pub fn end_slot(&self, key: &Key) {
+    pub fn end(&self, key: &Key) {
         self.state().began.remove(key);
-    }
-
-    pub fn retain(&self, exists: impl Fn(&Key) -> bool) {
-        self.state().waiting.retain(exists);
     }
 }
 
@@ -59,13 +82,23 @@ mod tests {
 
     #[test]
     fn a_slot_comes_free_when_one_ends_or_lapses() {
-        let (pace, now) = (Pace::default(), Instant::now());
+        let (pace, now) = (Pace::default().starts, Instant::now());
         let key = |n: usize| Key { namespace: "shop".into(), name: n.to_string() };
-        assert!((0..SLOTS).all(|n| pace.take_slot(&key(n), now)));
-        assert!(!pace.take_slot(&key(100), now) && pace.is_waiting(&key(100)));
-        pace.end_slot(&key(0));
-        assert!(pace.take_slot(&key(100), now) && !pace.is_waiting(&key(100)));
-        assert!(!pace.take_slot(&key(101), now + SLOT_LASTS / 2));
-        assert!(pace.take_slot(&key(101), now + SLOT_LASTS));
+        assert!((0..STARTS).all(|n| pace.take(&key(n), now)));
+        assert!(!pace.take(&key(100), now) && pace.is_waiting(&key(100)));
+        pace.end(&key(0));
+        assert!(pace.take(&key(100), now) && !pace.is_waiting(&key(100)));
+        assert!(!pace.take(&key(101), now + SLOT_LASTS / 2));
+        assert!(pace.take(&key(101), now + SLOT_LASTS));
+    }
+
+    #[test]
+    fn plans_wait_only_for_those_of_their_namespace() {
+        let (plans, now) = (Pace::default().plans, Instant::now());
+        let key = |namespace: &str, name: &str| Key { namespace: namespace.into(), name: name.into() };
+        let asked = [key("a", "1"), key("a", "2"), key("a", "3"), key("b", "1")];
+        assert_eq!(asked.each_ref().map(|key| plans.take(key, now)), [true, true, false, true]);
+        plans.end(&asked[0]);
+        assert!(plans.take(&asked[2], now));
     }
 }

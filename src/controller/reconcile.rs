@@ -31,26 +31,42 @@ const WEBHOOK_READS_SECONDS: i64 = 5;
 
 impl Pass {
     fn has_slot(&self) -> bool {
-        self.pace.take_slot(&self.key, Instant::now())
+        self.pace.starts.take(&self.key, Instant::now())
+    }
+
+    fn may_plan(&self) -> bool {
+        self.pace.plans.take(&self.key, Instant::now())
     }
 }
 
 pub async fn reconcile(pass: Pass) -> Next {
+    let next = in_its_turn(&pass).await;
+    pass.pace.plans.end(&pass.key);
+    next
+}
+
+async fn in_its_turn(pass: &Pass) -> Next {
     // Before the read, so that waiting costs no requests.
-    if pass.pace.is_waiting(&pass.key) && !pass.has_slot() {
+    let awaited_start = pass.pace.starts.is_waiting(&pass.key);
+    if awaited_start && !pass.has_slot() || pass.pace.plans.is_waiting(&pass.key) && !pass.may_plan() {
         return Ok(Some(pace::ASK_AGAIN));
     }
     let Some(object) = pass.cluster.get(Kind::SelectorMigration, &pass.key.name).await? else {
-        pass.pace.end_slot(&pass.key);
+        pass.pace.starts.end(&pass.key);
         return Ok(None);
     };
-    let records = Records::new(&pass, object)?;
-    let mut run = Run { pass: &pass, records, driver: Driver::waking(&pass.cluster, &pass.waker, &pass.key) };
+    let records = Records::new(pass, object)?;
+    // One whose turn to start has come must not lose it.
+    let plans = records.stored.step.is_none() && !records.stored.is_finished() && !awaited_start;
+    if plans && !pass.may_plan() {
+        return Ok(Some(pace::ASK_AGAIN));
+    }
+    let mut run = Run { pass, records, driver: Driver::waking(&pass.cluster, &pass.waker, &pass.key) };
     let next = run.until_rest().await;
     // A roll goes at the pace of its pods.
     let status = &run.records.stored;
     if status.phase != Some(Phase::Migrating) || Step::of(status).is_none_or(|step| step == Step::Roll) {
-        pass.pace.end_slot(&pass.key);
+        pass.pace.starts.end(&pass.key);
     }
     next
 }
@@ -131,6 +147,7 @@ impl Run<'_> {
                     Ok(Some(pace::ASK_AGAIN))
                 }
                 Outcome::Done(Decision::Start(snapshot, plan)) => {
+                    self.pass.pace.plans.end(&self.pass.key);
                     self.records.count(&mut self.driver, &snapshot).await?;
                     self.records.start(*snapshot, plan).await?;
                     continue;
