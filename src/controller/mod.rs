@@ -157,13 +157,19 @@ impl Operator {
                 }
             }
         };
+        // The plan for a new spec may have to give a Service its pods back.
+        let hurry = {
+            let pace = pace.clone();
+            move |object: &PartialObjectMeta<K>| pace.plans.make_urgent(key_of(object))
+        };
         let changes = watcher(api, config)
             .default_backoff()
             .modify(|object| object.managed_fields_mut().clear())
             .reflect(writer)
             .inspect_ok(forget_deleted)
             .applied_objects()
-            .predicate_filter(predicates::generation.combine(predicates::annotations), Default::default());
+            .predicate_filter(predicates::generation.combine(predicates::annotations), Default::default())
+            .inspect_ok(hurry);
 
         let run = |object: Arc<PartialObjectMeta<K>>, _| {
             let (key, waker, failures, metrics) =
@@ -179,13 +185,19 @@ impl Operator {
                 is_first: !waker.knows(&key),
                 is_retry: failures.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&key),
             });
-            let version = object.resource_version();
+            let (version, pace) = (object.resource_version(), pace.clone());
             async move {
                 let next = pass.await;
                 let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
                 let mut streak = failures.remove(&key).unwrap_or_default();
                 Ok::<_, std::convert::Infallible>(match next {
-                    Ok(Some(after)) => Action::requeue(after),
+                    Ok(Some(after)) => {
+                        // A pass that was not let in has tried nothing.
+                        if streak.length > 0 && pace.is_waiting(&key) {
+                            failures.insert(key, streak);
+                        }
+                        Action::requeue(after)
+                    }
                     Ok(None) => {
                         waker.retain(|other| *other != key);
                         Action::await_change()

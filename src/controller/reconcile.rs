@@ -37,11 +37,17 @@ impl Pass {
     fn may_plan(&self) -> bool {
         self.pace.plans.take(&self.key, Instant::now())
     }
+
+    fn hand_on(&self, slots: &pace::Slots) {
+        if let Some(next) = slots.hand_on(&self.key, Instant::now()) {
+            self.waker.wake(next);
+        }
+    }
 }
 
 pub async fn reconcile(pass: Pass) -> Next {
     let next = in_its_turn(&pass).await;
-    pass.pace.plans.end(&pass.key);
+    pass.hand_on(&pass.pace.plans);
     next
 }
 
@@ -52,7 +58,7 @@ async fn in_its_turn(pass: &Pass) -> Next {
         return Ok(Some(pace::ASK_AGAIN));
     }
     let Some(object) = pass.cluster.get(Kind::SelectorMigration, &pass.key.name).await? else {
-        pass.pace.starts.end(&pass.key);
+        pass.hand_on(&pass.pace.starts);
         return Ok(None);
     };
     let records = Records::new(pass, object)?;
@@ -66,7 +72,7 @@ async fn in_its_turn(pass: &Pass) -> Next {
     // A roll goes at the pace of its pods.
     let status = &run.records.stored;
     if status.phase != Some(Phase::Migrating) || Step::of(status).is_none_or(|step| step == Step::Roll) {
-        pass.pace.starts.end(&pass.key);
+        pass.hand_on(&pass.pace.starts);
     }
     next
 }
@@ -147,7 +153,7 @@ impl Run<'_> {
                     Ok(Some(pace::ASK_AGAIN))
                 }
                 Outcome::Done(Decision::Start(snapshot, plan)) => {
-                    self.pass.pace.plans.end(&self.pass.key);
+                    self.pass.hand_on(&self.pass.pace.plans);
                     self.records.count(&mut self.driver, &snapshot).await?;
                     self.records.start(*snapshot, plan).await?;
                     continue;

@@ -96,6 +96,10 @@ impl Waker {
         interest.rest(view, heed, gather)
     }
 
+    pub fn wake(&self, key: Key) {
+        self.0.wakes.unbounded_send(key).ok();
+    }
+
     pub fn knows(&self, key: &Key) -> bool {
         self.state().interests.contains_key(key)
     }
