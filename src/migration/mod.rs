@@ -32,3 +32,4 @@ mod testing;
 pub mod traces;
 
 pub use decide::{Decision, decide};
+pub use handover::ownership::would_conflict;

@@ -109,6 +109,27 @@ pub fn give_back(object: &mut Object, earlier: &[Value]) {
     }
 }
 
+/// The same, but the fields at these pointers stay ours.
+pub fn give_back_all_but(object: &mut Object, earlier: &[Value], kept: &[&str]) {
+    let mut entries = object.items(POINTER).to_vec();
+    let mut rest = Vec::new();
+    for entry in entries.iter_mut().filter(|entry| entry["manager"] == MANAGER) {
+        let mut remainder = entry.clone();
+        json::set(&mut remainder, "/fieldsV1", Map::new());
+        for fields in kept.iter().map(|pointer| fields_pointer(pointer)) {
+            json::set(&mut remainder, &fields, json::at(entry, &fields).clone());
+            json::set(entry, &fields, Value::Null);
+        }
+        rest.extend(Some(remainder).filter(owns_content));
+    }
+    object.set(POINTER, entries);
+    give_back(object, earlier);
+    if !rest.is_empty() {
+        let others = object.items(POINTER).iter().filter(|entry| entry["manager"].is_string()).cloned();
+        object.set(POINTER, Vec::from_iter(others.chain(rest)));
+    }
+}
+
 /// The part of `set` that `taken` also has. In this format `{}` is a member with no children.
 fn intersection(set: &Value, taken: &Value) -> Option<Value> {
     let (set, taken) = (set.as_object()?, taken.as_object()?);
@@ -152,6 +173,24 @@ mod tests {
                 entry("scaler", json!({"f:replicas": {}})),
             ]
         );
+    }
+
+    #[test]
+    fn what_is_kept_stays_ours_whoever_had_it() {
+        let (selector, paused) = (json!({"f:selector": {}}), json!({"f:paused": {}}));
+        let both = json!({"f:selector": {}, "f:paused": {}});
+        let helm = [entry("helm", both.clone())];
+        for (ours, earlier, expected) in [
+            (&both, &helm[..], vec![entry("helm", selector.clone()), entry("reselect", paused.clone())]),
+            (&selector, &helm[..], vec![entry("helm", selector.clone())]),
+            (&both, &[][..], vec![entry("reselect", paused.clone())]),
+            (&selector, &[][..], vec![json!({})]),
+        ] {
+            let json = json!({"metadata": {"managedFields": [entry("reselect", ours.clone())]}});
+            let mut object = Object::new(Kind::Deployment, json);
+            give_back_all_but(&mut object, earlier, &["/spec/paused"]);
+            assert_eq!(object.items(POINTER), expected);
+        }
     }
 
     #[test]

@@ -1,20 +1,26 @@
 //! An update that changes a workload's selector, and the requests that could get in its way.
 
+use std::time::Duration;
+
 use serde_json::json;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Admitted, Denied, Review, Verdict, migrate};
 use crate::api::{
     ExistingClaims, PodLabels, Spec, StatefulSetChange, Strategy, StrategyType, WorkloadKind, keys,
 };
 use crate::dependents::pin;
-use crate::engine::Write;
 use crate::engine::cluster::Failure;
+use crate::engine::{Driver, View, Write, until};
 use crate::migration::automatic::label_change;
-use crate::migration::claims;
+use crate::migration::{claims, would_conflict};
 use crate::object::{
     ANNOTATIONS, Kind, LABELS, Object, RESOURCE_VERSION, SELECTOR, TEMPLATE_LABELS, managed_fields,
 };
 use crate::workload::{TEMPLATE, stateful};
+
+/// Less than a review may run past its deadline.
+const FIELDS_WAIT: Duration = Duration::from_millis(1500);
 
 fn running(name: &str, workload: &Object) -> Denied {
     Denied::for_now(format!(
@@ -36,11 +42,16 @@ pub async fn create(review: &Review<'_>, kind: WorkloadKind) -> Verdict {
 /// In place of a migration's name: the request waited for one that it did not ask for.
 pub const OUTWAITED: &str = "outwaited";
 
-/// This answer is never stored. The API server finds the object changed, and applies the client's request
-/// to the new one; but it would skip that for an answer that changes nothing.
+/// Only for an object that has changed since the request found it, or this answer would be stored. The API server
+/// then applies the client's request to the new one; but it would skip that for an answer that changes nothing.
 fn start_over(mut object: Object, why: &str, warning: Option<String>) -> Verdict {
     object.set_annotation(keys::RETRY, Some(why));
     Ok(Admitted { object, warning })
+}
+
+/// A migration writes nothing to the workload in its last steps, nor if it is aborted early.
+fn is_untouched(old: &Object, now: Option<&Object>) -> bool {
+    now.is_some_and(|now| now.text(RESOURCE_VERSION) == old.text(RESOURCE_VERSION))
 }
 
 /// Whether the request is the deployer's, and says that the old selector is the one that it wants. An
@@ -59,6 +70,25 @@ fn must_recreate(old: &Object, new: &Object) -> bool {
 }
 
 pub async fn update(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Verdict {
+    let verdict = judge_update(review, kind, old).await;
+    if verdict.is_err() {
+        await_fields(review).await;
+    }
+    verdict
+}
+
+/// After a denial the API server tries the request on a successor that has come meanwhile. While that one's
+/// fields are ours, the client would hear of a conflict instead of our answer.
+async fn await_fields(review: &Review<'_>) {
+    let are_back = |view: &View| {
+        let workload = view.get(review.new.kind, review.new.name())?;
+        until(!workload.is_some_and(would_conflict), String::new)
+    };
+    let end = review.deadline.min(Instant::now()) + FIELDS_WAIT;
+    timeout_at(end, Driver::new(&review.cluster).finish(end, are_back)).await.ok();
+}
+
+async fn judge_update(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Verdict {
     let new = &review.new;
     // Some operators replace their StatefulSet when Kubernetes calls an update invalid, and only then.
     if let (true, Err(why)) = (new.selector() == old.selector(), StatefulSetChange::between(old, new)) {
@@ -77,8 +107,11 @@ pub async fn update(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Ve
     if !must_wait || !migrate::outwait(review, &Spec::of(kind, new.name()).workload_ref).await? {
         return review.unchanged();
     }
-    // A patch that was worked out against the old object fits only that, so it has to be there again.
     let successor = review.cluster.get(new.kind, new.name()).await?;
+    if is_untouched(old, successor.as_ref()) {
+        return review.unchanged();
+    }
+    // A patch that was worked out against the old object fits only that, so it has to be there again.
     let warning = match successor.filter(|successor| rolls_back && must_recreate(successor, new)) {
         Some(successor) => change_selector(review, kind, &successor).await?.warning,
         None => None,
@@ -143,10 +176,15 @@ async fn run_migration(
         notes.extend(choose_for_claims(review, old, change).await?);
         notes.extend(change.subdomain_note(old));
     }
-    let change = label_change(old, new, &review.drive(pin::wishes).await?);
-    spec.pod_labels = Some(PodLabels { set: change.set(), remove: change.removed() });
-    let Some(name) = migrate::and_wait(review, spec, old).await? else {
-        return start_over(valid, OUTWAITED, None);
+    let (name, change) = loop {
+        let change = label_change(old, new, &review.drive(pin::wishes).await?);
+        spec.pod_labels = Some(PodLabels { set: change.set(), remove: change.removed() });
+        if let Some(name) = migrate::and_wait(review, spec, old).await? {
+            break (name, change);
+        }
+        if !is_untouched(old, review.cluster.get(new.kind, new.name()).await?.as_ref()) {
+            return start_over(valid, OUTWAITED, None);
+        }
     };
     migrate::await_unpinning(review, &change.new).await;
     let done = match spec.stateful_set {

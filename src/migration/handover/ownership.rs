@@ -1,12 +1,15 @@
 //! Giving back the owner references and the field ownership that a migration has disturbed.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::Value;
 
 use super::anchor;
+use super::revisioned::UPDATE_STRATEGY;
 use crate::engine::{Progress, Write, apply};
 use crate::migration::context::Context;
 use crate::migration::state::{Recording, end_with};
 use crate::object::{Object, SELECTOR, TEMPLATE_LABELS, managed_fields};
+use crate::workload::PAUSED;
 use crate::workload::parking::is_anchor;
 
 /// Points what a source owned at its heir, or else at the first target. The orphaning delete stripped those references.
@@ -32,6 +35,33 @@ fn reown(cx: &Context) -> Progress {
     apply(allowed)
 }
 
+fn former_managers(cx: &Context, workload: &Object) -> Vec<Value> {
+    // With manifests to follow, the deployer asked for the new labels. Its rollback removes only what it owns, and
+    // its update may never arrive to take them.
+    let targets = cx.snapshot.targets.iter().filter(|_| cx.manifests_follow());
+    let new_keys = targets
+        .flat_map(|target| target.change.new.keys().filter(|key| !target.change.old.contains_key(*key)));
+    let written = cx.snapshot.source_for(workload.name()).items(managed_fields::POINTER);
+    managed_fields::extended(written, SELECTOR, TEMPLATE_LABELS, new_keys)
+}
+
+/// A create owns every field, and until they are back, an apply that is not forced fails on a conflict with us.
+/// What holds the successor's rollout back stays ours: that is how we know to undo it.
+pub fn return_created_fields(cx: &Context, successors: &[&Object]) -> Progress {
+    let created = successors.iter().filter(|successor| managed_fields::is_ours(successor, SELECTOR));
+    apply(created.filter_map(|successor| {
+        let earlier = former_managers(cx, successor);
+        Write::edit(successor, |w| managed_fields::give_back_all_but(w, &earlier, &[PAUSED, UPDATE_STRATEGY]))
+    }))
+}
+
+/// Whether a successor still has fields of ours that its manifest may set otherwise.
+pub fn would_conflict(successor: &Object) -> bool {
+    let strategy = format!("{UPDATE_STRATEGY}/type");
+    let is_ours = |pointer| managed_fields::is_ours(successor, pointer);
+    is_ours(SELECTOR) || is_ours(PAUSED) || is_ours(&strategy) && successor.text(&strategy) == "OnDelete"
+}
+
 /// The last write to each object, because any later one would take fields again.
 pub fn return_fields(cx: &Context, workloads: &[&Object]) -> Recording {
     let snapshot = cx.snapshot;
@@ -44,18 +74,7 @@ pub fn return_fields(cx: &Context, workloads: &[&Object]) -> Recording {
         let known = snapshot.dependents.iter().find(|d| d.identity.uid == object.uid());
         known.map_or(&[][..], |d| &d.managed_fields)
     };
-    // With manifests to follow, the deployer asked for the new labels. Its rollback removes only what it owns, and
-    // its update may never arrive to take them.
-    let new_keys = snapshot
-        .targets
-        .iter()
-        .filter(|_| cx.manifests_follow())
-        .flat_map(|target| target.change.new.keys().filter(|key| !target.change.old.contains_key(*key)));
-    let managers = |workload: &Object| {
-        let written = snapshot.source_for(workload.name()).items(managed_fields::POINTER);
-        managed_fields::extended(written, SELECTOR, TEMPLATE_LABELS, new_keys.clone())
-    };
-    let workloads = workloads.iter().map(|workload| (*workload, managers(workload)));
+    let workloads = workloads.iter().map(|workload| (*workload, former_managers(cx, workload)));
     let all = workloads.chain(others.into_iter().map(|object| (object, earlier(object).to_vec())));
     end_with(all.filter_map(|(object, earlier)| {
         Write::edit(object, |object| managed_fields::give_back(object, &earlier))

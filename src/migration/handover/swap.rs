@@ -5,7 +5,7 @@ use serde_json::json;
 use super::deployment::park;
 use super::revisioned::{self, UPDATE_STRATEGY};
 use super::successor::{brought_up_to_date, successor};
-use super::{anchor, hold};
+use super::{anchor, hold, ownership};
 use crate::api::{Reason, keys};
 use crate::engine::{Batch, Blocker, Halt, Progress, Write, apply, together};
 use crate::migration::context::Context;
@@ -77,8 +77,9 @@ pub fn swap(cx: &Context) -> Recording {
 }
 
 pub fn adopt(cx: &Context) -> Recording {
-    anchor::lift_from_adopted(cx)?;
     let namesakes: Vec<_> = cx.namesakes()?.into_iter().flatten().collect();
+    ownership::return_created_fields(cx, &namesakes)?;
+    anchor::lift_from_adopted(cx)?;
     if cx.snapshot.is_deployment() {
         adopt_sets(cx)?
     } else {

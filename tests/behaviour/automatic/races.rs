@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use sandbox::Fault;
 use serde_json::Value;
 use stage::manifests::*;
 use stage::{Promise, Scene, Stage};
@@ -84,6 +85,36 @@ fn helm_may_roll_back_while_the_migration_that_it_gave_up_on_still_runs() {
             promise.assert_kept(scene).await;
             Seen::by(witness, scene).await.endpoints_at_least("web", 2).replaced(0);
         }
+    });
+}
+
+/// By then nothing more is written to the workload, so the API server would store the webhook's first answer.
+#[test]
+fn a_rollback_that_comes_in_the_last_steps_changes_the_selector_back() {
+    run(async {
+        let stage = Stage::start(BINARY).await;
+        let operator = stage.webhook_operator("last-steps", &[]).await;
+        let (scene, client) = (stage.automatic("last-steps").await, Client::KubectlServerSide);
+        let (old, new) = (release("app=web"), release("app=site"));
+        client.deploy(&scene, &old).await;
+        let (witness, promise) = (scene.witness().await, Promise::watch(&scene, &old, &new).await);
+        operator.relay.inject_each(|write| write.body.contains("completionTime"), Fault::Refuse(500));
+        tokio::select! {
+            sent = client.send(&scene, &[], &new) => panic!("the migration has ended: {sent:?}"),
+            () = operator.relay.fired() => {}
+        }
+        scene.settled("Deployment", "web").await;
+
+        let recovery = async {
+            let waits = async || operator.process.log().find("waits for its migration to end");
+            scene.eventually("the rollback to wait", waits).await;
+            operator.relay.disarm();
+        };
+        tokio::join!(client.send(&scene, &[], &old), recovery).0.unwrap();
+        assert_eq!(scene.get("Deployment", "web").await["spec"]["selector"], old[3]["spec"]["selector"]);
+        scene.assert_as_written(&old).await;
+        promise.assert_kept(&scene).await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
     });
 }
 

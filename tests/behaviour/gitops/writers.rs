@@ -1,12 +1,14 @@
 //! Other writers scale, reset and re-create things while a migration runs.
 
+use futures::future::join_all;
+use sandbox::{Fault, Relayed};
 use serde_json::{Value, json};
 use stage::Scene;
 use stage::manifests::*;
 
 use super::force;
 use crate::modes::stop_half_way;
-use crate::{Seen, assert_mentions, story, story_for_each_strategy};
+use crate::{Seen, assert_mentions, run, shared_scene, story, story_for_each_strategy};
 
 async fn until_ready_pods(scene: &Scene, count: usize, app: &str) {
     let are_there = async || {
@@ -134,4 +136,28 @@ fn an_aborted_migration_outlives_its_time_only_if_a_tool_would_create_it_again()
         }
         assert_eq!(scene.names("SelectorMigration").await, ["tracked"]);
     });
+}
+
+/// As when a client that has run out of time sends again, or rolls back.
+#[test]
+fn an_apply_meets_no_conflict_with_us_while_the_migration_is_still_ending() {
+    run(join_all(["Deployment", "StatefulSet", "DaemonSet"].map(async |kind| {
+        let mut scene = shared_scene(&format!("still-ending-{kind}")).await;
+        scene.given(&[service("web", "app=web"), workload(kind, "web", 2, "app=web")]).await;
+        let (witness, pods) = (scene.witness().await, scene.pods().await.len());
+        let change = in_place("web", "app=site").with_spec(json!({"workloadRef": {"kind": kind}}));
+        let ends_adoption = |write: &Relayed| write.body.contains(r#"/finalizers":["reselect.io/swap"]"#);
+        scene.relay().inject_when(ends_adoption, Fault::CutOffAfter);
+        scene.apply(&change).await;
+        scene.eventually("the adoption", async || scene.relay().has_fired().then_some(())).await;
+
+        let upgrade = [workload(kind, "web", 2, "app=site").with_image("app:2")];
+        scene.kubectl_with("apply --server-side --field-manager=user", &upgrade).await.unwrap();
+        scene.operator().restart().await;
+        scene.completed("web").await;
+        scene.until_up(&upgrade).await;
+        scene.assert_as_written(&upgrade).await;
+        // The roll of a StatefulSet or DaemonSet takes one pod at a time.
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", pods - usize::from(kind != "Deployment"));
+    })));
 }
