@@ -4,7 +4,9 @@ ENGINE ?= docker
 THREADS ?= 6
 # Several control planes run at once, and with a thread for each core they waste time on spinning.
 test faults matrix test-upgrade: export GOMAXPROCS ?= $(shell echo $$((($$(nproc) + 1) / 2)))
-BEHAVIOUR = cargo test --workspace --locked --test behaviour --
+PROFILE = test
+faults matrix: PROFILE = campaign
+BEHAVIOUR = cargo test --workspace --locked --profile $(PROFILE) --test behaviour --
 TOOLS = target/debug/examples
 
 .PHONY: build test lint generate tools demo sandbox matrix faults bench test-upgrade test-node dist test-install image
