@@ -40,7 +40,7 @@ pub struct Run<'a> {
     pub start: Value,
     /// The UID that the workload had at first.
     pub source: Value,
-    neighbours: Vec<Value>,
+    pub neighbours: Vec<Value>,
     /// Pods of the neighbours.
     bystanders: usize,
 }
@@ -169,6 +169,11 @@ impl Protocol {
     /// Its sources are `web` and `web-2`, which has one of the pods.
     pub fn merges(&self) -> bool {
         self.migration["spec"]["mergeFrom"].is_array()
+    }
+
+    /// The Service `early` has the new selector from the start.
+    pub fn strands(&self) -> bool {
+        self.name == "stranded"
     }
 
     pub async fn set_up(&self, stage: &Arc<Stage>, what: &str) -> Run<'_> {

@@ -142,6 +142,9 @@ impl Run<'_> {
                 self.scene.delete("SelectorMigration", "web").await;
                 self.scene.operator().restart().await;
                 self.scene.gone("SelectorMigration", "web").await;
+                if self.protocol.strands() {
+                    self.outlast_the_rescue().await;
+                }
                 self.scene.assert_no_traces().await;
                 let end = self.state().await;
                 assert!(end == baseline.end || end == self.start, "{namespace}: {end:#}");
@@ -149,6 +152,16 @@ impl Run<'_> {
             Act::DeleteNamespace => return self.delete_namespace().await,
         }
         Seen::by(&self.witness, &self.scene).await.endpoints_at_least("web", floor);
+    }
+
+    /// A Service that got its pods back keeps them when the migration goes, until its user writes it again.
+    async fn outlast_the_rescue(&self) {
+        self.scene.until_no_traces().await;
+        let (seen, namespace) = (Seen::by(&self.witness, &self.scene).await, &self.scene.namespace);
+        assert_eq!(self.witness.now().endpoints["early"], seen.report.most_endpoints["early"], "{namespace}");
+        if self.scene.get("Deployment", "web").await["metadata"]["uid"] == self.source {
+            self.scene.given(&self.neighbours).await;
+        }
     }
 
     async fn die_after_creating_the_successor(&mut self) {

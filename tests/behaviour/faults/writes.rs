@@ -44,7 +44,9 @@ fn identity(write: &Relayed) -> String {
         true => json!(["step", "snapshot", "replicas", "phase"].map(|field| &body["status"][field])),
         false => body.with(json!({"metadata": {"resourceVersion": null}, "preconditions": null})),
     };
-    format!("{} {} {essence}", write.method, write.path)
+    // A pin and its record hold Unix times, which have ten digits or more.
+    let text = format!("{} {} {essence}", write.method, write.path);
+    text.split_inclusive(|c: char| !c.is_ascii_digit()).filter(|piece| piece.len() <= 10).collect()
 }
 
 /// For stories that start and stop the operator themselves: any fault but the kill, by the seed.
