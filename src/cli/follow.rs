@@ -221,7 +221,7 @@ impl Following<'_> {
         let done = status.phase == Some(Phase::Complete)
             || status.phase == Some(Phase::Aborted) && migration.text("/spec/mode") == "Abort";
         if let Some(format) = self.output {
-            format.print(&migration.json)?;
+            format.print(migration.json())?;
         } else if let Some(condition) = status.condition(COMPLETE) {
             for warning in status.plan.iter().flat_map(|plan| &plan.warnings) {
                 print(&format!("{} {}", paint(AnsiColor::Yellow, "warning:"), one_line(warning)))?;

@@ -33,6 +33,7 @@ pub fn operator(cluster: &Cluster) -> Operator {
         namespace: Some(cluster.namespace.clone()),
         fence: Fence::default(),
         cache: cluster.cache.clone(),
+        pool: cluster.pool.clone(),
         metrics: Default::default(),
         timing: Timing::DEFAULT,
         webhook_configuration: None,

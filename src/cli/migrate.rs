@@ -95,7 +95,7 @@ pub async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> 
         submit
             .output
             .unwrap_or(Format::Yaml)
-            .print(&spec.resource(stem, connection.namespace.as_deref()).json)?;
+            .print(spec.resource(stem, connection.namespace.as_deref()).json())?;
         return Ok(Exit::Success);
     }
     let cluster = connection.connect().await?;
@@ -124,7 +124,7 @@ pub async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> 
             "selectormigration/{name} {}",
             if unfinished.is_some() { "already exists" } else { "created" }
         ))?,
-        Some(format) if submit.no_wait => format.print(&migration.json)?,
+        Some(format) if submit.no_wait => format.print(migration.json())?,
         Some(_) => {}
     }
     if submit.no_wait {

@@ -35,7 +35,7 @@ impl Format {
     }
 
     pub fn print_list(self, objects: &[Object]) -> Result<(), Error> {
-        self.print(&json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects.iter().map(|o| &o.json))}))
+        self.print(&json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects.iter().map(|o| o.json()))}))
     }
 }
 

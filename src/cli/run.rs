@@ -118,6 +118,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
         namespace: connection.namespace.clone(),
         fence: Fence::default(),
         cache: Default::default(),
+        pool: Default::default(),
         metrics,
         timing: Timing {
             pin: Duration::from_secs(args.service_hold_seconds),
@@ -194,6 +195,7 @@ async fn serve_webhook(args: &Args, operator: &Operator, ready: &AtomicBool) -> 
         client: operator.client.clone(),
         namespace: operator.namespace.clone(),
         cache: operator.cache.clone(),
+        pool: operator.pool.clone(),
         metrics: operator.metrics.clone(),
         deadlines: Deadlines::new(Duration::from_secs(args.webhook_wait_seconds)),
         timing: operator.timing,

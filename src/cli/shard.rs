@@ -119,7 +119,7 @@ async fn print_manifests(
     };
     let objects =
         Driver::new(cluster).finish(Instant::now(), |view| outcome::manifests(input, view, snapshot)).await?;
-    format.print_each(objects.iter().map(|object| &object.json)).map(|()| Exit::Success)
+    format.print_each(objects.iter().map(|object| object.json())).map(|()| Exit::Success)
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {

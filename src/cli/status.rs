@@ -92,7 +92,7 @@ pub async fn show(args: Args, connection: &Connection) -> Result<Exit, Error> {
         ];
         match (args.output, Vec::from_iter(tables.into_iter().flatten())) {
             (Some(format), _) => {
-                let mut list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(all.iter().map(|m| &m.json))});
+                let mut list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(all.iter().map(|m| m.json()))});
                 crate::object::json::set(&mut list, "/pins", (!waiting.is_empty()).then(|| json!(waiting)));
                 format.print(&list)?;
             }
@@ -106,7 +106,7 @@ pub async fn show(args: Args, connection: &Connection) -> Result<Exit, Error> {
         output if args.watch => {
             return Following { cluster: &cluster, name: migration.name(), output }.until_done(None).await;
         }
-        Some(format) => format.print(&migration.json)?,
+        Some(format) => format.print(migration.json())?,
         None => print(&describe(&migration))?,
     }
     Ok(Exit::Success)
@@ -126,7 +126,7 @@ async fn watch_all(cluster: &Cluster, args: &Args) -> Result<Infallible, Error> 
                 continue;
             }
             match (args.output, table.lines().next()) {
-                (Some(format), _) => format.print_each([&migration.json])?,
+                (Some(format), _) => format.print_each([migration.json()])?,
                 (None, Some(header)) if is_first && shown.len() == 1 => print(&format!("{header}\n{row}"))?,
                 (None, _) => print(row)?,
             }

@@ -28,6 +28,7 @@ use crate::api::{SelectorMigration, keys};
 use crate::dependents::pin::{Clock, Timing};
 use crate::engine::cluster::{Cache, Cluster, Failure, Fence};
 use crate::engine::{Key, Waker};
+use crate::object::Pool;
 use crate::runtime::metrics::Metrics;
 
 /// A reconcile never waits on the cluster, so a stuck migration takes up no worker.
@@ -42,6 +43,7 @@ pub struct Operator {
     pub namespace: Option<String>,
     pub fence: Fence,
     pub cache: Cache,
+    pub pool: Pool,
     pub metrics: Arc<Metrics>,
     pub timing: Timing,
     /// The MutatingWebhookConfiguration, if this process serves the webhook.
@@ -95,6 +97,7 @@ impl Operator {
         Cluster {
             fence: self.fence.clone(),
             cache: self.cache.clone(),
+            pool: self.pool.clone(),
             ..Cluster::new(&self.client, namespace)
         }
     }

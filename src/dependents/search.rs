@@ -86,10 +86,10 @@ pub fn warnings(object: &Object, namespace: &Object, moved: &Move) -> Vec<String
         let mut rule = Object::named(Kind::DependentRule, &object.kind.resource());
         rule.set("/spec", spec);
         let cure = match path.parse::<Path>() {
-            Ok(_) => format!("If it selects pods, apply this rule: {}", rule.json),
+            Ok(_) => format!("If it selects pods, apply this rule: {}", rule.json()),
             Err(_) => "If it selects pods, change it yourself".into(),
         };
         format!("{object} has {selector} in {}, which the pods will no longer match. {cure}", field(&pointer))
     };
-    suspects(&object.json, "", "", moved).into_iter().map(warning).collect()
+    suspects(object.json(), "", "", moved).into_iter().map(warning).collect()
 }

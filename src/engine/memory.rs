@@ -31,7 +31,7 @@ impl Object {
     }
 
     pub fn with(mut self, patch: Value) -> Self {
-        json_patch::merge(&mut self.json, &patch);
+        json_patch::merge(self.json_mut(), &patch);
         self
     }
 }

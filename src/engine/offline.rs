@@ -22,7 +22,7 @@ impl Offline {
         let here = of_kind.clone().filter(|o| !o.kind.is_namespaced() || o.namespace() == self.namespace);
         let has =
             |selector: &Selector, object: &Object| selector.is_empty() || selector.matches(&object.labels());
-        let pod = |object: &Object| serde_json::from_value(object.json.clone()).ok();
+        let pod = |object: &Object| serde_json::from_value(object.json().clone()).ok();
         match query {
             Query::Get(_, name) => Answer::Objects(here.filter(|o| o.name() == name).cloned().collect()),
             Query::List(_, selector) => Answer::Objects(here.filter(|o| has(selector, o)).cloned().collect()),

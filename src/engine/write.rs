@@ -45,7 +45,7 @@ impl Write {
     }
 
     pub fn create(object: Object) -> Self {
-        Self { kind: object.kind, name: object.name().into(), action: Action::Create(object.json) }
+        Self { kind: object.kind, name: object.name().into(), action: Action::Create(object.into_json()) }
     }
 
     /// The patch that makes this change, if it is one, provided that nobody wrote in between.
@@ -53,7 +53,7 @@ impl Write {
         let mut changed = object.clone();
         change(&mut changed);
         (changed != *object).then(|| {
-            let mut patch = merge_patch(&object.json, &changed.json);
+            let mut patch = merge_patch(object.json(), changed.json());
             set(&mut patch, "/metadata/uid", object.uid());
             set(&mut patch, RESOURCE_VERSION, object.text(RESOURCE_VERSION));
             Self::on(object, Action::Merge(patch))

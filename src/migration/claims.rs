@@ -160,7 +160,7 @@ mod tests {
     fn no_claim_grows_for_a_successor_that_is_gone_and_a_late_refusal_holds_up_no_abort() {
         let sized = |size| json!({"spec": {"resources": {"requests": {"storage": size}}}});
         let claim = |name, size| object(Kind::PersistentVolumeClaim, name, "app=web", sized(size));
-        let templates = |size| json!({"spec": {"volumeClaimTemplates": [claim("data", size).json]}});
+        let templates = |size| json!({"spec": {"volumeClaimTemplates": [claim("data", size).into_json()]}});
         let growth = json!({"statefulSet": {"claimTemplates": [{"name": "data", "storage": "2Gi"}], "existingClaims": "Update"}});
         let story = Story::of(Kind::StatefulSet, "app=web", "InPlace");
         let old = story.source().with(templates("1Gi"));
@@ -183,7 +183,7 @@ mod tests {
     fn each_ordinals_claim_gets_what_a_new_one_would_and_none_shrinks() {
         let sized = |size| json!({"spec": {"resources": {"requests": {"storage": size}}}});
         let set = |selector: &str, labels, size| {
-            let template = object(Kind::PersistentVolumeClaim, "data", labels, sized(size)).json;
+            let template = object(Kind::PersistentVolumeClaim, "data", labels, sized(size)).into_json();
             let spec = json!({"selector": {"matchLabels": crate::labels::parse(selector)}, "volumeClaimTemplates": [template]});
             object(Kind::StatefulSet, "db", "", json!({"spec": spec}))
         };

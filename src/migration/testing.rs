@@ -73,7 +73,7 @@ impl Object {
 pub fn stored(story: &Story, migration: &str, number: i64) -> Object {
     let migration = object(Kind::SelectorMigration, migration, "", json!({}));
     let new = stored::object(&story.snapshot, &story.spec.workload_ref, &migration, number);
-    object(new.kind, new.name(), "", new.json.clone())
+    object(new.kind, new.name(), "", new.json().clone())
 }
 
 fn input<'a>(spec: &'a Spec, status: &'a Status) -> Input<'a> {

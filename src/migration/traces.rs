@@ -243,7 +243,7 @@ impl Namespace<'_> {
             edit(names.join(", "), object, |object| {
                 [LABELS, ANNOTATIONS]
                     .iter()
-                    .for_each(|map| json::retain_keys(&mut object.json, map, |key| !is_ours(key)))
+                    .for_each(|map| json::retain_keys(object.json_mut(), map, |key| !is_ours(key)))
             })
         } else if is_anchored && object.owners().len() == 1 && object.kind == Kind::ControllerRevision {
             yours("history with no workload", ONCE_SERVED, Some(format!("delete {}", reference(object))))

@@ -7,7 +7,10 @@ mod kind;
 pub mod managed_fields;
 pub mod path;
 mod pod;
+mod pool;
 mod tracking;
+
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
@@ -17,6 +20,7 @@ use sha2::{Digest, Sha256};
 pub use custom::Definition;
 pub use kind::{Kind, escape};
 pub use pod::Pod;
+pub use pool::Pool;
 pub use tracking::has_tracking_label;
 
 use crate::labels::Labels;
@@ -31,7 +35,8 @@ pub const TEMPLATE_LABELS: &str = "/spec/template/metadata/labels";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     pub kind: Kind,
-    pub json: Value,
+    /// Shared between copies until one of them is edited.
+    json: Arc<Value>,
 }
 
 impl Object {
@@ -39,7 +44,24 @@ impl Object {
         // Items of a list come without these.
         json::set(&mut json, "/apiVersion", kind.api_version());
         json::set(&mut json, "/kind", kind.name());
-        Self { kind, json }
+        Self::verbatim(kind, json)
+    }
+
+    /// With nothing added.
+    pub fn verbatim(kind: Kind, json: Value) -> Self {
+        Self { kind, json: Arc::new(json) }
+    }
+
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+
+    pub fn json_mut(&mut self) -> &mut Value {
+        Arc::make_mut(&mut self.json)
+    }
+
+    pub fn into_json(self) -> Value {
+        Arc::unwrap_or_clone(self.json)
     }
 
     pub fn named(kind: Kind, name: &str) -> Self {
@@ -64,7 +86,7 @@ impl Object {
     }
 
     pub fn set(&mut self, pointer: &str, value: impl Into<Value>) {
-        json::set(&mut self.json, pointer, value);
+        json::set(self.json_mut(), pointer, value);
     }
 
     pub fn remove(&mut self, pointer: &str) {
@@ -183,7 +205,7 @@ impl Object {
     pub fn fresh(&self) -> Self {
         let mut copy = self.clone();
         copy.remove("/status");
-        json::retain_keys(&mut copy.json, "/metadata", |key| {
+        json::retain_keys(copy.json_mut(), "/metadata", |key| {
             ["name", "namespace", "labels", "annotations", "ownerReferences"].contains(&key)
         });
         copy

@@ -51,7 +51,7 @@ impl Object {
     pub fn renamed(mut self, name: &str) -> Self {
         self.set("/metadata/name", name);
         for map in [LABELS, ANNOTATIONS] {
-            json::retain_keys(&mut self.json, map, |key| {
+            json::retain_keys(self.json_mut(), map, |key| {
                 !TRACKING_MARKS.contains(&key) && !TOOL_PREFIXES.iter().any(|start| key.starts_with(start))
             });
         }

@@ -54,7 +54,7 @@ pub fn obstacles(view: &View, manifests: &Manifests) -> Progress<Vec<Obstacle>> 
             view.if_allowed(Query::List(kind, Selector::everything()))?
                 .unwrap_or_default()
                 .iter()
-                .map(|o| &o.json),
+                .map(|o| o.json()),
         );
     }
     let key = |object: &Value| {

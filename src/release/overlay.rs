@@ -98,7 +98,7 @@ impl Manifests {
         let lay = |(name, mut object): (String, Object)| {
             let live = live.get(name.as_str()).copied();
             if let Some(live) = live.filter(|_| self.old.is_none() && !self.are_whole) {
-                object.json = after_deploy(&live.json, &object.json);
+                *object.json_mut() = after_deploy(live.json(), object.json());
             }
             (live, object)
         };

@@ -170,7 +170,7 @@ pub fn manifests(view: &View, namespace: &str, migrations: &[Object]) -> Progres
     }
     Ok(Manifests {
         namespace: namespace.into(),
-        new: objects.into_iter().map(|object| object.json).collect(),
+        new: objects.into_iter().map(|object| object.into_json()).collect(),
         are_whole: true,
         ..Manifests::default()
     })

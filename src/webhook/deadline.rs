@@ -11,6 +11,8 @@ use tokio::time::Instant;
 const SAME_REQUEST: Duration = Duration::from_secs(1);
 /// Enough to look at the migration once more and give the reason.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
+/// How long a review may run past its deadline, to word its answer.
+pub(super) const OVERTIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub struct Deadline {

@@ -8,7 +8,6 @@ mod migrate;
 mod workload;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::post;
@@ -22,6 +21,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use self::deadline::OVERTIME;
 use crate::api::{WorkloadKind, keys};
 use crate::dependents::kinds::{DependentKind, installed};
 use crate::dependents::pin::{Clock, Timing};
@@ -29,7 +29,7 @@ use crate::engine::cluster::{Cache, Cluster, Failure};
 use crate::engine::{Driver, Progress, Unfinished, View};
 use crate::labels::Labels;
 use crate::object::managed_fields::MANAGER;
-use crate::object::{Kind, Object, digest};
+use crate::object::{Kind, Object, Pool, digest};
 use crate::runtime::metrics::Metrics;
 
 /// A review has an object twice, and the API server takes objects of up to 3 MiB.
@@ -39,6 +39,7 @@ pub struct Webhook {
     pub client: kube::Client,
     pub namespace: Option<String>,
     pub cache: Cache,
+    pub pool: Pool,
     pub metrics: Arc<Metrics>,
     pub deadlines: deadline::Deadlines,
     pub timing: Timing,
@@ -141,7 +142,11 @@ impl Webhook {
     }
 
     fn cluster(&self, namespace: &str) -> Cluster {
-        Cluster { cache: self.cache.clone(), ..Cluster::new(&self.client, namespace) }
+        Cluster {
+            cache: self.cache.clone(),
+            pool: self.pool.clone(),
+            ..Cluster::new(&self.client, namespace)
+        }
     }
 
     /// `None` if it is none of ours.
@@ -163,8 +168,8 @@ impl Webhook {
             Err(failure) => return Some(Err(failure.into())),
         };
         let workload = WorkloadKind::deserialize(&json!(kind)).ok();
-        let new = Object { kind, json: request.object.clone() };
-        let old = request.old_object.is_object().then(|| Object { kind, json: request.old_object.clone() });
+        let new = Object::verbatim(kind, request.object.clone());
+        let old = request.old_object.is_object().then(|| Object::verbatim(kind, request.old_object.clone()));
         // Posing as us gains a client nothing but Kubernetes' ordinary behaviour.
         let exempt = request.options["fieldManager"] == MANAGER
             || new.is_opted_out() && kind != Kind::Pod
@@ -198,8 +203,7 @@ impl Webhook {
                 "the API server was too slow to prepare the selector change; try again".into(),
             ))
         };
-        let verdict =
-            tokio::time::timeout_at(deadline.at + Duration::from_secs(2), verdict).await.unwrap_or_else(late);
+        let verdict = tokio::time::timeout_at(deadline.at + OVERTIME, verdict).await.unwrap_or_else(late);
         // Either way the API server may call again for the same request.
         if verdict
             .as_ref()
@@ -225,7 +229,7 @@ async fn answer(
     let (outcome, response) = match webhook.judge(&request).instrument(span.clone()).await {
         None => ("ignored", json!({"uid": request.uid, "allowed": true})),
         Some(Ok((asked, Admitted { object, warning }))) => {
-            let patch = BASE64_STANDARD.encode(json_patch::diff(&asked.json, &object.json).to_string());
+            let patch = BASE64_STANDARD.encode(json_patch::diff(asked.json(), object.json()).to_string());
             let warnings = Vec::from_iter(warning);
             let response = json!({"uid": request.uid, "allowed": true, "patchType": "JSONPatch", "patch": patch, "warnings": warnings});
             (if object == asked { "unchanged" } else { "changed" }, response)

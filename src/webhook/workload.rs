@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
+use super::deadline::OVERTIME;
 use super::{Admitted, Denied, Review, Verdict, migrate};
 use crate::api::{
     ExistingClaims, PodLabels, Spec, StatefulSetChange, Strategy, StrategyType, WorkloadKind, keys,
@@ -19,8 +20,7 @@ use crate::object::{
 };
 use crate::workload::{TEMPLATE, stateful};
 
-/// Less than a review may run past its deadline.
-const FIELDS_WAIT: Duration = Duration::from_millis(1500);
+const FIELDS_WAIT: Duration = OVERTIME.saturating_sub(Duration::from_millis(500));
 
 fn running(name: &str, workload: &Object) -> Denied {
     Denied::for_now(format!(

@@ -10,10 +10,10 @@ use crate::object::{Kind, LABELS, Object};
 /// The same revision under the new labels, with no owner. Name and hash stay, because the running
 /// pods refer to them.
 pub fn relabelled(revision: &Object, relabeller: &Relabeller, change: &Change) -> Object {
-    let mut data = Object { kind: revision.kind, json: revision.at("/data").clone() };
+    let mut data = Object::verbatim(revision.kind, revision.at("/data").clone());
     relabeller.relabel(&mut data, change);
     let mut copy = revision.fresh();
-    copy.set("/data", data.json);
+    copy.set("/data", data.into_json());
     copy.set(LABELS, json!(change.apply(&revision.labels())));
     copy.set_owners(Vec::new());
     copy
@@ -22,10 +22,10 @@ pub fn relabelled(revision: &Object, relabeller: &Relabeller, change: &Change) -
 /// Whether this revision records the workload's present template.
 pub fn is_current(revision: &Object, workload: &Object) -> bool {
     let comparable = |json: &serde_json::Value| {
-        let mut template = Object { kind: revision.kind, json: json.clone() };
+        let mut template = Object::verbatim(revision.kind, json.clone());
         template.remove("/$patch");
         template.remove("/metadata/creationTimestamp");
-        template.json
+        template.into_json()
     };
     comparable(revision.at(&format!("/data{TEMPLATE}"))) == comparable(workload.at(TEMPLATE))
 }

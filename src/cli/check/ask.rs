@@ -178,7 +178,7 @@ fn cure(kind: WorkloadKind, namespace: &str, live: &Value, manifest: &Value) -> 
         stateful_set,
         ..Spec::of(kind, old.name())
     };
-    Some(spec.resource(&name, Some(namespace)).json)
+    Some(spec.resource(&name, Some(namespace)).into_json())
 }
 
 pub async fn examine(

@@ -166,7 +166,7 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
         manner
             .output
             .unwrap_or(Format::Yaml)
-            .print_each(verdict.migrations().map(|migration| &migration.json))?;
+            .print_each(verdict.migrations().map(|migration| migration.json()))?;
         return Ok(Exit::Success);
     }
     // So that no refusal leaves half a release.

@@ -97,7 +97,7 @@ fn places<'r>(object: &Object, rule: &'r Rule) -> Vec<(usize, &'r SelectorField,
     let fields =
         rule.selectors.iter().enumerate().filter_map(|(n, f)| Some((n, f, f.path.parse::<Path>().ok()?)));
     fields
-        .flat_map(|(n, field, path)| path.places(&object.json).into_iter().map(move |p| (n, field, p)))
+        .flat_map(|(n, field, path)| path.places(object.json()).into_iter().map(move |p| (n, field, p)))
         .collect()
 }
 

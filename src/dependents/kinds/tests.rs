@@ -70,7 +70,7 @@ fn each_path_of_the_catalogue_finds_what_its_example_has_there_and_writes_nothin
         assert_eq!(kind.rule.check(), Ok(()));
         assert_eq!(serde_json::from_value::<Kind>(json!(kind.kind)).unwrap(), kind.kind);
         for field in &kind.rule.selectors {
-            let places = field.path.parse::<Path>().unwrap().places(&object.json);
+            let places = field.path.parse::<Path>().unwrap().places(object.json());
             assert!(
                 places.iter().any(|place| example.found.contains(&place.pointer)),
                 "{}: {}",
@@ -96,7 +96,7 @@ fn each_path_of_the_catalogue_finds_what_its_example_has_there_and_writes_nothin
             assert_eq!(site_at(&object, &site.pointer).unwrap().selector.to_string(), "name=site");
             write_selector(&mut object, &site.pointer, &site.selector, None);
         }
-        assert_eq!(object.json["spec"], example.object["spec"], "{}", example.rule);
+        assert_eq!(object.json()["spec"], example.object["spec"], "{}", example.rule);
     }
 }
 

@@ -150,9 +150,7 @@ impl Admission<'_> {
         let [before, applied] =
             [self.update.old, self.update.new].map(|object| object.annotation(keys::LAST_APPLIED));
         if let Some(manifest) = applied.filter(|_| applied != before).and_then(|text| text.parse().ok()) {
-            return Some(
-                site_at(&Object { kind: self.object.kind, json: manifest }, &new.site.pointer)?.selector,
-            );
+            return Some(site_at(&Object::verbatim(self.object.kind, manifest), &new.site.pointer)?.selector);
         }
         let (term, wish) = (Selector::from(entry.term.clone()), entry.wish.as_ref()?);
         if term.keys().all(|key| key.starts_with(keys::PREFIX)) {

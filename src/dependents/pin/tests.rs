@@ -215,7 +215,7 @@ fn a_service_takes_a_label_if_its_pods_share_their_hash() {
     );
     assert_eq!(in_force(&cluster, Kind::Service), "pinned LABEL=true");
     assert_eq!(
-        ["web", "debugged"].map(|name| cluster.get(Kind::Pod, name).json.to_string().contains("hold-")),
+        ["web", "debugged"].map(|name| cluster.get(Kind::Pod, name).json().to_string().contains("hold-")),
         [true, false]
     );
 }

@@ -13,6 +13,7 @@ pub use discover::{Cache, SOURCES};
 pub use fence::Fence;
 
 use super::request::Refusal;
+use crate::object::Pool;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 /// Requests of one batch in flight at once.
@@ -28,6 +29,7 @@ pub struct Cluster {
     pub namespace: String,
     pub fence: Fence,
     pub cache: Cache,
+    pub pool: Pool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -110,6 +112,7 @@ impl Cluster {
             namespace: namespace.into(),
             fence: Fence::default(),
             cache: Cache::default(),
+            pool: Pool::default(),
         }
     }
 

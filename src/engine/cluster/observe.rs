@@ -154,12 +154,7 @@ impl Cluster {
         namespace: Option<&str>,
         selector: &Selector,
     ) -> Result<Vec<Object>, Failure> {
-        Ok(self
-            .pages(kind, namespace, selector)
-            .await?
-            .into_iter()
-            .map(|json| Object::new(kind, json))
-            .collect())
+        self.pages_as(kind, namespace, selector, |json| self.pool.share(Object::new(kind, json))).await
     }
 
     async fn unmanaged(
@@ -168,22 +163,24 @@ impl Cluster {
         namespace: Option<&str>,
         selector: &Selector,
     ) -> Result<Vec<Object>, Failure> {
-        let all = self.pages(kind, namespace, selector).await?.into_iter();
-        Ok(all.map(|Unmanaged(json)| Object::new(kind, json)).collect())
+        let shared = |Unmanaged(json)| self.pool.share(Object::new(kind, json));
+        self.pages_as(kind, namespace, selector, shared).await
     }
 
     pub async fn outlines(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Object>, Failure> {
+        let all = Selector::everything();
         if let Kind::Custom(_) = kind {
             // Its selectors could be anywhere.
-            let mut objects = self.unmanaged(kind, namespace, &Selector::everything()).await?;
-            for object in &mut objects {
+            let shared = |Unmanaged(json)| {
+                let mut object = Object::new(kind, json);
                 object.remove("/status");
                 object.set_annotation(keys::LAST_APPLIED, None);
-            }
-            return Ok(objects);
+                self.pool.share(object)
+            };
+            return self.pages_as(kind, namespace, &all, shared).await;
         }
-        let outlines: Vec<Outline> = self.pages(kind, namespace, &Selector::everything()).await?;
-        Ok(outlines.into_iter().map(|outline| Object::new(kind, json!(outline))).collect())
+        let shared = |outline: Outline| self.pool.share(Object::new(kind, json!(outline)));
+        self.pages_as(kind, namespace, &all, shared).await
     }
 
     pub async fn pages<T: DeserializeOwned>(
@@ -191,6 +188,17 @@ impl Cluster {
         kind: Kind,
         namespace: Option<&str>,
         selector: &Selector,
+    ) -> Result<Vec<T>, Failure> {
+        self.pages_as(kind, namespace, selector, std::convert::identity).await
+    }
+
+    /// Converts each page before it asks for the next.
+    async fn pages_as<Item: DeserializeOwned, T>(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        selector: &Selector,
+        convert: impl Fn(Item) -> T,
     ) -> Result<Vec<T>, Failure> {
         let accept =
             if matches!(kind, Kind::Node | Kind::CustomResourceDefinition) { METADATA_LIST } else { JSON };
@@ -202,13 +210,13 @@ impl Cluster {
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {
             let url = format!("{list}&continue={}", escape(&next));
-            let page: Page<T> = match self.send(Method::GET, url, [accept, JSON], String::new()).await {
+            let page: Page<Item> = match self.send(Method::GET, url, [accept, JSON], String::new()).await {
                 Err(Failure::Stale(refusal)) if refusal.code == 404 && kind.is_optional() => {
                     return Ok(items);
                 }
                 text => serde_json::from_str(&text.map_err(|failure| failure.of(&Query::Outlines(kind)))?)?,
             };
-            items.extend(page.items.into_iter().flatten());
+            items.extend(page.items.into_iter().flatten().map(&convert));
             next = page.metadata.r#continue;
             if next.is_empty() {
                 return Ok(items);

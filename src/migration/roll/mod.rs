@@ -256,7 +256,7 @@ mod tests {
                 workload(Kind::ReplicaSet, "new", "app=web,tier=ui", replicas).under(Kind::Deployment, name);
             let pods = (0..replicas)
                 .map(|n| pod(&format!("new-{n}"), "app=web,tier=ui").under(Kind::ReplicaSet, "new"));
-            story.and([object(Kind::Deployment, name, "", empty.json.clone()).with(state), set]).and(pods)
+            story.and([object(Kind::Deployment, name, "", empty.json().clone()).with(state), set]).and(pods)
         };
         let second = workload(Kind::ReplicaSet, "web-2", "app=web", 1).under(Kind::Deployment, "web");
         for (story, expected) in [

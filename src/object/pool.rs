@@ -1,0 +1,64 @@
+//! Lets equal objects share their memory. Many passes at once each list the same namespace, and as a JSON tree
+//! an object takes ten times its text.
+//!
+//! This is no cache: it spares no read, and holds nothing that nobody else holds.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use serde_json::Value;
+
+use super::Object;
+
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Mutex<HashMap<u64, Weak<Value>>>>);
+
+impl Pool {
+    /// The same object, in the memory of an equal one if that is still in use.
+    pub fn share(&self, object: Object) -> Object {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let hash = known.hasher().hash_one(&object.json);
+        if let Some(json) = known.get(&hash).and_then(Weak::upgrade).filter(|json| *json == object.json) {
+            return Object { json, ..object };
+        }
+        if known.len() == known.capacity() {
+            known.retain(|_, json| json.strong_count() > 0);
+            // Otherwise a table that stays nearly full would be swept for each object.
+            let in_use = known.len();
+            known.reserve(in_use);
+        }
+        known.insert(hash, Arc::downgrade(&object.json));
+        object
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::Kind;
+
+    fn service(name: &str) -> Object {
+        Object::named(Kind::Service, name)
+    }
+
+    #[test]
+    fn only_equal_objects_share_and_an_edit_reaches_no_other() {
+        let pool = Pool::default();
+        let [first, mut second, other] = ["web", "web", "api"].map(|name| pool.share(service(name)));
+        assert!(Arc::ptr_eq(&first.json, &second.json));
+        assert_eq!(other, service("api"));
+        second.set_label("app", Some("site"));
+        assert_eq!([first, pool.share(service("web"))], [service("web"), service("web")]);
+        assert_eq!(pool.share(second).label("app"), Some("site"));
+    }
+
+    #[test]
+    fn what_nobody_holds_is_forgotten() {
+        let pool = Pool::default();
+        let held = pool.share(service("web"));
+        (0..10_000).for_each(|n| drop(pool.share(service(&n.to_string()))));
+        assert!(pool.0.lock().unwrap().len() < 10);
+        assert!(Arc::ptr_eq(&held.json, &pool.share(service("web")).json));
+    }
+}
