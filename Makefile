@@ -14,8 +14,9 @@ TOOLS = target/debug/examples
 build:
 	cargo build --release --locked --bin reselect
 
+# LEFT_OUT names whole tests to leave out.
 test:
-	cargo test --workspace --locked -- --test-threads=$(THREADS)
+	cargo test --workspace --locked -- --test-threads=$(THREADS) --exact $(addprefix --skip ,$(LEFT_OUT))
 
 lint:
 	cargo fmt --all --check
