@@ -3,7 +3,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-seed=${RESELECT_SEED:-$(git rev-parse --short=12 HEAD)}
+seed=${RESELECT_SEED:-$(git rev-parse --short=12 HEAD || echo 1)}
+echo "Seed $seed" >&2
 tests=$(cargo test --workspace --locked --test behaviour -- --list | sed -n 's/: test$//p')
 
 # A seeded PERCENT of the names on standard input.
@@ -17,4 +18,5 @@ some() {
 
 # The fault tests cost the most, and each is only a sample of `make faults` anyway.
 grep '^faults::' <<< "$tests" | some 67
-grep -v '^faults::' <<< "$tests" | some 25
+# Generated files must never drift.
+grep -Ev '^(faults|generated)::' <<< "$tests" | some 25
