@@ -1,10 +1,10 @@
 //! Lets equal objects share their memory. Many passes at once each list the same namespace, and as a JSON tree
 //! an object takes ten times its text.
 //!
-//! This is no cache: it spares no read, and holds nothing that nobody else holds.
+//! This is no cache: it spares no read, and keeps no object alive.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use serde_json::Value;
@@ -12,13 +12,16 @@ use serde_json::Value;
 use super::Object;
 
 #[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<HashMap<u64, Weak<Value>>>>);
+pub struct Pool {
+    hasher: RandomState,
+    known: Arc<Mutex<HashMap<u64, Weak<Value>>>>,
+}
 
 impl Pool {
     /// The same object, in the memory of an equal one if that is still in use.
     pub fn share(&self, object: Object) -> Object {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let hash = known.hasher().hash_one(&object.json);
+        let hash = self.hasher.hash_one(&object.json);
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(json) = known.get(&hash).and_then(Weak::upgrade).filter(|json| *json == object.json) {
             return Object { json, ..object };
         }
@@ -54,11 +57,19 @@ mod tests {
     }
 
     #[test]
+    fn an_equal_hash_is_not_enough() {
+        let (pool, other) = (Pool::default(), service("api"));
+        let hash = pool.hasher.hash_one(service("web").json);
+        pool.known.lock().unwrap().insert(hash, Arc::downgrade(&other.json));
+        assert_eq!(pool.share(service("web")), service("web"));
+    }
+
+    #[test]
     fn what_nobody_holds_is_forgotten() {
         let pool = Pool::default();
         let held = pool.share(service("web"));
         (0..10_000).for_each(|n| drop(pool.share(service(&n.to_string()))));
-        assert!(pool.0.lock().unwrap().len() < 10);
+        assert!(pool.known.lock().unwrap().len() < 10);
         assert!(Arc::ptr_eq(&held.json, &pool.share(service("web")).json));
     }
 }

@@ -16,7 +16,9 @@ use crate::object::json::set;
 use crate::object::{Kind, Object, escape, managed_fields};
 
 /// Bounds the text held in memory at once.
-const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 100;
+/// Pods come by the thousand, and are listed again after each batch of writes.
+const POD_PAGE_SIZE: u32 = 250;
 
 #[derive(Deserialize)]
 struct Page<T> {
@@ -202,11 +204,9 @@ impl Cluster {
     ) -> Result<Vec<T>, Failure> {
         let accept =
             if matches!(kind, Kind::Node | Kind::CustomResourceDefinition) { METADATA_LIST } else { JSON };
-        let list = format!(
-            "{}?limit={PAGE_SIZE}&labelSelector={}",
-            kind.path(namespace),
-            escape(&selector.to_string())
-        );
+        let limit = if kind == Kind::Pod { POD_PAGE_SIZE } else { PAGE_SIZE };
+        let list =
+            format!("{}?limit={limit}&labelSelector={}", kind.path(namespace), escape(&selector.to_string()));
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {
             let url = format!("{list}&continue={}", escape(&next));
