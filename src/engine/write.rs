@@ -85,10 +85,15 @@ impl Write {
         )
     }
 
-    /// Needs no guard, because it leaves the other finalizers alone.
+    /// A strategic merge patch. It needs no guard, because it leaves a list's other items alone.
+    pub fn by_key(object: &Object, mut patch: Value) -> Self {
+        set(&mut patch, "/metadata/uid", object.uid());
+        Self::on(object, Action::StrategicMerge(patch))
+    }
+
     pub fn drop_finalizer(object: &Object, name: &str) -> Option<Self> {
-        let patch = json!({"metadata": {"uid": object.uid(), "$deleteFromPrimitiveList/finalizers": [name]}});
-        object.finalizers().contains(&name).then(|| Self::on(object, Action::StrategicMerge(patch)))
+        let patch = json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [name]}});
+        object.finalizers().contains(&name).then(|| Self::by_key(object, patch))
     }
 
     /// Gives a pod these labels and, in the same patch, another controller.

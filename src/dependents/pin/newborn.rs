@@ -22,11 +22,7 @@ pub fn watch_while_pinned(view: &View, configuration: &str, namespace: &str) -> 
     if view.list(Kind::ControllerRevision, Record::any())?.is_empty() {
         return apply(removal(configuration, namespace));
     }
-    let mut hooks = configuration.items("/webhooks").to_vec();
-    if let Some(first) = hooks.first().filter(|_| watched(configuration).all(|other| other != namespace)) {
-        hooks.push(hook(&hook_name(namespace), namespace, &first["clientConfig"]));
-    }
-    apply(Write::edit(configuration, |configuration| configuration.set("/webhooks", hooks)))
+    apply(addition(configuration, namespace))
 }
 
 fn hook_name(namespace: &str) -> String {
@@ -39,9 +35,24 @@ pub fn watched(configuration: &Object) -> impl Iterator<Item = &str> {
     names.filter_map(|name| name.strip_prefix("pods.")?.strip_suffix(".reselect.io"))
 }
 
+fn is_watched(configuration: &Object, namespace: &str) -> bool {
+    watched(configuration).any(|other| other == namespace)
+}
+
+/// All namespaces share the list, so each patches only its own entry. Writes of the whole list would
+/// conflict, and one could lose to the others until its admission ran out of time.
+fn addition(configuration: &Object, namespace: &str) -> Option<Write> {
+    let hooks = configuration.items("/webhooks");
+    // A certificate that changes meanwhile is published again, to this entry too.
+    let new = hook(&hook_name(namespace), namespace, &hooks.first()?["clientConfig"]);
+    let order = Vec::from_iter(hooks.iter().chain([&new]).map(|hook| json!({"name": hook["name"]})));
+    let patch = json!({"$setElementOrder/webhooks": order, "webhooks": [new]});
+    (!is_watched(configuration, namespace)).then(|| Write::by_key(configuration, patch))
+}
+
 pub fn removal(configuration: &Object, namespace: &str) -> Option<Write> {
-    let others = configuration.items("/webhooks").iter().filter(|hook| hook["name"] != hook_name(namespace));
-    Write::edit(configuration, |edited| edited.set("/webhooks", others.cloned().collect::<Value>()))
+    let patch = json!({"webhooks": [{"$patch": "delete", "name": hook_name(namespace)}]});
+    is_watched(configuration, namespace).then(|| Write::by_key(configuration, patch))
 }
 
 fn hook(name: &str, namespace: &str, client: &Value) -> Value {

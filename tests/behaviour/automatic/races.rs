@@ -154,3 +154,40 @@ fn dependents_may_come_before_a_rollout_that_changes_no_selector() {
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(2);
     });
 }
+
+#[test]
+fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
+    run(async {
+        let stage = Stage::start(BINARY).await;
+        let operator = stage.webhook_operator("crowd", &[]).await;
+        let scenes = join_all((0..12).map(async |_| {
+            let scene = stage.automatic("crowd").await;
+            scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+            scene
+        }))
+        .await;
+        let hooks = async || {
+            let configuration = scenes[0].get("MutatingWebhookConfiguration", "reselect").await;
+            configuration["webhooks"].as_array().unwrap().clone()
+        };
+        let send = async |selector: &str| {
+            let service = [service("web", selector)];
+            for sent in join_all(scenes.iter().map(|scene| scene.kubectl_with("apply", &service))).await {
+                sent.unwrap();
+            }
+        };
+        let installed = hooks().await;
+
+        send("name=web").await;
+        let pinned = hooks().await;
+        assert_eq!(pinned.len(), installed.len() + scenes.len());
+        assert_eq!(pinned[..installed.len()], installed);
+        send("app=web").await;
+        scenes[0].eventually("the entries to go", async || (hooks().await == installed).then_some(())).await;
+
+        // The webhook and the controller may each add an entry, and the controller removes it.
+        let writes = operator.relay.writes();
+        let patches = writes.iter().filter(|write| write.body.contains("pods.crowd-")).count();
+        assert!((2 * scenes.len()..=3 * scenes.len()).contains(&patches), "{patches} patches");
+    });
+}
