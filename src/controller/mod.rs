@@ -61,8 +61,6 @@ struct Pass {
     key: Key,
     /// Whether the last pass failed.
     is_retry: bool,
-    /// Whether this process has had no pass over the object yet.
-    is_first: bool,
 }
 
 /// Passes in a row that failed.
@@ -185,7 +183,6 @@ impl Operator {
                 waker: waker.clone(),
                 pace: pace.clone(),
                 key: key.clone(),
-                is_first: !waker.knows(&key),
                 is_retry: failures.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&key),
             });
             let (version, pace) = (object.resource_version(), pace.clone());

@@ -74,7 +74,8 @@ pub async fn reconcile(pass: Pass) -> Next {
         .metrics
         .observe_pin(&pass.key, record.as_ref().map(|record| (record.dependent.kind, record.began)));
     let outcome = driver.run(&mut Tending { pass: &pass, record }).await?;
-    if pass.is_first || pass.is_retry || matches!(outcome, Outcome::Done(())) {
+    // Not just once, because an installer or an earlier pin's late removal can take the entry away.
+    if pass.pace.is_due(&pass.key, RECHECK) || pass.is_retry || matches!(outcome, Outcome::Done(())) {
         watch_pods_while_pinned(&pass).await?;
     }
     rest(&driver, outcome)

@@ -85,7 +85,7 @@ impl Write {
         )
     }
 
-    /// A strategic merge patch. It needs no guard, because it leaves a list's other items alone.
+    /// A strategic merge patch, which leaves a list's other items alone and so conflicts with nobody.
     pub fn by_key(object: &Object, mut patch: Value) -> Self {
         set(&mut patch, "/metadata/uid", object.uid());
         Self::on(object, Action::StrategicMerge(patch))

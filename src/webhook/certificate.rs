@@ -197,7 +197,7 @@ impl Certificates {
         loop {
             tokio::time::timeout(self.lifetime / 2, self.defend(&issued)).await.ok();
             issued = self.introduce_patiently(Some(&issued)).await;
-            tokio::time::sleep(PROPAGATION).await;
+            tokio::time::timeout(PROPAGATION, self.defend(&issued)).await.ok();
             tls.reload_from_pem(issued.entry.clone().into(), issued.key.clone().into()).await?;
             tracing::info!("renewed the webhook's certificate");
         }

@@ -100,10 +100,6 @@ impl Waker {
         self.0.wakes.unbounded_send(key).ok();
     }
 
-    pub fn knows(&self, key: &Key) -> bool {
-        self.state().interests.contains_key(key)
-    }
-
     pub fn retain(&self, keep: impl Fn(&Key) -> bool) {
         let mut state = self.state();
         state.interests.retain(|key, _| keep(key));

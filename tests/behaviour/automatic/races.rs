@@ -185,9 +185,36 @@ fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
         send("app=web").await;
         scenes[0].eventually("the entries to go", async || (hooks().await == installed).then_some(())).await;
 
-        // The webhook and the controller may each add an entry, and the controller removes it.
         let writes = operator.relay.writes();
-        let patches = writes.iter().filter(|write| write.body.contains("pods.crowd-")).count();
-        assert!((2 * scenes.len()..=3 * scenes.len()).contains(&patches), "{patches} patches");
+        let patches = Vec::from_iter(writes.iter().filter(|write| write.body.contains("pods.crowd-")));
+        assert!(patches.len() >= scenes.len(), "{patches:?}");
+        for patch in patches {
+            let patch: Value = patch.body.parse().unwrap();
+            assert!(patch["metadata"]["resourceVersion"].is_null(), "it can conflict: {patch}");
+            assert_eq!(patch["webhooks"].as_array().unwrap().len(), 1, "{patch}");
+        }
+    });
+}
+
+#[test]
+fn the_webhook_on_pods_comes_back_if_it_is_taken_away_during_a_pin() {
+    run(async {
+        let stage = Stage::start(BINARY).await;
+        let _operator = stage.webhook_operator("taken", &["--service-hold-seconds=300"]).await;
+        let scene = stage.automatic("taken").await;
+        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+        scene.kubectl_with("apply", &[service("web", "name=web")]).await.unwrap();
+        let name = format!("pods.{}.reselect.io", scene.namespace);
+        let removal = format!(r#"{{"webhooks":[{{"$patch":"delete","name":"{name}"}}]}}"#);
+        // The pin's first pass may be what mends it the first time.
+        for _ in 0..2 {
+            let said =
+                scene.kubectl(&format!("patch mutatingwebhookconfiguration/reselect -p {removal}")).await;
+            assert!(!said.contains("no change"), "{said}");
+            let is_back = |configuration: &Value| {
+                configuration["webhooks"].as_array().unwrap().iter().any(|hook| hook["name"] == name)
+            };
+            scene.until("MutatingWebhookConfiguration", "reselect", "to have the entry", is_back).await;
+        }
     });
 }
