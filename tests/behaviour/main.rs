@@ -59,9 +59,13 @@ async fn shared_stage() -> Arc<Stage> {
     left.pop().unwrap()
 }
 
+fn is_flaky_run() -> bool {
+    std::env::var_os("RESELECT_FLAKY").is_some()
+}
+
 async fn shared_scene(name: &str) -> Scene {
     let scene = shared_stage().await.scene(name).await;
-    if std::env::var_os("RESELECT_FLAKY").is_some() {
+    if is_flaky_run() {
         faults::fail_first_tries(scene.relay());
     }
     scene

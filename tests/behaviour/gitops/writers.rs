@@ -8,7 +8,7 @@ use stage::manifests::*;
 
 use super::force;
 use crate::modes::stop_half_way;
-use crate::{Seen, assert_mentions, run, shared_scene, story, story_for_each_strategy};
+use crate::{Seen, assert_mentions, is_flaky_run, run, shared_scene, story, story_for_each_strategy};
 
 async fn until_ready_pods(scene: &Scene, count: usize, app: &str) {
     let are_there = async || {
@@ -56,11 +56,23 @@ fn a_stall_over_a_selector_brings_the_old_pods_back() {
         let stale = service("web", "app=web").with(unguarded);
         scene.given(&[stale.clone(), deployment("web", 4, "app=web")]).await;
         stop_half_way(&scene, &migration("web", "app=site")).await;
-        for _ in 0..3 {
+        let reset = async || {
             force(&scene, &stale).await.unwrap();
             scene
                 .until("Service", "web", "to be put back", |web| web["spec"]["selector"]["app"].is_null())
                 .await;
+        };
+        for _ in 0..3 {
+            reset().await;
+        }
+        // A repair whose answer is lost is not counted, so then the other writer has to go on.
+        if is_flaky_run() {
+            let is_counted = async || {
+                reset().await;
+                let status = &scene.get("SelectorMigration", "web").await["status"];
+                status["selectorContention"]["count"].as_i64().filter(|count| *count >= 3)
+            };
+            scene.eventually("three repairs to be counted", is_counted).await;
         }
         assert_mentions(
             &scene.stalled("web", "ConflictingWriter").await,
