@@ -1,9 +1,10 @@
 //! Sends writes.
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use http::Method;
+use tokio::sync::Mutex;
 
-use super::{Cluster, Failure, JSON, METADATA, WIDTH};
+use super::{Cluster, Failure, JSON, METADATA, WIDTH, timed};
 use crate::engine::write::{Action, Batch, Write};
 use crate::object::json::encode_like_go;
 use crate::object::managed_fields::MANAGER;
@@ -11,6 +12,10 @@ use crate::object::{Kind, Object, escape};
 
 const MERGE: &str = "application/merge-patch+json";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
+
+/// All namespaces patch the one webhook configuration. The API server starts a patch over each time another
+/// lands first, so patches sent at once cost the square of their number, and the last one times out.
+static WEBHOOK_CONFIGURATION: Mutex<()> = Mutex::const_new(());
 
 impl Cluster {
     /// On failure, the write that failed worst.
@@ -50,6 +55,10 @@ impl Cluster {
     }
 
     pub async fn request(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
+        let _turn = match write.kind {
+            Kind::MutatingWebhookConfiguration => Some(timed(WEBHOOK_CONFIGURATION.lock().map(Ok)).await?),
+            _ => None,
+        };
         if !self.fence.is_open() {
             return Err(Failure::Unavailable("this process no longer has the right to write".into()));
         }

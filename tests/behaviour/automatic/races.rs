@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use sandbox::Fault;
+use sandbox::{Cluster, Fault};
 use serde_json::Value;
 use stage::manifests::*;
 use stage::{Promise, Scene, Stage};
@@ -158,7 +158,7 @@ fn dependents_may_come_before_a_rollout_that_changes_no_selector() {
 #[test]
 fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
     run(async {
-        let stage = Stage::start(BINARY).await;
+        let stage = Stage::install(Cluster::start_audited().await.unwrap(), BINARY).await;
         let operator = stage.webhook_operator("crowd", &[]).await;
         let scenes = join_all((0..12).map(async |_| {
             let scene = stage.automatic("crowd").await;
@@ -176,7 +176,7 @@ fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
                 sent.unwrap();
             }
         };
-        let installed = hooks().await;
+        let (installed, requests_before) = (hooks().await, stage.audit().await.unwrap().len());
 
         send("name=web").await;
         let pinned = hooks().await;
@@ -193,6 +193,12 @@ fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
             assert!(patch["metadata"]["resourceVersion"].is_null(), "it can conflict: {patch}");
             assert_eq!(patch["webhooks"].as_array().unwrap().len(), 1, "{patch}");
         }
+        // At once they would make each other start over inside the API server.
+        let audit = stage.audit().await.unwrap().into_iter().skip(requests_before);
+        let patches =
+            audit.filter(|one| one.resource == "mutatingwebhookconfigurations" && one.verb == "patch");
+        let spans = Vec::from_iter(patches.flat_map(|patch| patch.span));
+        assert!(spans.len() > 2 * scenes.len() && spans.is_sorted(), "{spans:?}");
     });
 }
 
