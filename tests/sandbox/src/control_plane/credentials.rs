@@ -47,6 +47,8 @@ impl Credentials {
     pub fn client_for_short_requests(&self, url: &str) -> Result<Client> {
         let mut config = self.admin_config(url)?;
         config.read_timeout = Some(std::time::Duration::from_secs(75));
+        // Or a request on a connection that has been idle for nearly that long would have no time left.
+        config.reset_reader_on_write = true;
         Ok(config.try_into()?)
     }
 
