@@ -1,6 +1,7 @@
 //! Each kind blocks, then follows, and has the same pods at every moment.
 
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use stage::manifests::*;
 use stage::{History, Scene};
@@ -117,7 +118,8 @@ fn each_kind_blocks_and_then_follows() {
 #[test]
 fn in_automatic_mode_each_kind_may_come_before_the_workload_or_after_it() {
     let clients = [Client::Kubectl, Client::KubectlServerSide, Client::Helm3, Client::Helm4];
-    run(join_all(plays(&clients).into_iter().map(async |(case, client)| {
+    // A few at once, because the webhook has a time limit and all twenty would test the machine's speed.
+    run(stream::iter(plays(&clients)).for_each_concurrent(4, async |(case, client)| {
         let scene = stage().await.automatic(&format!("{}-{client:?}", case.kind.0)).await;
         let [old, new] = ["app=web", "name=web"].map(|text| case.release(text));
         client.deploy(&scene, &old).await;
@@ -135,5 +137,5 @@ fn in_automatic_mode_each_kind_may_come_before_the_workload_or_after_it() {
         client.go_back(&scene, &old).await;
         case.assert_ends_as(&scene, "app=web").await;
         case.assert_no_gap(&scene, &history).await;
-    })));
+    }));
 }
