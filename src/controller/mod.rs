@@ -1,8 +1,9 @@
-//! The reconcile loops: for SelectorMigrations, for pins and for DependentRules.
+//! The reconcile loops: for SelectorMigrations, for pins, for the webhook on pods and for DependentRules.
 
 mod events;
 mod pace;
 mod pins;
+mod pod_hook;
 mod reconcile;
 mod records;
 mod rules;
@@ -112,7 +113,15 @@ impl Operator {
 
     pub async fn run_pins(&self) {
         let records = watcher::Config::default().labels(keys::PIN_RECORD);
-        self.reconcile_each::<ControllerRevision, _>(records, pins::reconcile).await;
+        let pod_hooks = async {
+            if self.webhook_configuration.is_some() {
+                self.reconcile_each::<ControllerRevision, _>(records.clone(), pod_hook::reconcile).await;
+            }
+        };
+        tokio::join!(
+            self.reconcile_each::<ControllerRevision, _>(records.clone(), pins::reconcile),
+            pod_hooks
+        );
     }
 
     async fn run_migrations(&self) {

@@ -18,7 +18,6 @@ pub const ASK_AGAIN: Duration = Duration::from_millis(250);
 pub struct Pace {
     pub starts: Slots,
     pub plans: Slots,
-    chores: Mutex<HashMap<Key, Instant>>,
 }
 
 impl Default for Pace {
@@ -27,7 +26,6 @@ impl Default for Pace {
         Self {
             starts: slots(STARTS, |_, _| true),
             plans: slots(PLANS, |one, other| one.namespace == other.namespace),
-            chores: Mutex::default(),
         }
     }
 }
@@ -37,18 +35,7 @@ impl Pace {
         self.starts.is_waiting(key) || self.plans.is_waiting(key)
     }
 
-    /// For work that need not be done on each pass: true the first time, and then once in each period.
-    pub fn is_due(&self, key: &Key, period: Duration) -> bool {
-        let mut chores = self.chores.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_due = chores.get(key).is_none_or(|last| last.elapsed() >= period);
-        if is_due {
-            chores.insert(key.clone(), Instant::now());
-        }
-        is_due
-    }
-
     pub fn retain(&self, exists: impl Fn(&Key) -> bool) {
-        self.chores.lock().unwrap_or_else(PoisonError::into_inner).retain(|key, _| exists(key));
         for slots in [&self.starts, &self.plans] {
             let State { began, waiting, urgent } = &mut *slots.state();
             began.retain(|key, _| exists(key));

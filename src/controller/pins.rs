@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use kube::runtime::events::EventType;
 
-use super::{Next, Pass};
-use crate::dependents::pin::{self, News, Record, newborn, refusal};
+use super::{Next, Pass, pod_hook};
+use crate::dependents::pin::{self, News, Record, refusal};
 use crate::engine::cluster::Failure;
 use crate::engine::{Driver, Halt, Heed, Job, Outcome, Refusal, View};
 use crate::object::Kind;
@@ -53,15 +53,6 @@ impl Job for Tending<'_> {
     }
 }
 
-/// With a driver of its own, because one pin's coming and going is no reason to wake the others.
-async fn watch_pods_while_pinned(pass: &Pass) -> Result<(), Failure> {
-    if let Some(configuration) = &pass.operator.webhook_configuration {
-        let step = |view: &View| newborn::watch_while_pinned(view, configuration, &pass.key.namespace);
-        Driver::new(&pass.cluster).ask(step).await?;
-    }
-    Ok(())
-}
-
 pub async fn reconcile(pass: Pass) -> Next {
     let mut driver = Driver::waking(&pass.cluster, &pass.waker, &pass.key);
     // The first look has the record from this read, and so at worst gives fields back to an earlier manager.
@@ -74,9 +65,8 @@ pub async fn reconcile(pass: Pass) -> Next {
         .metrics
         .observe_pin(&pass.key, record.as_ref().map(|record| (record.dependent.kind, record.began)));
     let outcome = driver.run(&mut Tending { pass: &pass, record }).await?;
-    // Not just once, because an installer or an earlier pin's late removal can take the entry away.
-    if pass.pace.is_due(&pass.key, RECHECK) || pass.is_retry || matches!(outcome, Outcome::Done(())) {
-        watch_pods_while_pinned(&pass).await?;
+    if matches!(outcome, Outcome::Done(())) {
+        pod_hook::let_go(pass);
     }
     rest(&driver, outcome)
 }

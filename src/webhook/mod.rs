@@ -198,10 +198,11 @@ impl Webhook {
                 (None, None) => review.unchanged(),
             }
         };
-        let late = |_| {
-            Err(Denied::for_now(
+        let late = |_| match kind {
+            Kind::Pod => review.unchanged(),
+            _ => Err(Denied::for_now(
                 "the API server was too slow to prepare the selector change; try again".into(),
-            ))
+            )),
         };
         let verdict = tokio::time::timeout_at(deadline.at + OVERTIME, verdict).await.unwrap_or_else(late);
         // Either way the API server may call again for the same request.

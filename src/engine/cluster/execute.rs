@@ -1,10 +1,13 @@
 //! Sends writes.
 
-use futures::{FutureExt, StreamExt, stream};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
 use http::Method;
 use tokio::sync::Mutex;
 
-use super::{Cluster, Failure, JSON, METADATA, WIDTH, timed};
+use super::{Cluster, Failure, JSON, METADATA, WIDTH};
 use crate::engine::write::{Action, Batch, Write};
 use crate::object::json::encode_like_go;
 use crate::object::managed_fields::MANAGER;
@@ -16,6 +19,8 @@ const STRATEGIC: &str = "application/strategic-merge-patch+json";
 /// All namespaces patch the one webhook configuration. The API server starts a patch over each time another
 /// lands first, so patches sent at once cost the square of their number, and the last one times out.
 static WEBHOOK_CONFIGURATION: Mutex<()> = Mutex::const_new(());
+/// A turn lapses, so that one request that hangs holds up no other namespace.
+const TURN_LASTS: Duration = Duration::from_secs(5);
 
 impl Cluster {
     /// On failure, the write that failed worst.
@@ -55,10 +60,17 @@ impl Cluster {
     }
 
     pub async fn request(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
-        let _turn = match write.kind {
-            Kind::MutatingWebhookConfiguration => Some(timed(WEBHOOK_CONFIGURATION.lock().map(Ok)).await?),
-            _ => None,
-        };
+        let mut sending = pin!(self.request_now(write, dry_run));
+        if write.kind == Kind::MutatingWebhookConfiguration {
+            let _turn = WEBHOOK_CONFIGURATION.lock().await;
+            if let Ok(answer) = tokio::time::timeout(TURN_LASTS, &mut sending).await {
+                return answer;
+            }
+        }
+        sending.await
+    }
+
+    async fn request_now(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
         if !self.fence.is_open() {
             return Err(Failure::Unavailable("this process no longer has the right to write".into()));
         }

@@ -5,6 +5,7 @@ mod guards;
 mod jaeger;
 mod operations;
 mod pins;
+mod pod_hook;
 mod races;
 mod upgrades;
 

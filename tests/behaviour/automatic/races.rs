@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use sandbox::{Cluster, Fault};
+use sandbox::Fault;
 use serde_json::Value;
 use stage::manifests::*;
 use stage::{Promise, Scene, Stage};
@@ -152,75 +152,5 @@ fn dependents_may_come_before_a_rollout_that_changes_no_selector() {
         scene.assert_as_written(&new).await;
         promise.assert_kept(&scene).await;
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(2);
-    });
-}
-
-#[test]
-fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
-    run(async {
-        let stage = Stage::install(Cluster::start_audited().await.unwrap(), BINARY).await;
-        let operator = stage.webhook_operator("crowd", &[]).await;
-        let scenes = join_all((0..12).map(async |_| {
-            let scene = stage.automatic("crowd").await;
-            scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
-            scene
-        }))
-        .await;
-        let hooks = async || {
-            let configuration = scenes[0].get("MutatingWebhookConfiguration", "reselect").await;
-            configuration["webhooks"].as_array().unwrap().clone()
-        };
-        let send = async |selector: &str| {
-            let service = [service("web", selector)];
-            for sent in join_all(scenes.iter().map(|scene| scene.kubectl_with("apply", &service))).await {
-                sent.unwrap();
-            }
-        };
-        let (installed, requests_before) = (hooks().await, stage.audit().await.unwrap().len());
-
-        send("name=web").await;
-        let pinned = hooks().await;
-        assert_eq!(pinned.len(), installed.len() + scenes.len());
-        assert_eq!(pinned[..installed.len()], installed);
-        send("app=web").await;
-        scenes[0].eventually("the entries to go", async || (hooks().await == installed).then_some(())).await;
-
-        let writes = operator.relay.writes();
-        let patches = Vec::from_iter(writes.iter().filter(|write| write.body.contains("pods.crowd-")));
-        assert!(patches.len() >= scenes.len(), "{patches:?}");
-        for patch in patches {
-            let patch: Value = patch.body.parse().unwrap();
-            assert!(patch["metadata"]["resourceVersion"].is_null(), "it can conflict: {patch}");
-            assert_eq!(patch["webhooks"].as_array().unwrap().len(), 1, "{patch}");
-        }
-        // At once they would make each other start over inside the API server.
-        let audit = stage.audit().await.unwrap().into_iter().skip(requests_before);
-        let patches =
-            audit.filter(|one| one.resource == "mutatingwebhookconfigurations" && one.verb == "patch");
-        let spans = Vec::from_iter(patches.flat_map(|patch| patch.span));
-        assert!(spans.len() > 2 * scenes.len() && spans.is_sorted(), "{spans:?}");
-    });
-}
-
-#[test]
-fn the_webhook_on_pods_comes_back_if_it_is_taken_away_during_a_pin() {
-    run(async {
-        let stage = Stage::start(BINARY).await;
-        let _operator = stage.webhook_operator("taken", &["--service-hold-seconds=300"]).await;
-        let scene = stage.automatic("taken").await;
-        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
-        scene.kubectl_with("apply", &[service("web", "name=web")]).await.unwrap();
-        let name = format!("pods.{}.reselect.io", scene.namespace);
-        let removal = format!(r#"{{"webhooks":[{{"$patch":"delete","name":"{name}"}}]}}"#);
-        // The pin's first pass may be what mends it the first time.
-        for _ in 0..2 {
-            let said =
-                scene.kubectl(&format!("patch mutatingwebhookconfiguration/reselect -p {removal}")).await;
-            assert!(!said.contains("no change"), "{said}");
-            let is_back = |configuration: &Value| {
-                configuration["webhooks"].as_array().unwrap().iter().any(|hook| hook["name"] == name)
-            };
-            scene.until("MutatingWebhookConfiguration", "reselect", "to have the entry", is_back).await;
-        }
     });
 }

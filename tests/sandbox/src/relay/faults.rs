@@ -11,6 +11,8 @@ pub enum Fault {
     /// The request is forwarded, and neither it nor any later request is answered until
     /// [`Relay::restore`](super::Relay::restore).
     CutOffAfter,
+    /// The request is neither forwarded nor answered.
+    Hang,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

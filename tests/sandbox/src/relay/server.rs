@@ -72,7 +72,7 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Answe
     let relay = shared.clone();
     // A task of its own, so that the write lands even if the client hangs up.
     tokio::spawn(async move {
-        if !matches!(fault, Fault::Refuse(_)) {
+        if !matches!(fault, Fault::Refuse(_) | Fault::Hang) {
             let _unheard = relay.upstream.send(request).await;
         }
         relay.fired.send_modify(|fired| *fired |= is_armed);
@@ -82,6 +82,7 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Answe
         Fault::Refuse(code) => refusal(code),
         Fault::LoseAnswer => bail!("answer lost"),
         Fault::CutOffAfter => hang_until_restored(&shared).await,
+        Fault::Hang => std::future::pending().await,
     }
 }
 
