@@ -9,6 +9,7 @@ use stage::{Operator, Scene, Stage};
 use crate::{BINARY, Seen, run};
 
 const LONG_PINS: &str = "--service-hold-seconds=300";
+const WISH: &str = "app=web,name=web";
 
 fn entry_name(scene: &Scene) -> String {
     format!("pods.{}.reselect.io", scene.namespace)
@@ -31,7 +32,7 @@ async fn serving(scene: Scene) -> Scene {
 }
 
 async fn pin(scene: &Scene) {
-    scene.kubectl_with("apply", &[service("web", "name=web")]).await.unwrap();
+    scene.kubectl_with("apply", &[service("web", WISH)]).await.unwrap();
 }
 
 /// Returns when the operator has sent the patch that would put the entry back.
@@ -66,7 +67,7 @@ fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
         };
         let (installed, requests_before) = (hooks().await, stage.audit().await.unwrap().len());
 
-        send("name=web").await;
+        send(WISH).await;
         let pinned = hooks().await;
         assert_eq!(pinned.len(), installed.len() + scenes.len());
         assert_eq!(pinned[..installed.len()], installed);
@@ -136,7 +137,7 @@ fn a_pin_is_tended_while_its_patch_hangs() {
         hang_on_entry(&operator, &scene).await;
 
         scene.kubectl("label pods --all name=web").await;
-        let is_as_written = |web: &Value| web["spec"]["selector"] == labels("name=web");
+        let is_as_written = |web: &Value| web["spec"]["selector"] == labels(WISH);
         scene.until("Service", "web", "to be as written", is_as_written).await;
         let log = operator.process.log();
         assert!(!log.contains("gave no answer"), "the pin waited for the patch:\n{log}");
@@ -150,7 +151,7 @@ fn a_pod_is_admitted_when_its_review_runs_out_of_time() {
         let stage = Stage::start(BINARY).await;
         let operator = stage.webhook_operator("late", &[LONG_PINS, "--webhook-wait-seconds=5"]).await;
         let scene = serving(stage.automatic("late").await).await;
-        let service = [service("web", "name=web")];
+        let service = [service("web", WISH)];
         scene.eventually("the pin", async || scene.kubectl_with("apply", &service).await.ok()).await;
         scene.eventually("the entry", async || has_entry(&scene).await.then_some(())).await;
 
