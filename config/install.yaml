@@ -2416,6 +2416,48 @@ spec:
       message: a merge takes the rights to create and delete horizontalpodautoscalers; or set dependentPolicy.autoscalers to Block
       reason: Forbidden
 ---
+# Source: reselect/templates/name-policy.yaml
+# The swap frees a workload's name before it takes it again. A tool that heals the old manifest just then
+# would start pods with the old labels, which their Services, budgets and policies have left.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: reselect.name
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: reselect.io/v1, kind: SelectorMigration}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments, statefulsets, daemonsets]}
+  matchConditions:
+    - name: not-the-operator-or-kubernetes-cleaning-up
+      expression: >-
+        !(request.userInfo.username in [
+        'system:serviceaccount:reselect-system:reselect',
+        'system:serviceaccount:kube-system:generic-garbage-collector',
+        'system:serviceaccount:kube-system:namespace-controller',
+        'system:kube-controller-manager'])
+    - name: a-source-past-its-hold
+      expression: >-
+        params.?status.?handOverTime.hasValue() && !has(params.status.completionTime) &&
+        request.kind.kind == params.spec.workloadRef.kind &&
+        (object.metadata.name == params.spec.workloadRef.name || object.metadata.name in params.spec.?mergeFrom.orValue([]))
+    - name: not-opted-out
+      expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+  variables:
+    - name: labels
+      expression: object.spec.template.?metadata.?labels.orValue({})
+  validations:
+    - expression: >-
+        params.status.plan.targets.exists(target, target.name == object.metadata.name &&
+        target.?setLabels.orValue({}).all(key, key in variables.labels && variables.labels[key] == target.setLabels[key]) &&
+        target.?removeLabels.orValue([]).all(key, !(key in variables.labels)))
+      messageExpression: >-
+        'SelectorMigration ' + params.metadata.name + ' is replacing ' + request.kind.kind + ' ' + object.metadata.name +
+        ', and this manifest would bring the old one back. Use the names and labels in the status.plan of that migration' +
+        '. To skip this check, annotate this object with reselect.io/automatic=disabled'
+      reason: Forbidden
+---
 # Source: reselect/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -2675,4 +2717,15 @@ metadata:
   name: reselect.merge
 spec:
   policyName: reselect.merge
+  validationActions: [Deny]
+
+---
+# Source: reselect/templates/name-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.name
+spec:
+  policyName: reselect.name
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
   validationActions: [Deny]

@@ -125,6 +125,11 @@ async fn lose_the_name_to(scene: &mut stage::Scene, theirs: &Value) {
     scene.operator().restart().await;
 }
 
+/// Gets past the admission policy, as any workload does in a cluster without it.
+fn unchecked(workload: Value) -> Value {
+    workload.with(json!({"metadata": {"annotations": {"reselect.io/automatic": "disabled"}}}))
+}
+
 #[test]
 fn another_operator_that_wins_the_name_with_the_new_selector_adopts_the_pods() {
     story(async |mut scene| {
@@ -142,7 +147,7 @@ fn one_that_wins_it_with_the_old_selector_is_named_and_the_pods_serve_on() {
     story(async |mut scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
         let witness = scene.witness().await;
-        lose_the_name_to(&mut scene, &deployment("web", 2, "app=web")).await;
+        lose_the_name_to(&mut scene, &unchecked(deployment("web", 2, "app=web"))).await;
         assert_mentions(
             &scene.stalled("web", "NameTaken").await,
             &["\"sandbox\"", "app=web", "kubectl delete"],
@@ -183,7 +188,7 @@ fn giving_up_on_a_lost_name_leaves_no_replica_set_parked() {
         scene
             .given(&[deployment("web", 1, "suite=shop,app=web"), deployment("sibling", 0, "suite=shop")])
             .await;
-        lose_the_name_to(&mut scene, &deployment("web", 0, "suite=shop,app=web")).await;
+        lose_the_name_to(&mut scene, &unchecked(deployment("web", 0, "suite=shop,app=web"))).await;
         scene.stalled("web", "NameTaken").await;
         scene.delete("Deployment", "sibling").await;
         scene.set_mode("web", "Abort").await;

@@ -3,6 +3,7 @@
 mod argo;
 mod commits;
 mod flux;
+mod free_name;
 mod guard;
 mod owners;
 mod stranded;
