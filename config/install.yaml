@@ -2442,8 +2442,6 @@ spec:
         params.?status.?handOverTime.hasValue() && !has(params.status.completionTime) &&
         request.kind.kind == params.spec.workloadRef.kind &&
         (object.metadata.name == params.spec.workloadRef.name || object.metadata.name in params.spec.?mergeFrom.orValue([]))
-    - name: not-opted-out
-      expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
   variables:
     - name: labels
       expression: object.spec.template.?metadata.?labels.orValue({})
@@ -2454,8 +2452,7 @@ spec:
         target.?removeLabels.orValue([]).all(key, !(key in variables.labels)))
       messageExpression: >-
         'SelectorMigration ' + params.metadata.name + ' is replacing ' + request.kind.kind + ' ' + object.metadata.name +
-        ', and this manifest would bring the old one back. Use the names and labels in the status.plan of that migration' +
-        '. To skip this check, annotate this object with reselect.io/automatic=disabled'
+        '. Use the names and labels in its status.plan, or try again when it has ended'
       reason: Forbidden
 ---
 # Source: reselect/templates/admission-policy.yaml

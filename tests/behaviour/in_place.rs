@@ -113,7 +113,8 @@ fn a_pod_that_dies_during_the_hand_over_is_replaced() {
     });
 }
 
-/// Another operator creates its Deployment between our release of the name and our create.
+/// Another operator creates its Deployment between our release of the name and our create, as in a cluster
+/// without the admission policy: that exempts our account.
 async fn lose_the_name_to(scene: &mut stage::Scene, theirs: &Value) {
     let releases = |write: &sandbox::Relayed| {
         write.path.ends_with("/deployments/web") && write.body.contains(r#""finalizers":[]"#)
@@ -121,13 +122,9 @@ async fn lose_the_name_to(scene: &mut stage::Scene, theirs: &Value) {
     scene.relay().inject_when(releases, sandbox::Fault::CutOffAfter);
     scene.apply(&in_place("web", "app=site")).await;
     scene.gone("Deployment", "web").await;
-    scene.stage.create(&scene.namespace, theirs).await.unwrap();
+    let create = "create --field-manager=sandbox --as=system:serviceaccount:reselect-system:reselect";
+    scene.kubectl_with(create, std::slice::from_ref(theirs)).await.unwrap();
     scene.operator().restart().await;
-}
-
-/// Gets past the admission policy, as any workload does in a cluster without it.
-fn unchecked(workload: Value) -> Value {
-    workload.with(json!({"metadata": {"annotations": {"reselect.io/automatic": "disabled"}}}))
 }
 
 #[test]
@@ -147,7 +144,7 @@ fn one_that_wins_it_with_the_old_selector_is_named_and_the_pods_serve_on() {
     story(async |mut scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
         let witness = scene.witness().await;
-        lose_the_name_to(&mut scene, &unchecked(deployment("web", 2, "app=web"))).await;
+        lose_the_name_to(&mut scene, &deployment("web", 2, "app=web")).await;
         assert_mentions(
             &scene.stalled("web", "NameTaken").await,
             &["\"sandbox\"", "app=web", "kubectl delete"],
@@ -188,7 +185,7 @@ fn giving_up_on_a_lost_name_leaves_no_replica_set_parked() {
         scene
             .given(&[deployment("web", 1, "suite=shop,app=web"), deployment("sibling", 0, "suite=shop")])
             .await;
-        lose_the_name_to(&mut scene, &unchecked(deployment("web", 0, "suite=shop,app=web"))).await;
+        lose_the_name_to(&mut scene, &deployment("web", 0, "suite=shop,app=web")).await;
         scene.stalled("web", "NameTaken").await;
         scene.delete("Deployment", "sibling").await;
         scene.set_mode("web", "Abort").await;

@@ -19,6 +19,9 @@ async fn heal_in_the_gap(scene: &Scene, migration: &Value, old: &Value) {
     scene.gone(kind, name).await;
     let refusal = force(scene, old).await.expect_err("the old workload came back");
     assert_mentions(&refusal, &["(Forbidden)", "SelectorMigration web", &format!("{kind} {name}")]);
+    let kept_out_of_automatic_mode =
+        old.clone().with(json!({"metadata": {"annotations": {"reselect.io/automatic": "disabled"}}}));
+    assert_eq!(force(scene, &kept_out_of_automatic_mode).await, Err(refusal));
     force(scene, &workload(kind, "bystander", 0, "app=bystander")).await.unwrap();
 }
 
@@ -32,6 +35,7 @@ async fn relabel(mut scene: Scene, kind: &str, new_selector: &str) {
     let (witness, promise) = (scene.witness().await, Promise::watch(&scene, &old, &new).await);
     let migration = in_place("web", new_selector).with_spec(json!({"workloadRef": {"kind": kind}}));
     heal_in_the_gap(&scene, &with_policies(migration), &old[2]).await;
+    scene.kubectl_with("create --dry-run=server", &new[2..]).await.unwrap();
     scene.operator().restart().await;
     scene.completed("web").await;
     promise.assert_kept(&scene).await;

@@ -25,10 +25,6 @@ const GENERATED: [&str; 4] = ["ReplicaSet", "ControllerRevision", "Pod", "Horizo
 fn has_trace(mut object: Value) -> bool {
     let metadata = object["metadata"].as_object_mut().unwrap();
     metadata.remove("namespace");
-    // Only users opt out.
-    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-        annotations.retain(|key, value| key != "reselect.io/automatic" || value != "disabled");
-    }
     let owners = metadata.get("ownerReferences").map(Value::to_string).unwrap_or_default();
     let managers = metadata.remove("managedFields").unwrap_or_default().to_string();
     let kind = object["kind"].as_str().unwrap().to_string();
