@@ -9,6 +9,8 @@ use stage::{Promise, Release, Scene, Stage};
 use crate::Seen;
 use crate::automatic::client::Client;
 
+pub const CONFLICT_WITH_US: &str = r#"conflict with "reselect""#;
+
 /// Sends again only if the webhook's time ran out, which says more of the machine than of the release.
 pub async fn patiently(send: impl AsyncFn() -> Result<String, String>) -> Result<String, String> {
     for _ in 0..3 {
@@ -56,6 +58,19 @@ impl Installed {
         let sent = patiently(async || self.client.send_back(&self.scene, after, before).await).await;
         sent.unwrap_or_else(|error| panic!("{}: {error}", self.scene.namespace));
         self.scene.assert_as_written(before).await;
+    }
+
+    /// An apply that is not forced may come between our edit of a selector and the return of that field.
+    pub async fn back_while_pins_end(&self) {
+        let Release { before, after, .. } = &self.release;
+        match patiently(async || self.client.send_back(&self.scene, after, before).await).await {
+            Ok(_) => self.scene.assert_as_written(before).await,
+            Err(told) if told.contains(CONFLICT_WITH_US) => {
+                println!("sending again: {told}");
+                self.back().await;
+            }
+            Err(told) => panic!("{}: {told}", self.scene.namespace),
+        }
     }
 
     /// Only a new image replaces pods, one extra at a time.

@@ -7,7 +7,7 @@ use stage::manifests::*;
 use stage::{Promise, Release, Stage};
 
 use super::generator::{Dice, generate};
-use super::installed::{Installed, patiently};
+use super::installed::{CONFLICT_WITH_US, Installed, patiently};
 use super::{campaign, sample};
 use crate::automatic::client::{ALL_CLIENTS, Client};
 use crate::automatic::{PIN_LASTS, until_pins_stay, webhook_stage};
@@ -117,6 +117,38 @@ fn a_refused_release_leaves_the_service_its_pods_for_good() {
     });
 }
 
+/// A write of ours takes the field, and only the next one can give it back.
+#[test]
+fn a_rollback_that_conflicts_with_the_end_of_a_pin_loses_nothing_and_passes_when_sent_again() {
+    run(async {
+        let stage = Stage::start(BINARY).await;
+        let operator = stage.webhook_operator("conflict", &[]).await;
+        for resource in sample("conflict", 1, vec!["networkpolicies", "poddisruptionbudgets", "services"]) {
+            let release = Release::named("policy-and-budget-first");
+            let installed = Installed::new(&stage, resource, release, Client::KubectlServerSide).await;
+            let Installed { scene, client, release: Release { before, after, .. }, .. } = &installed;
+            let (start, path, mut is_taken) = (installed.witness.now(), format!("/{resource}/web"), false);
+            let gives_back = move |write: &sandbox::Relayed| {
+                let is_edit = write.path.ends_with(&path);
+                is_taken |= is_edit && write.body.contains(r#""role":"front""#);
+                is_taken && is_edit && write.body.contains("managedFields")
+            };
+            operator.relay.inject_each(gives_back, sandbox::Fault::Refuse(500));
+            client.send(scene, before, after).await.unwrap();
+            scene.eventually("the pin to end", async || operator.relay.has_fired().then_some(())).await;
+
+            let refusal = client.send_back(scene, after, before).await.unwrap_err();
+            assert_mentions(&refusal, &[CONFLICT_WITH_US]);
+            operator.relay.disarm();
+            scene
+                .eventually("the rollback", async || client.send_back(scene, after, before).await.ok())
+                .await;
+            scene.assert_as_written(before).await;
+            installed.judge(&start).await;
+        }
+    });
+}
+
 async fn play_random(stage: &Arc<Stage>, number: usize) {
     let dice = &mut Dice { release: number, throws: 0 };
     let (release, client) = (generate(dice), ALL_CLIENTS[dice.below(ALL_CLIENTS.len())]);
@@ -147,7 +179,7 @@ async fn play_random(stage: &Arc<Stage>, number: usize) {
             let sent = &release.after[..1 + dice.below(release.after.len())];
             let sent = patiently(async || client.send(scene, &[], sent).await).await;
             sent.unwrap_or_else(|error| panic!("{}: {error}", scene.namespace));
-            installed.back().await;
+            installed.back_while_pins_end().await;
         }
         1 => {
             installed.forward().await;
