@@ -157,7 +157,11 @@ fn a_migration_that_has_lost_its_snapshot_can_be_finished_by_hand() {
                 let asked = migration("web", "app=site")
                     .with_strategy(strategy)
                     .with_spec(json!({"workloadRef": {"kind": kind}}));
-                scene.migrate_until(&asked, step).await;
+                // Status skips that step if the garbage collector is quick.
+                match step {
+                    "AwaitSourceFrozen" => scene.migrate_until_held(&asked).await,
+                    _ => scene.migrate_until(&asked, step).await,
+                }
                 scene.operator().kill().await;
                 let in_use = traces(&scene, &["--remove"]).await;
                 assert!(
