@@ -116,12 +116,7 @@ fn a_pod_that_dies_during_the_hand_over_is_replaced() {
 /// Another operator creates its Deployment between our release of the name and our create, as in a cluster
 /// without the admission policy: that exempts our account.
 async fn lose_the_name_to(scene: &mut stage::Scene, theirs: &Value) {
-    let releases = |write: &sandbox::Relayed| {
-        write.path.ends_with("/deployments/web") && write.body.contains(r#""finalizers":[]"#)
-    };
-    scene.relay().inject_when(releases, sandbox::Fault::CutOffAfter);
-    scene.apply(&in_place("web", "app=site")).await;
-    scene.gone("Deployment", "web").await;
+    scene.migrate_until_name_is_free(&in_place("web", "app=site"), "Deployment", "web").await;
     let create = "create --field-manager=sandbox --as=system:serviceaccount:reselect-system:reselect";
     scene.kubectl_with(create, std::slice::from_ref(theirs)).await.unwrap();
     scene.operator().restart().await;

@@ -53,23 +53,23 @@ impl Installed {
         self.scene.assert_as_written(after).await;
     }
 
-    pub async fn back(&self) {
+    async fn try_back(&self) -> Result<(), String> {
         let Release { before, after, .. } = &self.release;
-        let sent = patiently(async || self.client.send_back(&self.scene, after, before).await).await;
-        sent.unwrap_or_else(|error| panic!("{}: {error}", self.scene.namespace));
+        patiently(async || self.client.send_back(&self.scene, after, before).await).await?;
         self.scene.assert_as_written(before).await;
+        Ok(())
+    }
+
+    pub async fn back(&self) {
+        self.try_back().await.unwrap_or_else(|error| panic!("{}: {error}", self.scene.namespace));
     }
 
     /// An apply that is not forced may come between our edit of a selector and the return of that field.
     pub async fn back_while_pins_end(&self) {
-        let Release { before, after, .. } = &self.release;
-        match patiently(async || self.client.send_back(&self.scene, after, before).await).await {
-            Ok(_) => self.scene.assert_as_written(before).await,
-            Err(told) if told.contains(CONFLICT_WITH_US) => {
-                println!("sending again: {told}");
-                self.back().await;
-            }
-            Err(told) => panic!("{}: {told}", self.scene.namespace),
+        if let Err(told) = self.try_back().await {
+            assert!(told.contains(CONFLICT_WITH_US), "{}: {told}", self.scene.namespace);
+            println!("sending again: {told}");
+            self.back().await;
         }
     }
 

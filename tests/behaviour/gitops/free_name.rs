@@ -10,13 +10,7 @@ use crate::{Seen, assert_mentions, story};
 /// Stops the operator in that moment, and has the old workload refused.
 async fn heal_in_the_gap(scene: &Scene, migration: &Value, old: &Value) {
     let [kind, name] = [&old["kind"], &old["metadata"]["name"]].map(|text| text.as_str().unwrap());
-    let path = format!("/{}s/{name}", kind.to_lowercase());
-    let frees_the_name = move |write: &sandbox::Relayed| {
-        write.path.ends_with(&path) && write.body.contains(r#""finalizers":[]"#)
-    };
-    scene.relay().inject_when(frees_the_name, sandbox::Fault::CutOffAfter);
-    scene.apply(migration).await;
-    scene.gone(kind, name).await;
+    scene.migrate_until_name_is_free(migration, kind, name).await;
     let refusal = force(scene, old).await.expect_err("the old workload came back");
     assert_mentions(&refusal, &["(Forbidden)", "SelectorMigration web", &format!("{kind} {name}")]);
     let kept_out_of_automatic_mode =

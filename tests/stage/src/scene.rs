@@ -271,6 +271,17 @@ impl Scene {
         self.eventually("the hold", async || self.relay().has_fired().then_some(())).await;
     }
 
+    /// The same, between the release of the source's name and the successor's creation.
+    pub async fn migrate_until_name_is_free(&self, migration: &Value, kind: &str, name: &str) {
+        let path = format!("/{}s/{name}", kind.to_lowercase());
+        self.relay().inject_when(
+            move |write| write.path.ends_with(&path) && write.body.contains(r#""finalizers":[]"#),
+            Fault::CutOffAfter,
+        );
+        self.apply(migration).await;
+        self.gone(kind, name).await;
+    }
+
     /// Applies a migration and sees it through.
     pub async fn migrate(&self, migration: &Value) -> Value {
         self.apply(migration).await;
