@@ -45,8 +45,9 @@ fn usurped(namesake: &Object, target: &Target) -> Blocker {
     ))
 }
 
-/// Frees the name and takes it again in one breath. A successor that another writer got in first
-/// is as good as ours if it has the new selector.
+/// Frees the names and takes them again in one breath. Every source goes before any successor comes,
+/// because one that exists would miss a write to a source. A successor that another writer got in
+/// first is as good as ours if it has the new selector.
 pub fn swap(cx: &Context) -> Recording {
     let held = cx.sources()?;
     // A held object still takes writes: an autoscaler's, an apply.
@@ -55,25 +56,24 @@ pub fn swap(cx: &Context) -> Recording {
     {
         return Err(Halt::Wait(format!("the finalizers {:?} of {held} to be removed", held.finalizers())));
     }
-    let mut renamed = Vec::new();
-    let mut last = Vec::from_iter(held.into_iter().filter_map(hold::unreserve));
+    let (mut creations, mut blocker) = (Vec::new(), None);
     for (index, (target, namesake)) in cx.snapshot.targets.iter().zip(cx.namesakes()?).enumerate() {
-        let keeps_name = cx.snapshot.sources().any(|source| source.name() == target.name);
         match namesake {
-            None if keeps_name => last.push(creation(cx, index, target)?),
-            None => renamed.push(creation(cx, index, target)?),
-            Some(namesake) if cx.snapshot.is_met_by(target, namesake) => {}
-            Some(_) if cx.wants_out() => {}
-            Some(namesake) => return Err(usurped(namesake, target).into()),
+            None => creations.push(creation(cx, index, target)?),
+            Some(namesake) if cx.snapshot.is_met_by(target, namesake) || cx.wants_out() => {}
+            Some(namesake) => blocker = blocker.or(Some(usurped(namesake, target))),
         }
     }
-    // The sort is stable, so each name is taken right after it is freed.
-    last.sort_by(|one, other| one.name.cmp(&other.name));
-    apply(renamed)?;
-    if last.is_empty() {
-        return Ok(());
+    // A name that is kept is freed last and taken first.
+    let mut writes = Vec::from_iter(held.into_iter().filter_map(hold::unreserve));
+    writes.sort_by_key(|write| cx.snapshot.targets.iter().any(|target| target.name == write.name));
+    creations.sort_by_key(|write| cx.snapshot.sources().all(|source| source.name() != write.name));
+    writes.extend(creations);
+    if writes.is_empty() {
+        return Ok(blocker.map_or(Ok(()), Err)?);
     }
-    Err(Halt::Write(Batch { writes: last, in_order: true }, Some(Note::Go(Turn::Next))))
+    // One name that is taken does not keep the other shards' pods without a workload.
+    Err(Halt::Write(Batch { writes, in_order: true }, blocker.is_none().then_some(Note::Go(Turn::Next))))
 }
 
 pub fn adopt(cx: &Context) -> Recording {
@@ -157,5 +157,22 @@ mod tests {
             [&gone, &other("app=web")].map(|story| story.outcome(verify)),
             ["record SuccessorLost"; 2]
         );
+    }
+
+    #[test]
+    fn every_source_is_gone_before_any_successor_is_created() {
+        let targets = ["east", "web"].map(|name| json!({"name": name, "matchLabels": {"shard": name}}));
+        let split = Story::in_place("app=site").with_spec(json!({"selector": null, "targets": targets}));
+        let held = split.and([split.source().finalized(&[keys::HOLD_FINALIZER]).deleted()]);
+        let usurper =
+            workload(Kind::Deployment, "web", "app=web", 2).with(json!({"metadata": {"uid": "new"}}));
+        let usurped = split.and([usurper]);
+        for (story, expected) in [
+            (held, "patch Deployment web, create Deployment web, create Deployment east, then Next"),
+            (usurped.clone(), "create Deployment east"),
+            (usurped.and([workload(Kind::Deployment, "east", "app=web,shard=east", 1)]), "NameTaken"),
+        ] {
+            assert_eq!(story.outcome(swap), expected);
+        }
     }
 }

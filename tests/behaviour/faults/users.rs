@@ -175,6 +175,31 @@ impl Run<'_> {
         assert_eq!(self.scene.get("SelectorMigration", "web").await["status"]["step"], "Swap");
     }
 
+    /// Stops the operator after this many of the swap's writes, and scales each source that is still held.
+    async fn scale_in_the_swap(&mut self, writes: usize) {
+        self.scene.migrate_until(&self.protocol.migration, "Swap").await;
+        self.scene.operator().kill().await;
+        let mut seen = 0;
+        let is_chosen = move |write: &Relayed| {
+            seen += usize::from(write.path.contains("/deployments"));
+            seen == writes
+        };
+        self.scene.relay().inject_when(is_chosen, Fault::CutOffAfter);
+        self.scene.operator().restart().await;
+        self.scene.eventually("the write", async || self.scene.relay().has_fired().then_some(())).await;
+        let mut wanted = self.protocol.pods;
+        for source in self.scene.list("Deployment").await {
+            if source["metadata"]["deletionTimestamp"].is_string() {
+                let more = json!({"replicas": source["spec"]["replicas"].as_u64().unwrap() + 2});
+                assert!(self.patch_spec(source["metadata"]["name"].as_str().unwrap(), more).await);
+                wanted += 2;
+            }
+        }
+        self.go_on().await;
+        assert_eq!(self.pods().await.len(), wanted, "{}", self.scene.namespace);
+        Seen::by(&self.witness, &self.scene).await.endpoints_at_least("web", self.protocol.pods);
+    }
+
     async fn delete_namespace(&mut self) {
         self.scene.delete("Namespace", &self.scene.namespace).await;
         self.scene.operator().restart().await;
@@ -273,6 +298,23 @@ fn a_deletion_is_never_undone_around_the_swap() {
         let runs =
             points.map(|(protocol, act)| (format!("{act:?} in {}", protocol.name), play(protocol, act)));
         campaign("deletions at the swap", RUNS_AT_ONCE, runs).await;
+    });
+}
+
+#[test]
+fn a_scale_that_a_held_source_accepts_is_kept() {
+    run(async {
+        let stage = stage_for_many_runs().await;
+        let play = async |name, writes| {
+            let mut run = Protocol::named(name).set_up(&stage, &format!("scale-in-swap-{writes}")).await;
+            run.scale_in_the_swap(writes).await;
+        };
+        let names = ["shards", "merge", "merge-reweighted"].into_iter();
+        let points = names.flat_map(|name| (1..=3).map(move |writes| (name, writes))).collect();
+        let runs = sample("scale in the swap", 2, points)
+            .into_iter()
+            .map(|(name, writes)| (format!("{name} after write {writes}"), play(name, writes)));
+        campaign("scales in the swap", RUNS_AT_ONCE, runs).await;
     });
 }
 
