@@ -56,13 +56,27 @@ pub fn swap(cx: &Context) -> Recording {
     {
         return Err(Halt::Wait(format!("the finalizers {:?} of {held} to be removed", held.finalizers())));
     }
-    let (mut creations, mut blocker) = (Vec::new(), None);
+    let (mut missing, mut blocker) = (Vec::new(), None);
     for (index, (target, namesake)) in cx.snapshot.targets.iter().zip(cx.namesakes()?).enumerate() {
         match namesake {
-            None => creations.push(creation(cx, index, target)?),
+            None => missing.push((index, target)),
             Some(namesake) if cx.snapshot.is_met_by(target, namesake) || cx.wants_out() => {}
             Some(namesake) => blocker = blocker.or(Some(usurped(namesake, target))),
         }
+    }
+    if cx.snapshot.is_deployment() && !held.is_empty() {
+        together(missing.iter().map(|(index, _)| park::keep_for_successor(cx, *index)))?;
+    }
+    let mut creations = missing
+        .into_iter()
+        .map(|(index, target)| creation(cx, index, target))
+        .collect::<Progress<Vec<_>>>()?;
+    if let Some(blocker) = blocker {
+        // What is still held stays so. Once it is gone, the other shards need not wait for this name.
+        if held.is_empty() {
+            apply(creations)?;
+        }
+        return Err(blocker.into());
     }
     // A name that is kept is freed last and taken first.
     let mut writes = Vec::from_iter(held.into_iter().filter_map(hold::unreserve));
@@ -70,10 +84,9 @@ pub fn swap(cx: &Context) -> Recording {
     creations.sort_by_key(|write| cx.snapshot.sources().all(|source| source.name() != write.name));
     writes.extend(creations);
     if writes.is_empty() {
-        return Ok(blocker.map_or(Ok(()), Err)?);
+        return Ok(());
     }
-    // One name that is taken does not keep the other shards' pods without a workload.
-    Err(Halt::Write(Batch { writes, in_order: true }, blocker.is_none().then_some(Note::Go(Turn::Next))))
+    Err(Halt::Write(Batch { writes, in_order: true }, Some(Note::Go(Turn::Next))))
 }
 
 pub fn adopt(cx: &Context) -> Recording {
@@ -126,7 +139,7 @@ pub fn verify(cx: &Context) -> Recording {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::migration::testing::{Story, workload};
+    use crate::migration::testing::{Story, TOKEN, workload};
 
     #[test]
     fn the_name_is_freed_and_taken_in_one_batch_unless_someone_else_was_first() {
@@ -168,11 +181,33 @@ mod tests {
             workload(Kind::Deployment, "web", "app=web", 2).with(json!({"metadata": {"uid": "new"}}));
         let usurped = split.and([usurper]);
         for (story, expected) in [
+            (held.and([workload(Kind::Deployment, "east", "app=theirs", 1)]), "NameTaken"),
             (held, "patch Deployment web, create Deployment web, create Deployment east, then Next"),
             (usurped.clone(), "create Deployment east"),
             (usurped.and([workload(Kind::Deployment, "east", "app=web,shard=east", 1)]), "NameTaken"),
         ] {
             assert_eq!(story.outcome(swap), expected);
         }
+    }
+
+    #[test]
+    fn the_sets_of_a_shard_are_parked_before_the_name_is_free_unless_they_are_rolling_out() {
+        let plain = Story::in_place("app=site");
+        let targets = json!([{"name": "east", "matchLabels": {"shard": "east"}}]);
+        let renamed = plain.with_spec(json!({"selector": null, "targets": targets})).started();
+        let is_parked = |story: &Story, second: i64| {
+            let set = |name, replicas| {
+                let set = workload(Kind::ReplicaSet, name, "app=web", replicas).marked(TOKEN).anchored();
+                set.with(json!({"metadata": {"labels": {keys::TARGET: "0"}}}))
+            };
+            let held = story.source().finalized(&[keys::HOLD_FINALIZER]).deleted();
+            let story = story.and([held, set("web-1", 2), set("web-2", second)]);
+            story.outcome(swap) == "patch ReplicaSet web-1, patch ReplicaSet web-2"
+                && story.after(swap).set().is_parked()
+        };
+        assert_eq!(
+            [is_parked(&renamed, 0), is_parked(&renamed, 1), is_parked(&plain, 0)],
+            [true, false, false]
+        );
     }
 }

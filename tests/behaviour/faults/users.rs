@@ -231,14 +231,15 @@ impl Run<'_> {
         self.scene.eventually("Kubernetes to adopt what is free", adopted).await
     }
 
-    /// Parked pods outlive their Deployment, and a merge always parks. Elsewhere the sibling takes what was parked.
+    /// Parked pods outlive their Deployment, and a merge or split parks. Elsewhere the sibling takes what was parked.
     async fn pods_withheld(&self) -> usize {
         let is_parked = |set: &Value| {
             let mut owners = set["metadata"]["ownerReferences"].as_array().into_iter().flatten();
             owners.any(|owner| owner["controller"] == true && owner["kind"] == "Namespace")
         };
         let mut sets = self.scene.list("ReplicaSet").await;
-        sets.retain(|set| self.protocol.merges() && is_in_first_target(set) && is_parked(set));
+        let always_parks = self.protocol.merges() || self.protocol.splits();
+        sets.retain(|set| always_parks && is_in_first_target(set) && is_parked(set));
         sets.iter().map(|set| set["spec"]["replicas"].as_u64().unwrap() as usize).sum()
     }
 
@@ -310,10 +311,8 @@ fn a_scale_that_a_held_source_accepts_is_kept() {
             run.scale_in_the_swap(writes).await;
         };
         let names = ["shards", "merge", "merge-reweighted"].into_iter();
-        let points = names.flat_map(|name| (1..=3).map(move |writes| (name, writes))).collect();
-        let runs = sample("scale in the swap", 2, points)
-            .into_iter()
-            .map(|(name, writes)| (format!("{name} after write {writes}"), play(name, writes)));
+        let points = names.flat_map(|name| (1..=3).map(move |writes| (name, writes)));
+        let runs = points.map(|(name, writes)| (format!("{name} after write {writes}"), play(name, writes)));
         campaign("scales in the swap", RUNS_AT_ONCE, runs).await;
     });
 }

@@ -16,7 +16,8 @@ async fn heal_in_the_gap(scene: &Scene, migration: &Value, old: &Value) {
     let kept_out_of_automatic_mode =
         old.clone().with(json!({"metadata": {"annotations": {"reselect.io/automatic": "disabled"}}}));
     assert_eq!(force(scene, &kept_out_of_automatic_mode).await, Err(refusal));
-    force(scene, &workload(kind, "bystander", 0, "app=bystander")).await.unwrap();
+    let bystander = workload(kind, "bystander", 0, "app=bystander");
+    scene.kubectl_with("create --dry-run=server", &[bystander]).await.unwrap();
 }
 
 async fn relabel(mut scene: Scene, kind: &str, new_selector: &str) {
@@ -44,6 +45,30 @@ fn the_old_deployment_cannot_come_back_and_start_pods_outside_the_policy() {
 #[test]
 fn the_old_stateful_set_cannot_come_back_and_take_pods_that_only_gained_a_label() {
     story(async |scene| relabel(scene, "StatefulSet", "app=web,tier=front").await);
+}
+
+#[test]
+fn the_old_daemon_set_cannot_come_back() {
+    story(async |scene| relabel(scene, "DaemonSet", "app=site").await);
+}
+
+#[test]
+fn no_shard_of_a_merge_can_come_back_with_the_label_that_it_loses() {
+    story(async |mut scene| {
+        let shards = shards(&[1, 1], "app=web");
+        until_guarded(&scene).await;
+        scene.given(&[service("web", "app=web")]).await;
+        scene.given(&shards).await;
+        let witness = scene.witness().await;
+        let whole =
+            json!({"selector": {"matchLabels": labels("app=web")}, "podLabels": {"remove": ["shard"]}});
+        heal_in_the_gap(&scene, &regroup(2, &[], "InPlace").with_spec(whole), &shards[0]).await;
+        let refusal = force(&scene, &shards[1]).await.expect_err("the second shard came back");
+        assert_mentions(&refusal, &["(Forbidden)", "SelectorMigration web", "Deployment web-2"]);
+        scene.operator().restart().await;
+        scene.completed("web").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+    });
 }
 
 #[test]

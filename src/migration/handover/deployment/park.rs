@@ -88,6 +88,18 @@ fn mark_and_park(cx: &Context) -> Progress {
     apply(pending.iter().filter_map(|set| Write::edit(set, |set| set.park(namespace))))
 }
 
+/// A source that came back while its name is free would adopt a shard's ReplicaSets and scale them to 0.
+/// Those of a rollout stay free, because parked ones need a paused successor.
+pub fn keep_for_successor(cx: &Context, target: usize) -> Progress {
+    let sets = cx.target_sets(target)?;
+    if cx.snapshot.keeps_name() || sets.iter().filter(|set| set.replicas() > 0).count() > 1 {
+        return Ok(());
+    }
+    let namespace = cx.namespace_object()?;
+    let free = sets.into_iter().filter(|set| set.controller().is_none());
+    apply(free.filter_map(|set| Write::edit(set, |set| set.park(namespace))))
+}
+
 /// Gives a Deployment these ReplicaSets, and waits until it has counted their pods.
 pub fn hand_to(deployment: &Object, sets: &[&Object]) -> Progress {
     let point =
