@@ -175,7 +175,8 @@ mod tests {
     #[test]
     fn every_source_is_gone_before_any_successor_is_created() {
         let targets = ["east", "web"].map(|name| json!({"name": name, "matchLabels": {"shard": name}}));
-        let split = Story::in_place("app=site").with_spec(json!({"selector": null, "targets": targets}));
+        let split =
+            Story::in_place("app=site").with_spec(json!({"selector": null, "targets": targets})).started();
         let held = split.and([split.source().finalized(&[keys::HOLD_FINALIZER]).deleted()]);
         let usurper =
             workload(Kind::Deployment, "web", "app=web", 2).with(json!({"metadata": {"uid": "new"}}));
