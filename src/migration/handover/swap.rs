@@ -64,15 +64,20 @@ pub fn swap(cx: &Context) -> Recording {
             Some(namesake) => blocker = blocker.or(Some(usurped(namesake, target))),
         }
     }
-    if cx.snapshot.is_deployment() && !held.is_empty() {
-        together(missing.iter().map(|(index, _)| park::keep_for_successor(cx, *index)))?;
+    let is_kept = |name: &str| cx.snapshot.sources().any(|source| source.name() == name);
+    if cx.snapshot.is_deployment() && !cx.snapshot.keeps_name() && !held.is_empty() {
+        together(missing.iter().map(|(index, target)| {
+            // Only a successor can then keep the pods, which counts for more than a late write.
+            let goes_first = !park::keep_for_successor(cx, *index)? && !is_kept(&target.name);
+            apply(goes_first.then(|| creation(cx, *index, target)).transpose()?)
+        }))?;
     }
     let mut creations = missing
         .into_iter()
         .map(|(index, target)| creation(cx, index, target))
         .collect::<Progress<Vec<_>>>()?;
     if let Some(blocker) = blocker {
-        // What is still held stays so. Once it is gone, the other shards need not wait for this name.
+        // What is still held stays so. Once it is gone, the other shards exist at least, to take writes.
         if held.is_empty() {
             apply(creations)?;
         }
@@ -81,7 +86,7 @@ pub fn swap(cx: &Context) -> Recording {
     // A name that is kept is freed last and taken first.
     let mut writes = Vec::from_iter(held.into_iter().filter_map(hold::unreserve));
     writes.sort_by_key(|write| cx.snapshot.targets.iter().any(|target| target.name == write.name));
-    creations.sort_by_key(|write| cx.snapshot.sources().all(|source| source.name() != write.name));
+    creations.sort_by_key(|write| !is_kept(&write.name));
     writes.extend(creations);
     if writes.is_empty() {
         return Ok(());
@@ -192,23 +197,28 @@ mod tests {
     }
 
     #[test]
-    fn the_sets_of_a_shard_are_parked_before_the_name_is_free_unless_they_are_rolling_out() {
+    fn a_renamed_workload_s_pods_are_out_of_reach_before_the_old_name_is_free() {
         let plain = Story::in_place("app=site");
         let targets = json!([{"name": "east", "matchLabels": {"shard": "east"}}]);
         let renamed = plain.with_spec(json!({"selector": null, "targets": targets})).started();
-        let is_parked = |story: &Story, second: i64| {
-            let set = |name, replicas| {
+        let held = |story: &Story, sizes: [i64; 2]| {
+            let sets = ["web-1", "web-2"].into_iter().zip(sizes).map(|(name, replicas)| {
                 let set = workload(Kind::ReplicaSet, name, "app=web", replicas).marked(TOKEN).anchored();
                 set.with(json!({"metadata": {"labels": {keys::TARGET: "0"}}}))
-            };
-            let held = story.source().finalized(&[keys::HOLD_FINALIZER]).deleted();
-            let story = story.and([held, set("web-1", 2), set("web-2", second)]);
-            story.outcome(swap) == "patch ReplicaSet web-1, patch ReplicaSet web-2"
-                && story.after(swap).set().is_parked()
+            });
+            story.and(sets.chain([story.source().finalized(&[keys::HOLD_FINALIZER]).deleted()]))
         };
-        assert_eq!(
-            [is_parked(&renamed, 0), is_parked(&renamed, 1), is_parked(&plain, 0)],
-            [true, false, false]
-        );
+        let (steady, swapped) =
+            (held(&renamed, [2, 0]), "patch Deployment web, create Deployment east, then Next");
+        assert!(steady.after(swap).set().is_parked());
+        for (story, expected) in [
+            (steady.clone(), "patch ReplicaSet web-1, patch ReplicaSet web-2"),
+            (steady.after(swap), swapped),
+            (held(&renamed, [0, 0]), swapped),
+            (held(&renamed, [2, 1]), "create Deployment east"),
+            (held(&plain, [2, 0]), "patch Deployment web, create Deployment web, then Next"),
+        ] {
+            assert_eq!(story.outcome(swap), expected);
+        }
     }
 }

@@ -161,6 +161,27 @@ fn a_source_that_comes_back_in_the_swap_takes_no_shard_s_pods() {
 }
 
 #[test]
+fn a_rename_during_a_rollout_has_its_successor_before_the_old_name_is_free() {
+    story(async |mut scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;
+        scene.stage.hold_readiness(&scene.namespace, true);
+        scene.apply(&deployment("web", 3, "app=web").with_image("app:2")).await;
+        scene.until("Deployment", "web", "to surge", |web| web["status"]["replicas"] == 4).await;
+        let witness = scene.witness().await;
+        let rename =
+            migration("web", "").with_strategy("InPlace").with_spec(json!({"targets": [{"name": "site"}]}));
+        scene.migrate_until_name_is_free(&rename, "Deployment", "web").await;
+        assert_eq!(scene.names("Deployment").await, ["site"]);
+        scene.operator().restart().await;
+        scene.completed("web").await;
+        Seen::by(&witness, &scene).await.live_at_most(4).replaced(0);
+        scene.stage.hold_readiness(&scene.namespace, false);
+        scene.settled("Deployment", "site").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 3).started_and_stopped(2, 3);
+    });
+}
+
+#[test]
 fn a_split_can_be_planned_paused_and_aborted() {
     story(async |scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;
