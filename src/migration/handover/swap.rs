@@ -7,11 +7,12 @@ use super::revisioned::{self, UPDATE_STRATEGY};
 use super::successor::{brought_up_to_date, successor};
 use super::{anchor, hold, ownership};
 use crate::api::{Reason, keys};
-use crate::engine::{Batch, Blocker, Halt, Progress, Write, apply, together};
+use crate::engine::{Batch, Blocker, Halt, Progress, Write, apply, apply_then, together};
 use crate::migration::context::Context;
 use crate::migration::state::{Note, Recording, Target, Turn, end_with};
 use crate::migration::{bridge, orphans, selectors};
-use crate::object::{Kind, Object, SELECTOR, managed_fields};
+use crate::object::json::merge_patch;
+use crate::object::{Kind, LABELS, Object, SELECTOR, managed_fields};
 use crate::workload::PAUSED;
 
 /// The successor, set so that it can't replace pods before it has found them all.
@@ -45,53 +46,55 @@ fn usurped(namesake: &Object, target: &Target) -> Blocker {
     ))
 }
 
-/// Frees the names and takes them again in one breath. Every source goes before any successor comes,
-/// because one that exists would miss a write to a source. A successor that another writer got in
-/// first is as good as ours if it has the new selector.
+/// A held source still takes writes: an autoscaler's, an apply. In a split, merge or rename, a successor may
+/// exist by then. It gets what changed before the snapshot does, after which the difference is gone.
+fn pass_on_late_writes(cx: &Context, held: &[&Object]) -> Recording {
+    let current = brought_up_to_date(cx, held, &[]);
+    let targets = cx.snapshot.targets.iter().zip(cx.namesakes()?).enumerate();
+    let writes = targets.filter_map(|(index, (target, namesake))| {
+        let created = namesake.filter(|namesake| namesake.finalizers().contains(&keys::SWAP_FINALIZER))?;
+        let [before, after] = [cx.snapshot, &current].map(|snapshot| {
+            let mut planned = successor(snapshot, index, target);
+            // The pause is ours until it has its pods.
+            planned.remove(PAUSED);
+            let (labels, annotations) = (planned.at(LABELS), planned.at("/metadata/annotations"));
+            json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": planned.at("/spec")})
+        });
+        Write::edit(created, |created| json_patch::merge(created.json_mut(), &merge_patch(&before, &after)))
+    });
+    let writes = Vec::from_iter(writes.map(Write::unguarded));
+    apply_then(writes, Some(Note::Snapshot(current.clone().into())))?;
+    cx.amend(|snapshot| *snapshot = current)
+}
+
+/// Frees the name and takes it again in one breath. A successor that another writer got in first
+/// is as good as ours if it has the new selector.
 pub fn swap(cx: &Context) -> Recording {
     let held = cx.sources()?;
-    // A held object still takes writes: an autoscaler's, an apply.
-    cx.amend(|snapshot| *snapshot = brought_up_to_date(cx, &held, &[]))?;
+    pass_on_late_writes(cx, &held)?;
     if let Some(held) = held.iter().find(|held| held.finalizers().iter().any(|f| *f != keys::HOLD_FINALIZER))
     {
         return Err(Halt::Wait(format!("the finalizers {:?} of {held} to be removed", held.finalizers())));
     }
-    let (mut missing, mut blocker) = (Vec::new(), None);
+    let mut renamed = Vec::new();
+    let mut last = Vec::from_iter(held.into_iter().filter_map(hold::unreserve));
     for (index, (target, namesake)) in cx.snapshot.targets.iter().zip(cx.namesakes()?).enumerate() {
+        let keeps_name = cx.snapshot.sources().any(|source| source.name() == target.name);
         match namesake {
-            None => missing.push((index, target)),
-            Some(namesake) if cx.snapshot.is_met_by(target, namesake) || cx.wants_out() => {}
-            Some(namesake) => blocker = blocker.or(Some(usurped(namesake, target))),
+            None if keeps_name => last.push(creation(cx, index, target)?),
+            None => renamed.push(creation(cx, index, target)?),
+            Some(namesake) if cx.snapshot.is_met_by(target, namesake) => {}
+            Some(_) if cx.wants_out() => {}
+            Some(namesake) => return Err(usurped(namesake, target).into()),
         }
     }
-    let is_kept = |name: &str| cx.snapshot.sources().any(|source| source.name() == name);
-    if cx.snapshot.is_deployment() && !cx.snapshot.keeps_name() && !held.is_empty() {
-        together(missing.iter().map(|(index, target)| {
-            // Only a successor can then keep the pods, which counts for more than a late write.
-            let goes_first = !park::keep_for_successor(cx, *index)? && !is_kept(&target.name);
-            apply(goes_first.then(|| creation(cx, *index, target)).transpose()?)
-        }))?;
-    }
-    let mut creations = missing
-        .into_iter()
-        .map(|(index, target)| creation(cx, index, target))
-        .collect::<Progress<Vec<_>>>()?;
-    if let Some(blocker) = blocker {
-        // What is still held stays so. Once it is gone, the other shards exist at least, to take writes.
-        if held.is_empty() {
-            apply(creations)?;
-        }
-        return Err(blocker.into());
-    }
-    // A name that is kept is freed last and taken first.
-    let mut writes = Vec::from_iter(held.into_iter().filter_map(hold::unreserve));
-    writes.sort_by_key(|write| cx.snapshot.targets.iter().any(|target| target.name == write.name));
-    creations.sort_by_key(|write| !is_kept(&write.name));
-    writes.extend(creations);
-    if writes.is_empty() {
+    // The sort is stable, so each name is taken right after it is freed.
+    last.sort_by(|one, other| one.name.cmp(&other.name));
+    apply(renamed)?;
+    if last.is_empty() {
         return Ok(());
     }
-    Err(Halt::Write(Batch { writes, in_order: true }, Some(Note::Go(Turn::Next))))
+    Err(Halt::Write(Batch { writes: last, in_order: true }, Some(Note::Go(Turn::Next))))
 }
 
 pub fn adopt(cx: &Context) -> Recording {
@@ -144,7 +147,7 @@ pub fn verify(cx: &Context) -> Recording {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::migration::testing::{Story, TOKEN, workload};
+    use crate::migration::testing::{Story, workload};
 
     #[test]
     fn the_name_is_freed_and_taken_in_one_batch_unless_someone_else_was_first() {
@@ -178,47 +181,19 @@ mod tests {
     }
 
     #[test]
-    fn every_source_is_gone_before_any_successor_is_created() {
+    fn a_shard_that_exists_gets_what_its_held_source_accepted_since() {
         let targets = ["east", "web"].map(|name| json!({"name": name, "matchLabels": {"shard": name}}));
         let split =
             Story::in_place("app=site").with_spec(json!({"selector": null, "targets": targets})).started();
-        let held = split.and([split.source().finalized(&[keys::HOLD_FINALIZER]).deleted()]);
-        let usurper =
-            workload(Kind::Deployment, "web", "app=web", 2).with(json!({"metadata": {"uid": "new"}}));
-        let usurped = split.and([usurper]);
-        for (story, expected) in [
-            (held.and([workload(Kind::Deployment, "east", "app=theirs", 1)]), "NameTaken"),
-            (held, "patch Deployment web, create Deployment web, create Deployment east, then Next"),
-            (usurped.clone(), "create Deployment east"),
-            (usurped.and([workload(Kind::Deployment, "east", "app=web,shard=east", 1)]), "NameTaken"),
-        ] {
-            assert_eq!(story.outcome(swap), expected);
-        }
-    }
-
-    #[test]
-    fn a_renamed_workload_s_pods_are_out_of_reach_before_the_old_name_is_free() {
-        let plain = Story::in_place("app=site");
-        let targets = json!([{"name": "east", "matchLabels": {"shard": "east"}}]);
-        let renamed = plain.with_spec(json!({"selector": null, "targets": targets})).started();
-        let held = |story: &Story, sizes: [i64; 2]| {
-            let sets = ["web-1", "web-2"].into_iter().zip(sizes).map(|(name, replicas)| {
-                let set = workload(Kind::ReplicaSet, name, "app=web", replicas).marked(TOKEN).anchored();
-                set.with(json!({"metadata": {"labels": {keys::TARGET: "0"}}}))
-            });
-            story.and(sets.chain([story.source().finalized(&[keys::HOLD_FINALIZER]).deleted()]))
-        };
-        let (steady, swapped) =
-            (held(&renamed, [2, 0]), "patch Deployment web, create Deployment east, then Next");
-        assert!(steady.after(swap).set().is_parked());
-        for (story, expected) in [
-            (steady.clone(), "patch ReplicaSet web-1, patch ReplicaSet web-2"),
-            (steady.after(swap), swapped),
-            (held(&renamed, [0, 0]), swapped),
-            (held(&renamed, [2, 1]), "create Deployment east"),
-            (held(&plain, [2, 0]), "patch Deployment web, create Deployment web, then Next"),
-        ] {
-            assert_eq!(story.outcome(swap), expected);
-        }
+        let held = split.source().finalized(&[keys::HOLD_FINALIZER]).deleted();
+        let created = split.and([held.clone()]).after(swap);
+        let east = |story: &Story| story.cluster.get(Kind::Deployment, "east");
+        assert_eq!(east(&created).replicas(), 1);
+        let late =
+            json!({"metadata": {"annotations": {"cause": "fix"}}, "spec": {"replicas": 6, "paused": true}});
+        let written = created.and([held.with(late)]);
+        assert_eq!(written.outcome(swap), "patch Deployment east, then Snapshot");
+        let passed_on = json!({"metadata": {"annotations": {"cause": "fix"}}, "spec": {"replicas": 3}});
+        assert_eq!(east(&written.after(swap)), east(&created).with(passed_on));
     }
 }

@@ -75,6 +75,15 @@ impl Run<'_> {
         self.state().await
     }
 
+    /// Preflight blocks on a claim that is to grow and is not bound, and the sandbox has no provisioner.
+    async fn provision_for_preflight(&self) {
+        let migration = self.scene.get("SelectorMigration", "web").await;
+        if migration["spec"]["statefulSet"].is_object() && migration["status"]["snapshot"].is_null() {
+            self.scene.settled(self.protocol.kind, "web").await;
+            self.scene.bind_claims().await;
+        }
+    }
+
     async fn suffer(&mut self, act: Act) {
         let baseline = self.protocol.baseline().await;
         let Protocol { kind, pods, .. } = *self.protocol;
@@ -103,6 +112,7 @@ impl Run<'_> {
             }
             Act::Scale => {
                 let scaled = self.patch_spec("web", json!({"replicas": pods + 1})).await;
+                self.provision_for_preflight().await;
                 self.go_on().await;
                 let (found, wanted) = (self.pods().await.len(), pods + usize::from(scaled));
                 // After a split, the name stands for one shard.
@@ -231,15 +241,14 @@ impl Run<'_> {
         self.scene.eventually("Kubernetes to adopt what is free", adopted).await
     }
 
-    /// Parked pods outlive their Deployment, and a merge or split parks. Elsewhere the sibling takes what was parked.
+    /// Parked pods outlive their Deployment, and a merge always parks. Elsewhere the sibling takes what was parked.
     async fn pods_withheld(&self) -> usize {
         let is_parked = |set: &Value| {
             let mut owners = set["metadata"]["ownerReferences"].as_array().into_iter().flatten();
             owners.any(|owner| owner["controller"] == true && owner["kind"] == "Namespace")
         };
         let mut sets = self.scene.list("ReplicaSet").await;
-        let always_parks = self.protocol.merges() || self.protocol.splits();
-        sets.retain(|set| always_parks && is_in_first_target(set) && is_parked(set));
+        sets.retain(|set| self.protocol.merges() && is_in_first_target(set) && is_parked(set));
         sets.iter().map(|set| set["spec"]["replicas"].as_u64().unwrap() as usize).sum()
     }
 

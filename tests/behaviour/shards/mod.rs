@@ -138,29 +138,6 @@ fn a_rename_takes_the_autoscaler_along_and_drops_the_marks_of_deploy_tools() {
 }
 
 #[test]
-fn a_source_that_comes_back_in_the_swap_takes_no_shard_s_pods() {
-    story_for_each_strategy(async |mut scene, strategy| {
-        let old = deployment("web", 2, "app=web");
-        scene.given(&[service("web", "app=web"), old.clone()]).await;
-        scene.migrate_until_name_is_free(&split(&[1, 1], strategy), "Deployment", "web").await;
-        scene.given(&[1, 2].map(|n| service(&format!("only-{n}"), &format!("app=web,shard={n}")))).await;
-        let witness = scene.witness().await;
-        // As on a cluster without the admission policy.
-        let create = "create --as=system:serviceaccount:reselect-system:reselect";
-        scene.kubectl_with(create, &[old]).await.unwrap();
-        scene.settled("Deployment", "web").await;
-        scene.operator().restart().await;
-        scene.stalled("web", "NameTaken").await;
-        scene.get("Deployment", "web-2").await;
-        scene.kubectl("delete deployment web --cascade=foreground").await;
-        scene.completed("web").await;
-        assert_eq!(sizes(&scene).await, [1, 1]);
-        let seen = Seen::by(&witness, &scene).await;
-        seen.endpoints_at_least("web", 2).endpoints_at_least("only-1", 1).endpoints_at_least("only-2", 1);
-    });
-}
-
-#[test]
 fn a_rename_during_a_rollout_has_its_successor_before_the_old_name_is_free() {
     story(async |mut scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 3, "app=web")]).await;

@@ -36,7 +36,7 @@ pub fn protect(cx: &Context) -> Recording {
 }
 
 /// Parks if some other Deployment could take a ReplicaSet. Otherwise they stay free, so that an
-/// operator that wins the race for a kept name adopts them instead of starting new pods. A merge
+/// operator that wins the race for the name adopts them instead of starting new pods. A merge
 /// always parks, as its sources can't be deleted in one write.
 fn mark_and_park(cx: &Context) -> Progress {
     cx.live_sources()?;
@@ -88,19 +88,6 @@ fn mark_and_park(cx: &Context) -> Progress {
     apply(pending.iter().filter_map(|set| Write::edit(set, |set| set.park(namespace))))
 }
 
-/// A source that came back while its name is free would adopt a shard's ReplicaSets and scale them to 0.
-/// Says whether its pods are safe from that. A rollout's are not: parked, it would need a paused successor.
-pub fn keep_for_successor(cx: &Context, target: usize) -> Progress<bool> {
-    let sets = cx.target_sets(target)?;
-    let active: Vec<_> = sets.iter().filter(|set| set.replicas() > 0).collect();
-    if active.len() == 1 {
-        let namespace = cx.namespace_object()?;
-        let free = sets.iter().filter(|set| set.controller().is_none());
-        apply(free.filter_map(|set| Write::edit(set, |set| set.park(namespace))))?;
-    }
-    Ok(active.iter().all(|set| set.controller().is_some()))
-}
-
 /// Gives a Deployment these ReplicaSets, and waits until it has counted their pods.
 pub fn hand_to(deployment: &Object, sets: &[&Object]) -> Progress {
     let point =
@@ -120,7 +107,7 @@ pub fn hand_to(deployment: &Object, sets: &[&Object]) -> Progress {
     until(deployment.counted_replicas() >= pods, || format!("{deployment} to count its {pods} pods"))
 }
 
-/// Undoes all parking. The ReplicaSets of a Deployment that has been deleted are set free.
+/// Undoes [`mark_and_park`]. The ReplicaSets of a Deployment that has been deleted are set free.
 pub fn unpark(cx: &Context) -> Progress {
     let sets = cx.marked_sets()?;
     together(cx.sources()?.into_iter().chain(cx.replacements()?.into_iter().flatten()).map(|owner| {
