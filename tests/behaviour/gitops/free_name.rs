@@ -52,23 +52,27 @@ fn the_old_daemon_set_cannot_come_back() {
     story(async |scene| relabel(scene, "DaemonSet", "app=site").await);
 }
 
+async fn merge(mut scene: Scene, healed: usize) {
+    let shards = shards(&[1, 1], "app=web");
+    until_guarded(&scene).await;
+    scene.given(&[service("web", "app=web")]).await;
+    scene.given(&shards).await;
+    let witness = scene.witness().await;
+    let whole = json!({"selector": {"matchLabels": labels("app=web")}, "podLabels": {"remove": ["shard"]}});
+    heal_in_the_gap(&scene, &regroup(2, &[], "InPlace").with_spec(whole), &shards[healed]).await;
+    scene.operator().restart().await;
+    scene.completed("web").await;
+    Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+}
+
 #[test]
-fn no_shard_of_a_merge_can_come_back_with_the_label_that_it_loses() {
-    story(async |mut scene| {
-        let shards = shards(&[1, 1], "app=web");
-        until_guarded(&scene).await;
-        scene.given(&[service("web", "app=web")]).await;
-        scene.given(&shards).await;
-        let witness = scene.witness().await;
-        let whole =
-            json!({"selector": {"matchLabels": labels("app=web")}, "podLabels": {"remove": ["shard"]}});
-        heal_in_the_gap(&scene, &regroup(2, &[], "InPlace").with_spec(whole), &shards[0]).await;
-        let refusal = force(&scene, &shards[1]).await.expect_err("the second shard came back");
-        assert_mentions(&refusal, &["(Forbidden)", "SelectorMigration web", "Deployment web-2"]);
-        scene.operator().restart().await;
-        scene.completed("web").await;
-        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
-    });
+fn the_shard_that_a_merge_keeps_cannot_come_back_with_the_label_that_it_loses() {
+    story(async |scene| merge(scene, 0).await);
+}
+
+#[test]
+fn a_shard_that_is_merged_away_cannot_come_back() {
+    story(async |scene| merge(scene, 1).await);
 }
 
 #[test]
