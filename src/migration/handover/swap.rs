@@ -1,6 +1,6 @@
 //! Creating the successors and letting them adopt the pods.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::deployment::park;
 use super::revisioned::{self, UPDATE_STRATEGY};
@@ -50,21 +50,29 @@ fn usurped(namesake: &Object, target: &Target) -> Blocker {
 /// exist by then. It gets what changed before the snapshot does, after which the difference is gone.
 fn pass_on_late_writes(cx: &Context, held: &[&Object]) -> Recording {
     let current = brought_up_to_date(cx, held, &[]);
-    let targets = cx.snapshot.targets.iter().zip(cx.namesakes()?).enumerate();
-    let writes = targets.filter_map(|(index, (target, namesake))| {
-        let created = namesake.filter(|namesake| namesake.finalizers().contains(&keys::SWAP_FINALIZER))?;
-        let [before, after] = [cx.snapshot, &current].map(|snapshot| {
-            let mut planned = successor(snapshot, index, target);
-            // The pause is ours until it has its pods.
-            planned.remove(PAUSED);
-            let (labels, annotations) = (planned.at(LABELS), planned.at("/metadata/annotations"));
-            json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": planned.at("/spec")})
-        });
-        Write::edit(created, |created| json_patch::merge(created.json_mut(), &merge_patch(&before, &after)))
+    let targets = cx.snapshot.targets.iter().zip(cx.successors()?).enumerate();
+    let writes = targets.filter_map(|(index, (target, created))| {
+        let created = created.filter(|created| created.finalizers().contains(&keys::SWAP_FINALIZER))?;
+        let [before, after] = [cx.snapshot, &current].map(|snapshot| successor(snapshot, index, target));
+        Write::edit(created, |created| pass_on(created, &before, &after))
     });
-    let writes = Vec::from_iter(writes.map(Write::unguarded));
     apply_then(writes, Some(Note::Snapshot(current.clone().into())))?;
     cx.amend(|snapshot| *snapshot = current)
+}
+
+/// A field that was written on the successor itself stays, and so does a pause, which lasts until it has its pods.
+fn pass_on(created: &mut Object, before: &Object, after: &Object) {
+    for part in [LABELS, "/metadata/annotations", "/spec"] {
+        let [mut live, before, after] = [&*created, before, after]
+            .map(|object| json!(object.at(part).as_object().cloned().unwrap_or_default()));
+        let Value::Object(mut changes) = merge_patch(&before, &after) else { continue };
+        changes
+            .retain(|key, _| live.get(key) == before.get(key) && !(key == "paused" && created.is_paused()));
+        if !changes.is_empty() {
+            json_patch::merge(&mut live, &changes.into());
+            created.set(part, live);
+        }
+    }
 }
 
 /// Frees the name and takes it again in one breath. A successor that another writer got in first
@@ -186,8 +194,9 @@ mod tests {
         let split =
             Story::in_place("app=site").with_spec(json!({"selector": null, "targets": targets})).started();
         let held = split.source().finalized(&[keys::HOLD_FINALIZER]).deleted();
-        let created = split.and([held.clone()]).after(swap);
         let east = |story: &Story| story.cluster.get(Kind::Deployment, "east");
+        let created = split.and([held.clone()]).after(swap);
+        let created = created.and([east(&created).with(json!({"spec": {"paused": true}}))]);
         assert_eq!(east(&created).replicas(), 1);
         let late =
             json!({"metadata": {"annotations": {"cause": "fix"}}, "spec": {"replicas": 6, "paused": true}});
@@ -195,5 +204,7 @@ mod tests {
         assert_eq!(written.outcome(swap), "patch Deployment east, then Snapshot");
         let passed_on = json!({"metadata": {"annotations": {"cause": "fix"}}, "spec": {"replicas": 3}});
         assert_eq!(east(&written.after(swap)), east(&created).with(passed_on));
+        let scaled_itself = written.and([east(&created).with(json!({"spec": {"replicas": 10}}))]);
+        assert_eq!(east(&scaled_itself.after(swap)).replicas(), 10);
     }
 }
