@@ -12,7 +12,7 @@ use crate::migration::context::Context;
 use crate::migration::state::{Note, Recording, Target, Turn, end_with};
 use crate::migration::{bridge, orphans, selectors};
 use crate::object::json::merge_patch;
-use crate::object::{Kind, LABELS, Object, SELECTOR, managed_fields};
+use crate::object::{ANNOTATIONS, Kind, LABELS, Object, SELECTOR, managed_fields};
 use crate::workload::PAUSED;
 
 /// The successor, set so that it can't replace pods before it has found them all.
@@ -62,7 +62,7 @@ fn pass_on_late_writes(cx: &Context, held: &[&Object]) -> Recording {
 
 /// A field that was written on the successor itself stays, and so does a pause, which lasts until it has its pods.
 fn pass_on(created: &mut Object, before: &Object, after: &Object) {
-    for part in [LABELS, "/metadata/annotations", "/spec"] {
+    for part in [LABELS, ANNOTATIONS, "/spec"] {
         let [mut live, before, after] = [&*created, before, after]
             .map(|object| json!(object.at(part).as_object().cloned().unwrap_or_default()));
         let Value::Object(mut changes) = merge_patch(&before, &after) else { continue };
