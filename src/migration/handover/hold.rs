@@ -258,15 +258,22 @@ fn until_let_go(cx: &Context, workload: &Object) -> Progress {
     }
     // The collector works from a cache too. What it missed would be deleted with the workload.
     let mut missed = cx.view.find_all(cx.snapshot.owned.iter().map(|(identity, _)| identity))?;
+    let owes_report = workload.kind == Kind::StatefulSet && !workload.is_observed();
     if workload.kind == Kind::Deployment {
         missed.extend(cx.marked_sets()?.into_iter().chain(cx.sets_of(workload)?));
     } else {
-        missed.extend(cx.view.list(Kind::ControllerRevision, workload.selector())?);
+        // Revisions are lent to it until it reports. One made since the hold has no pod, and goes with it.
+        if !owes_report {
+            missed.extend(revisioned::present(cx)?);
+        }
         for pod in cx.source_pods()?.into_iter().filter(|pod| pod.is_controlled_by(workload.uid())) {
             missed.extend(cx.view.get_same(Kind::Pod, &pod.name, &pod.uid)?);
         }
     }
     disown(workload, missed)?;
+    if owes_report {
+        return revisioned::await_report(cx, workload);
+    }
     // A deleted DaemonSet reports nothing; the collector, which shares its cache, has to vouch for it.
     if workload.kind == Kind::DaemonSet {
         return Ok(());
@@ -353,6 +360,29 @@ mod tests {
         let anchored = set.unowned().anchored();
         let cascaded = story.and([deleted, anchored]).without(Kind::ControllerRevision, canary().name());
         assert_eq!(cascaded.after(unreserve_name).set().owners(), [story.source().as_controller()]);
+    }
+
+    #[test]
+    fn a_held_stateful_set_has_its_revisions_only_until_it_reports() {
+        let revision = object(Kind::ControllerRevision, "web-1", "app=web", json!({}));
+        let (orphan, lent) = (revision.clone(), revision.under(Kind::StatefulSet, "web"));
+        let mut story = Story::of(Kind::StatefulSet, "app=site", "InPlace");
+        story.snapshot.revisions = vec![lent.clone()];
+        let story = story.without(Kind::Pod, "web-0").without(Kind::Pod, "web-1");
+        for (observed, woken, revision, outcome) in [
+            (2, "", &orphan, "patch ControllerRevision web-1"),
+            (2, "wake -1", &lent, "patch StatefulSet web"),
+            (2, "wake 0", &lent, "sleep 10s"),
+            (3, "", &lent, "patch ControllerRevision web-1"),
+            (3, "", &orphan, "done"),
+        ] {
+            let conditions = json!([{"type": "reselect.io/Woken", "status": "True", "message": woken}]);
+            let status = json!({"observedGeneration": observed, "conditions": conditions});
+            let state = json!({"metadata": {"generation": 3}, "status": status});
+            let held = story.source().finalized(&[keys::HOLD_FINALIZER]).deleted().with(state);
+            let story = story.and([held.clone(), revision.clone()]);
+            assert_eq!(story.outcome(|cx| until_let_go(cx, &held)), outcome, "{observed} {woken}");
+        }
     }
 
     #[test]

@@ -3,10 +3,13 @@
 
 use std::collections::HashSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::json;
+
 use super::canary;
 use crate::api::keys;
 use crate::dependents::evidence;
-use crate::engine::{Progress, Propagation, Query, Write, apply, until};
+use crate::engine::{Progress, Propagation, Query, Write, apply, until, until_time};
 use crate::migration::context::{Context, until_observed};
 use crate::migration::state::{Recording, Snapshot, Target, end_with};
 use crate::object::{Identity, Kind, Object, Pod, managed_fields};
@@ -15,6 +18,9 @@ use crate::workload::revision;
 
 pub const UPDATE_STRATEGY: &str = "/spec/updateStrategy";
 const CURRENT_REVISION: &str = "/status/currentRevision";
+const WOKEN: &str = "reselect.io/Woken";
+/// Longer than a cache lags, because each wake makes a report that is on its way conflict.
+const MILLISECONDS_BETWEEN_WAKES: i64 = 10_000;
 
 /// What the snapshot needs of a StatefulSet or DaemonSet besides the object itself.
 #[derive(Default)]
@@ -65,6 +71,24 @@ pub(super) fn present<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
     let names = || cx.snapshot.revisions.iter().map(Object::name);
     cx.view.prefetch(names().map(|name| Query::Get(Kind::ControllerRevision, name.into())))?;
     names().filter_map(|name| cx.view.get(Kind::ControllerRevision, name).transpose()).collect()
+}
+
+/// A deleted StatefulSet's controller fails, before it reports, at any revision that it would have to adopt.
+pub(super) fn await_report(cx: &Context, held: &Object) -> Progress {
+    let revisions = cx.view.list(Kind::ControllerRevision, held.selector())?.iter();
+    let owner = OwnerReference { controller: Some(true), ..held.as_owner() };
+    let lend = |revision: &mut Object| revision.replace_owners(|o| o.uid == owner.uid, [owner.clone()]);
+    apply(revisions.filter(|r| r.controller().is_none()).filter_map(|r| Write::edit(r, lend)))?;
+    // It doesn't watch revisions, and its next try may be a quarter of an hour away. Any write wakes it, but
+    // perhaps before its cache has them.
+    let period = cx.now.as_millisecond() / MILLISECONDS_BETWEEN_WAKES;
+    let message = format!("wake {period}");
+    if held.condition(WOKEN) != Some(&message) {
+        let conditions = json!([{"type": WOKEN, "status": "True", "message": message}]);
+        apply(Write::edit(held, |held| held.set("/status/conditions", conditions)).map(Write::of_status))?;
+    }
+    let next = (period + 1) * MILLISECONDS_BETWEEN_WAKES;
+    until_time(next, cx.now, || format!("Kubernetes to act on the last change to {held}"))
 }
 
 pub fn relabel_pods(cx: &Context) -> Progress {

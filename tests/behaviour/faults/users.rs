@@ -52,12 +52,15 @@ impl Run<'_> {
         assert_eq!(step, "Swap", "{}: the workload is missing", self.scene.namespace);
     }
 
+    async fn source_stands(&self) -> bool {
+        self.scene.find(self.protocol.kind, "web").await.is_some_and(|web| {
+            web["metadata"]["uid"] == self.source && web["metadata"]["deletionTimestamp"].is_null()
+        })
+    }
+
     /// Unless the source was deleted already, the pause leaves it standing, and an ordinary workload.
     async fn pause_and_resume(&mut self) {
-        let is_standing = |web: &Value| {
-            web["metadata"]["uid"] == self.source && web["metadata"]["deletionTimestamp"].is_null()
-        };
-        let stood = self.scene.find(self.protocol.kind, "web").await.as_ref().is_some_and(is_standing);
+        let stood = self.source_stands().await;
         self.scene.set_mode("web", "Pause").await;
         self.scene.operator().restart().await;
         self.scene.phase("web", if stood { "Paused" } else { "Complete" }).await;
@@ -75,11 +78,12 @@ impl Run<'_> {
         self.state().await
     }
 
-    /// Preflight blocks on a claim that is to grow and is not bound, and the sandbox has no provisioner.
-    async fn provision_for_preflight(&self) {
-        let migration = self.scene.get("SelectorMigration", "web").await;
-        if migration["spec"]["statefulSet"].is_object() && migration["status"]["snapshot"].is_null() {
-            self.scene.settled(self.protocol.kind, "web").await;
+    /// A standing source makes its new pod's claim at the old size, and the sandbox has no provisioner to
+    /// bind it, without which it can't grow.
+    async fn provision_the_new_claim(&self) {
+        if self.protocol.migration["spec"]["statefulSet"].is_object() && self.source_stands().await {
+            let is_made = async || self.scene.claims("/spec").await.get(self.protocol.pods).map(drop);
+            self.scene.eventually("the new pod's claim", is_made).await;
             self.scene.bind_claims().await;
         }
     }
@@ -112,7 +116,7 @@ impl Run<'_> {
             }
             Act::Scale => {
                 let scaled = self.patch_spec("web", json!({"replicas": pods + 1})).await;
-                self.provision_for_preflight().await;
+                self.provision_the_new_claim().await;
                 self.go_on().await;
                 let (found, wanted) = (self.pods().await.len(), pods + usize::from(scaled));
                 // After a split, the name stands for one shard.
@@ -323,6 +327,36 @@ fn a_scale_that_a_held_source_accepts_is_kept() {
         let points = names.flat_map(|name| (1..=3).map(move |writes| (name, writes)));
         let runs = points.map(|(name, writes)| (format!("{name} after write {writes}"), play(name, writes)));
         campaign("scales in the swap", RUNS_AT_ONCE, runs).await;
+    });
+}
+
+#[test]
+fn a_held_stateful_set_that_is_written_after_it_lost_its_revisions_is_handed_over() {
+    run(async {
+        let stage = shared_stage().await;
+        let play = async |act| {
+            let protocol = Protocol::named("statefulset");
+            let mut run = protocol.set_up(&stage, &format!("held-{act:?}")).await;
+            run.scene.migrate_until_held(&protocol.migration).await;
+            let is_orphaned = |web: &Value| web["metadata"]["finalizers"] == json!(["reselect.io/hold"]);
+            run.scene.until("StatefulSet", "web", "to lose its children", is_orphaned).await;
+            // Its controller fails at each, and doubles the time to its next try.
+            for write in 0..20 {
+                let note = json!({"metadata": {"annotations": {"write": write.to_string()}}});
+                run.scene.patch("StatefulSet", "web", note).await;
+            }
+            run.suffer(act).await;
+            for revision in run.scene.list("ControllerRevision").await {
+                let owner = &revision["metadata"]["ownerReferences"][0];
+                assert_eq!(owner["controller"], true, "{revision}");
+            }
+        };
+        campaign(
+            "writes to a held StatefulSet",
+            2,
+            [Act::Scale, Act::Deploy].map(|a| (format!("{a:?}"), play(a))),
+        )
+        .await;
     });
 }
 
