@@ -19,7 +19,7 @@ use crate::workload::revision;
 pub const UPDATE_STRATEGY: &str = "/spec/updateStrategy";
 const CURRENT_REVISION: &str = "/status/currentRevision";
 const WOKEN: &str = "reselect.io/Woken";
-/// Longer than a cache lags, because each wake makes a report that is on its way conflict.
+/// Long, because a report conflicts until the controller's cache has the latest wake.
 const MILLISECONDS_BETWEEN_WAKES: i64 = 10_000;
 
 /// What the snapshot needs of a StatefulSet or DaemonSet besides the object itself.
@@ -79,8 +79,8 @@ pub(super) fn await_report(cx: &Context, held: &Object) -> Progress {
     let owner = OwnerReference { controller: Some(true), ..held.as_owner() };
     let lend = |revision: &mut Object| revision.replace_owners(|o| o.uid == owner.uid, [owner.clone()]);
     apply(revisions.filter(|r| r.controller().is_none()).filter_map(|r| Write::edit(r, lend)))?;
-    // It doesn't watch revisions, and its next try may be a quarter of an hour away. Any write wakes it, but
-    // perhaps before its cache has them.
+    // It doesn't watch revisions, and its next try may be a quarter of an hour away. A write to the
+    // StatefulSet wakes it, but perhaps before its cache has them, so there is one in each period.
     let period = cx.now.as_millisecond() / MILLISECONDS_BETWEEN_WAKES;
     let message = format!("wake {period}");
     if held.condition(WOKEN) != Some(&message) {
