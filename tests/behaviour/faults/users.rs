@@ -31,6 +31,8 @@ const ACTS: [Act; 7] = [
 ];
 const POINTS_AN_ACT: usize = 6;
 
+type Choice = fn(&Relayed) -> bool;
+
 impl Run<'_> {
     /// Whether there was a workload to patch. For an instant there is none, and the client gets a 404.
     async fn patch_spec(&self, name: &str, spec: Value) -> bool {
@@ -189,6 +191,36 @@ impl Run<'_> {
         assert_eq!(self.scene.get("SelectorMigration", "web").await["status"]["step"], "Swap");
     }
 
+    async fn die_while_the_stateful_set_is_orphaned(&mut self) {
+        self.scene.migrate_until_held(&self.protocol.migration).await;
+        self.scene.operator().kill().await;
+        let is_orphaned = |web: &Value| web["metadata"]["finalizers"] == json!(["reselect.io/hold"]);
+        self.scene.until("StatefulSet", "web", "to lose its children", is_orphaned).await;
+    }
+
+    /// Whether the fault fired.
+    async fn scale_the_held_stateful_set(&mut self, is_chosen: Choice, fault: Fault) -> bool {
+        self.die_while_the_stateful_set_is_orphaned().await;
+        assert!(self.patch_spec("web", json!({"replicas": 3})).await);
+        self.scene.relay().inject_when(is_chosen, fault);
+        self.scene.operator().restart().await;
+        let fired_or_ended = async || {
+            let ended =
+                self.scene.get("SelectorMigration", "web").await["status"]["completionTime"].is_string();
+            let fired = self.scene.relay().has_fired();
+            (fired || ended).then_some(fired)
+        };
+        let fired = self.scene.eventually("the write or the end", fired_or_ended).await;
+        if matches!(fault, Fault::CutOffAfter) {
+            self.scene.operator().restart().await;
+        }
+        self.scene.completed("web").await;
+        self.scene.settled("StatefulSet", "web").await;
+        assert_eq!(self.pods().await.len(), 3, "{}", self.scene.namespace);
+        Seen::by(&self.witness, &self.scene).await.endpoints_at_least("web", 2).started_and_stopped(1, 0);
+        fired
+    }
+
     /// Stops the operator after this many of the swap's writes, and scales each source that is still held.
     async fn scale_in_the_swap(&mut self, writes: usize) {
         self.scene.migrate_until(&self.protocol.migration, "Swap").await;
@@ -337,9 +369,7 @@ fn a_held_stateful_set_that_is_written_after_it_lost_its_revisions_is_handed_ove
         let play = async |act| {
             let protocol = Protocol::named("statefulset");
             let mut run = protocol.set_up(&stage, &format!("held-{act:?}")).await;
-            run.scene.migrate_until_held(&protocol.migration).await;
-            let is_orphaned = |web: &Value| web["metadata"]["finalizers"] == json!(["reselect.io/hold"]);
-            run.scene.until("StatefulSet", "web", "to lose its children", is_orphaned).await;
+            run.die_while_the_stateful_set_is_orphaned().await;
             // Its controller fails at each, and doubles the time to its next try.
             for write in 0..20 {
                 let note = json!({"metadata": {"annotations": {"write": write.to_string()}}});
@@ -357,6 +387,36 @@ fn a_held_stateful_set_that_is_written_after_it_lost_its_revisions_is_handed_ove
             [Act::Scale, Act::Deploy].map(|a| (format!("{a:?}"), play(a))),
         )
         .await;
+    });
+}
+
+#[test]
+fn a_write_that_gets_a_held_stateful_set_to_report_may_be_cut_off_or_lose_its_answer() {
+    let lends = |write: &Relayed| {
+        write.path.contains("/controllerrevisions/web-") && write.body.contains(r#""controller":true"#)
+    };
+    let wakes = |write: &Relayed| write.body.contains("reselect.io/Woken");
+    let takes_back = |write: &Relayed| {
+        write.path.contains("/controllerrevisions/web-") && !write.body.contains(r#""controller":true"#)
+    };
+    let writes: [(_, Choice); 3] = [("lend", lends), ("wake", wakes), ("take", takes_back)];
+    run(async {
+        let stage = shared_stage().await;
+        let play = async |name, is_chosen: Choice, fault| {
+            // The controller's own retry can come first, and then there is no wake to break.
+            for _ in 0..10 {
+                let mut run = Protocol::named("statefulset").set_up(&stage, name).await;
+                if run.scale_the_held_stateful_set(is_chosen, fault).await {
+                    return;
+                }
+            }
+            panic!("the operator never made the write: {name}");
+        };
+        let runs = writes.into_iter().flat_map(|(name, is_chosen)| {
+            [Fault::CutOffAfter, Fault::LoseAnswer]
+                .map(|fault| (format!("{fault:?} at {name}"), play(name, is_chosen, fault)))
+        });
+        campaign("faults at a held StatefulSet", RUNS_AT_ONCE, runs).await;
     });
 }
 
