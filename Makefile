@@ -47,7 +47,7 @@ bench: build tools
 	$(TOOLS)/bench target/release/reselect $(ONLY)
 
 # FROM=<path> is the binary of an earlier release, and COMMIT has its chart.
-COMMIT ?= 2f0f148
+COMMIT ?= 8f41b14
 test-upgrade:
 	RESELECT_FULL=1 RESELECT_EARLIER="$(FROM)" RESELECT_EARLIER_COMMIT="$(COMMIT)" $(BEHAVIOUR) chart:: faults::upgrade:: --ignored --nocapture
 

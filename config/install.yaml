@@ -192,6 +192,14 @@ spec:
                   Old keys stay unless removed. Immutable.
                 nullable: true
                 properties:
+                  keepTerms:
+                    description: Affinity and spread terms that are not to follow
+                      the labels, as JSON pointers into the pod spec.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
                   remove:
                     description: Keys to remove.
                     items:
@@ -238,6 +246,15 @@ spec:
                   migrate -f` writes it. Its id is immutable.
                 nullable: true
                 properties:
+                  accepted:
+                    description: What the user has let pass, as KIND/NAME. A dependent
+                      is left as it is. The workload itself may take labels that a
+                      DaemonSet selects.
+                    items:
+                      maxLength: 317
+                      type: string
+                    maxItems: 1024
+                    type: array
                   after:
                     description: The migration that must be complete before this one
                       starts.
@@ -582,7 +599,8 @@ spec:
             x-kubernetes-validations:
             - message: give a selector, targets, or both; or mergeFrom; or statefulSet
               rule: has(self.selector) || has(self.targets) || has(self.mergeFrom)
-                || has(self.statefulSet)
+                || has(self.statefulSet) || has(self.podLabels) && has(self.release)
+                && self.?strategy.?type.orValue('') == 'InPlace'
             - message: statefulSet is only for a StatefulSet
               rule: '!has(self.statefulSet) || self.workloadRef.kind == ''StatefulSet'''
             - message: only a Deployment can be renamed or split
@@ -1919,14 +1937,17 @@ webhooks:
         expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
       - name: not-opted-out
         expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
-      - name: selector-changes-or-hand-over-under-way
+      - name: selector-changes-or-hand-over-under-way-or-shard-is-deployed
         expression: >-
           object.spec.?selector.orValue({}) != oldObject.spec.selector ||
           request.kind.kind == 'StatefulSet' && (object.spec.?serviceName.orValue('') != oldObject.spec.?serviceName.orValue('') ||
           object.spec.?podManagementPolicy.orValue('') != oldObject.spec.?podManagementPolicy.orValue('') ||
           object.spec.?volumeClaimTemplates.orValue([]) != oldObject.spec.?volumeClaimTemplates.orValue([])) ||
           'reselect.io/hold' in oldObject.metadata.?finalizers.orValue([]) && (object.spec.template != oldObject.spec.template ||
-          object.metadata.?finalizers.orValue([]) == oldObject.metadata.finalizers)
+          object.metadata.?finalizers.orValue([]) == oldObject.metadata.finalizers) ||
+          request.kind.kind == 'Deployment' && object.spec.template != oldObject.spec.template && has(oldObject.metadata.managedFields) &&
+          oldObject.spec.selector.?matchLabels.orValue({}).exists(key, !oldObject.metadata.managedFields.exists(entry,
+          entry.?fieldsV1[?'f:spec'][?'f:template'][?'f:metadata'][?'f:labels'][?('f:' + key)].hasValue()))
   - name: service.reselect.io
     timeoutSeconds: 30
     rules:

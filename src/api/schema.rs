@@ -89,7 +89,8 @@ pub fn pod_label_rules() -> Value {
 pub fn spec_rules() -> Value {
     let mut rules = vec![
         rule(
-            "has(self.selector) || has(self.targets) || has(self.mergeFrom) || has(self.statefulSet)",
+            "has(self.selector) || has(self.targets) || has(self.mergeFrom) || has(self.statefulSet) || \
+             has(self.podLabels) && has(self.release) && self.?strategy.?type.orValue('') == 'InPlace'",
             "give a selector, targets, or both; or mergeFrom; or statefulSet",
         ),
         rule(

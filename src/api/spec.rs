@@ -104,6 +104,32 @@ impl Spec {
         [&self.workload_ref.name].into_iter().chain(&self.merge_from)
     }
 
+    /// Whether it changes nothing but pod labels, which a release's Service needs before its rollout brings them.
+    pub fn only_relabels(&self) -> bool {
+        self.selector.is_none()
+            && self.stateful_set.is_none()
+            && self.targets.is_empty()
+            && self.merge_from.is_empty()
+    }
+
+    /// For a migration of a release: the name that its workload ends with.
+    pub fn final_name(&self) -> &String {
+        self.targets.first().map_or(&self.workload_ref.name, |target| &target.name)
+    }
+
+    /// For a migration of a release: whether the workload or its manifest has what the migration gives it.
+    pub fn is_met_by(&self, workload: &Object) -> bool {
+        let (asked, labels) = (self.pod_labels.clone().unwrap_or_default(), workload.template_labels());
+        let has_its_labels = Selector::from(asked.set).matches(&labels)
+            && !asked.remove.iter().any(|key| labels.contains_key(key));
+        self.selector.as_ref().map_or(has_its_labels, |selector| *selector == workload.selector())
+            && self.stateful_set.iter().all(|change| change.is_met_by(workload))
+    }
+
+    pub fn accepted(&self) -> &[String] {
+        self.release.as_ref().map_or(&[], |release| &release.accepted)
+    }
+
     /// The resource, with nothing in it that is only a default.
     pub fn resource(&self, name: &str, namespace: Option<&str>) -> Object {
         let defaults = json!(Spec::of(Default::default(), ""));
@@ -132,6 +158,10 @@ pub struct Release {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1024))]
     pub wishes: Vec<Wish>,
+    /// What the user has let pass, as KIND/NAME. A dependent is left as it is. The workload itself may take labels that a DaemonSet selects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), inner(length(max = 317)))]
+    pub accepted: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -211,6 +241,7 @@ impl From<WorkloadKind> for Kind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::pod_label_rules()))]
 pub struct PodLabels {
     /// Labels to add or change.
@@ -221,6 +252,10 @@ pub struct PodLabels {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "crate::labels::schema::label_keys")]
     pub remove: Vec<String>,
+    /// Affinity and spread terms that are not to follow the labels, as JSON pointers into the pod spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(max = 256)))]
+    pub keep_terms: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

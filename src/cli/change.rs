@@ -56,8 +56,11 @@ impl Change {
     pub fn spec(&self) -> Spec {
         let workload = self.workload.clone().unwrap_or_default();
         let mut spec = Spec::of(workload.kind, &workload.name);
-        let pod_labels =
-            PodLabels { set: self.set.clone().into_iter().flatten().collect(), remove: self.remove.clone() };
+        let pod_labels = PodLabels {
+            set: self.set.clone().into_iter().flatten().collect(),
+            remove: self.remove.clone(),
+            ..PodLabels::default()
+        };
         let budgets = RollingUpdate {
             max_surge: self.max_surge.clone(),
             max_unavailable: self.max_unavailable.clone(),

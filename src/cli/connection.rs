@@ -1,8 +1,11 @@
 //! Finding the cluster, as kubectl does.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use http::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::{Value, json};
@@ -28,14 +31,33 @@ pub struct Connection {
     kubeconfig: Option<PathBuf>,
 }
 
+/// Unlike kube, kubectl exempts loopback from `HTTPS_PROXY`, and the subdomains of what `NO_PROXY` names.
+fn is_behind_the_usual_proxy(server: &Uri) -> bool {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_loopback = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    !is_loopback && Matcher::from_env().intercept(server).is_some()
+}
+
 impl Connection {
     async fn config(&self) -> Result<Config, Box<dyn std::error::Error>> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Ok(match (&self.kubeconfig, &self.context) {
+        let mut config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => Config::infer().await?,
-        })
+        };
+        let usual_proxy = config.proxy_url.take().filter(|_| is_behind_the_usual_proxy(&config.cluster_url));
+        config.proxy_url = self.own_proxy().or(usual_proxy);
+        Ok(config)
+    }
+
+    /// The cluster's `proxy-url`, which no variable overrules.
+    fn own_proxy(&self) -> Option<Uri> {
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+        let name = self.context.as_ref().or(file.current_context.as_ref())?;
+        let context = file.contexts.iter().find(|context| context.name == *name)?.context.as_ref()?;
+        let cluster = file.clusters.iter().find(|cluster| cluster.name == context.cluster)?;
+        cluster.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok()
     }
 
     pub async fn connect(&self) -> Result<Cluster, Error> {

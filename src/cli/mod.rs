@@ -3,6 +3,7 @@
 mod change;
 mod check;
 mod connection;
+mod dry_run;
 mod follow;
 mod input;
 mod local;
@@ -14,6 +15,7 @@ mod pins;
 mod plan;
 mod release;
 mod run;
+mod search;
 mod shard;
 mod status;
 mod traces;

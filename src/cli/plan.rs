@@ -1,28 +1,24 @@
 //! `reselect plan`: the operator's own preflight, run from here, for one workload or a release.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
-use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::change::Change;
 use super::output::{Format, one_line, paint, print};
 use super::release::{self, Files, MAX_PARALLEL};
+use super::search::other_kinds;
 use super::{Connection, Error, Exit};
 use crate::api::{Plan, Status};
 use crate::dependents::search;
 use crate::engine::Driver;
 use crate::engine::cluster::{Cluster, Failure};
-use crate::labels::{Move, Selector};
+use crate::labels::Cohort;
 use crate::migration::preflight::{DryRuns, assess};
 use crate::migration::state::Input;
 use crate::object::{Kind, json};
-
-const SEARCH_PATIENCE: Duration = Duration::from_secs(5);
-const SEARCH_WIDTH: usize = 16;
 
 #[derive(clap::Args)]
 #[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("filename")),
@@ -33,7 +29,7 @@ const SEARCH_WIDTH: usize = 16;
   reselect plan sts/db --selector app=db --remove chart -o yaml
 
 Exits with 1 if something blocks or the release harms a dependent, 2 on an error.
-It needs only the view role, and no operator or CRD.")]
+It needs only the view role, and no operator or CRD. With the right to write, it also sends dry runs.")]
 pub struct Args {
     #[command(flatten)]
     change: Change,
@@ -114,27 +110,23 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
                 Some(None) => "already has this selector".into(),
                 None => "can't be migrated".into(),
             };
-            print(&format!("{}: {heading}{}", spec.workload_ref, render(&assessment.plan, true)))?;
+            print(&format!(
+                "Namespace {}\n\n{}: {heading}{}",
+                cluster.namespace,
+                spec.workload_ref,
+                render(&assessment.plan, true)
+            ))?;
         }
     }
     Ok(if assessment.blockers.is_empty() { Exit::Success } else { Exit::No })
 }
 
-/// Whatever can't be read, or not in time, is passed over.
-async fn search_other_kinds(cluster: &Cluster, moved: &Move) -> Result<Vec<String>, Failure> {
+async fn search_other_kinds(cluster: &Cluster, moved: &Cohort) -> Result<Vec<String>, Failure> {
     let Some(namespace) = cluster.get(Kind::Namespace, &cluster.namespace).await? else {
         return Ok(Vec::new());
     };
-    let lists = stream::iter(search::kinds(&*cluster.directory().await?)).map(async |kind| {
-        let listed = tokio::time::timeout(
-            SEARCH_PATIENCE,
-            cluster.list(kind, Some(&cluster.namespace), &Selector::everything()),
-        )
-        .await;
-        let objects = listed.into_iter().flatten().flatten();
-        objects.flat_map(|object| search::warnings(&object, &namespace, moved)).collect::<Vec<_>>()
-    });
-    Ok(lists.buffered(SEARCH_WIDTH).concat().await)
+    let objects = other_kinds(cluster).await?.objects;
+    Ok(objects.iter().flat_map(|object| search::warnings(object, &namespace, moved)).collect())
 }
 
 /// A section for each part of the plan that has something in it.

@@ -76,13 +76,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let renamed = records.iter().filter(|(spec, target, _)| spec.workload_ref.name != target.name);
     let renames =
         renamed.map(|(spec, target, _)| (target.name.clone(), spec.workload_ref.name.clone())).collect();
-    let mut verdict = judge(
+    let verdict = judge(
         &cluster,
         &Manifests { renames, ..manifests },
-        &Options { base, max_parallel: MAX_PARALLEL.into(), existing_claims },
+        &Options::new(base, MAX_PARALLEL.into(), existing_claims),
     )
     .await?;
-    release::undo::block_on_losses(&mut verdict);
     let manner = Manner { dry_run: args.dry_run, no_wait: false, local: args.local, output: None };
     carry_out(&cluster, &verdict, &manner).await
 }

@@ -3,8 +3,8 @@
 use crate::api::keys;
 use crate::engine::{Progress, Query, View};
 use crate::object::{Kind, Object};
+use crate::workload::WORKLOADS;
 
-const WORKLOADS: [Kind; 3] = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet];
 const BATCHES: [Kind; 2] = [Kind::CronJob, Kind::Job];
 
 /// The outlines of the user's workloads, with their templates' labels.

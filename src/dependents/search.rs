@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::kinds::{DependentKind, installed, sites};
 use crate::api::Handling;
 use crate::engine::Directory;
-use crate::labels::{Labels, Move, Selector};
+use crate::labels::{Cohort, Labels, Selector};
 use crate::object::json::{child, field};
 use crate::object::path::Path;
 use crate::object::{Kind, Object};
@@ -44,7 +44,7 @@ fn suspects(
     value: &Value,
     pointer: &str,
     path: &str,
-    moved: &Move,
+    moved: &Cohort,
 ) -> Vec<(String, String, &'static str, Selector)> {
     let as_full = Selector::read(value).map(|selector| ("LabelSelector", selector));
     let as_map = Labels::deserialize(value).ok().map(|labels| ("Map", labels.into()));
@@ -64,7 +64,7 @@ fn suspects(
     fields.chain(items).flat_map(|(inner, pointer, path)| suspects(inner, &pointer, &path, moved)).collect()
 }
 
-pub fn warnings(object: &Object, namespace: &Object, moved: &Move) -> Vec<String> {
+pub fn warnings(object: &Object, namespace: &Object, moved: &Cohort) -> Vec<String> {
     if let Some(known) = DependentKind::of(object.kind) {
         let changing = sites(object, &known.rule, namespace).into_iter().filter_map(|site| {
             let effect = if moved.leaves(&site.selector) {

@@ -1,6 +1,7 @@
-//! Selector algebra: matching, overlap, label changes and translation.
+//! Selector algebra: matching, overlap, label changes, their effect, and translation.
 
 mod change;
+mod cohort;
 pub mod schema;
 mod selector;
 mod translate;
@@ -8,8 +9,9 @@ mod translate;
 use std::collections::BTreeMap;
 
 pub use change::Change;
+pub use cohort::{Cohort, Effect, Fate, Form, Stage, effect, exact};
 pub use selector::{Operator, Requirement, Selector};
-pub use translate::{Form, Move, translate};
+pub use translate::translate;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -28,6 +30,21 @@ pub fn with(labels: &Labels, key: &str, value: &str) -> Labels {
     let mut labels = labels.clone();
     labels.insert(key.into(), value.into());
     labels
+}
+
+/// Whether Kubernetes takes it for a label's value.
+pub fn is_value(text: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric();
+    let is_a_name = text.starts_with(plain)
+        && text.ends_with(plain)
+        && text.chars().all(|c| plain(c) || "-_.".contains(c));
+    text.is_empty() || is_a_name && text.len() <= 63
+}
+
+pub fn is_key(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').unwrap_or(("a", text));
+    let is_a_host = prefix.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c));
+    is_a_host && (1..=253).contains(&prefix.len()) && !name.is_empty() && is_value(name)
 }
 
 /// Reads `a=b,c=d` in tests.

@@ -73,6 +73,11 @@ impl Selector {
         Self::default()
     }
 
+    /// In place of a selector that doesn't exist.
+    pub fn nothing() -> Self {
+        Self { match_expressions: vec![Requirement::new("", Operator::In, [])], ..Self::default() }
+    }
+
     pub fn label(key: &str, value: &str) -> Self {
         Labels::from([(key.into(), value.into())]).into()
     }

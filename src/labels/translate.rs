@@ -2,33 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Labels, Operator, Requirement, Selector};
-
-/// What a selector field can express.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
-    /// A plain map, as on a Service.
-    Map,
-    /// `matchLabels` and `matchExpressions`.
-    Full,
-}
-
-/// One pod's labels now, and under each target that it may end up in.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Move {
-    pub before: Labels,
-    pub after: Vec<Labels>,
-}
-
-impl Move {
-    pub fn leaves(&self, selector: &Selector) -> bool {
-        selector.matches(&self.before) && !self.after.iter().all(|l| selector.matches(l))
-    }
-
-    pub fn joins(&self, selector: &Selector) -> bool {
-        !selector.matches(&self.before) && self.after.iter().any(|l| selector.matches(l))
-    }
-}
+use super::{Cohort, Form, Operator, Requirement, Selector};
 
 #[derive(Debug, PartialEq)]
 pub struct Translation {
@@ -40,8 +14,13 @@ pub struct Translation {
 }
 
 /// A changed value takes the new one. A term that has no successor gives way to `fallback`.
-pub fn translate(selector: &Selector, form: Form, moves: &[Move], fallback: &Selector) -> Translation {
-    let selected: Vec<_> = moves.iter().filter(|m| selector.matches(&m.before)).collect();
+pub fn translate<'a>(
+    selector: &Selector,
+    form: Form,
+    cohorts: impl IntoIterator<Item = &'a Cohort>,
+    fallback: &Selector,
+) -> Translation {
+    let selected: Vec<_> = cohorts.into_iter().filter(|m| selector.matches(&m.before)).collect();
     let mut result = Translation { interim: selector.clone(), widened: false, last: selector.clone() };
     let mut gave_way = false;
     for key in selector.keys().collect::<BTreeSet<_>>() {
@@ -106,7 +85,7 @@ mod tests {
             ("s=1", Full, "s=1", "s=1a;s=1b", "", "s in (1a,1b)"),
             ("s=1", Map, "s=1,name=web", "s=1a,name=web;s=1b,name=web", "", "name=web"),
         ] {
-            let moves = [Move { before: parse(before), after: after.split(';').map(parse).collect() }];
+            let moves = [Cohort::relabelled(parse(before), after.split(';').map(parse).collect())];
             let result = translate(&text.parse().unwrap(), form, &moves, &Selector::label("name", "web"));
             assert_eq!((result.interim.to_string(), result.last.to_string()), (interim.into(), last.into()));
         }
@@ -123,7 +102,7 @@ mod tests {
             let failing: Vec<_> = selector.keys().filter(|k| !selector.admits(k, before.get(*k))).collect();
             let selector = failing.into_iter().fold(selector.clone(), |s, key| s.without(key));
             let fallback = crate::labels::common(&after).into();
-            let moves = [Move { before: before.clone(), after: after.clone() }];
+            let moves = [Cohort::relabelled(before.clone(), after.clone())];
             let result = translate(&selector, Form::Full, &moves, &fallback);
             prop_assert!(result.interim.matches(&before));
             for labels in &after {

@@ -9,6 +9,7 @@ use crate::engine::{Blocker, Halt, Progress, Query, View, until};
 use crate::labels::{self, Selector};
 use crate::object::managed_fields::{self, MANAGER};
 use crate::object::{Identity, Kind, Object, Pod, derived_name, digest};
+use crate::workload::parking::is_parking;
 use crate::workload::{PAUSED, REPLICAS};
 
 /// The manager under which the HorizontalPodAutoscaler controller writes.
@@ -46,6 +47,11 @@ impl<'a> Context<'a> {
     /// A name that is the same on every pass and differs between migrations.
     pub fn name_for(&self, stem: &str, purpose: &str) -> String {
         derived_name(stem, &digest(&format!("{}/{stem}/{purpose}", self.token), 5))
+    }
+
+    /// Whether the user has accepted that a DaemonSet selects the new labels, so that the pods must be parked.
+    pub fn parks_pods(&self) -> bool {
+        self.spec.accepted().contains(&self.snapshot.source.reference())
     }
 
     pub fn namespace_object(&self) -> Progress<&'a Object> {
@@ -217,7 +223,7 @@ impl<'a> Context<'a> {
         let selectors = self.snapshot.targets.iter().map(|t| &t.change.selector.match_labels);
         let shared = labels::common(selectors.chain([&source.selector().match_labels]));
         let prefix = format!("{}-", source.name());
-        let belongs = |pod: &&Pod| match pod.controller() {
+        let belongs = |pod: &&Pod| match pod.controller().filter(|owner| !is_parking(owner)) {
             Some(owner) => owner.kind == source.kind.name() && owner.name == source.name(),
             None if self.snapshot.orphans.iter().any(|orphan| orphan.uid == pod.uid) => false,
             // The user has taken it out of the workload by changing its labels.

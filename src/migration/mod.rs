@@ -4,7 +4,6 @@
 //! A migration is a list of steps, and status names the one that is next. Start at `protocol/lists.rs`.
 
 mod abort;
-pub mod automatic;
 mod autoscalers;
 mod bridge;
 mod budget;
@@ -16,6 +15,7 @@ pub mod deadline;
 mod decide;
 pub mod guard;
 mod handover;
+pub mod manifest;
 mod merge;
 mod orphans;
 pub mod outcome;
@@ -25,6 +25,7 @@ pub mod protocol;
 pub mod report;
 mod roll;
 mod selectors;
+pub mod shards;
 pub mod siblings;
 pub mod state;
 #[cfg(test)]

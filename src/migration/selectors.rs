@@ -38,6 +38,7 @@ pub fn survey(cx: &Context) -> Progress<Survey> {
         policy: &cx.spec.dependent_policy,
         vetted: cx.vetted,
         wishes: cx.spec.release.as_ref().map_or(&[], |release| &release.wishes),
+        ignored: cx.spec.accepted(),
         workload: &snapshot.source,
         relabeller: snapshot.relabeller(0),
         origins: origins.collect(),

@@ -23,6 +23,20 @@ pub fn managers<'a>(object: &'a Object, pointer: &str) -> Vec<&'a str> {
     owning.filter_map(|entry| entry["manager"].as_str()).collect()
 }
 
+/// Whether anyone owns this key of the map at the pointer.
+pub fn is_key_owned(object: &Object, map: &str, key: &str) -> bool {
+    let field = json::child(&fields_pointer(map), &format!("f:{key}"));
+    object.items(POINTER).iter().any(|entry| entry.pointer(&field).is_some())
+}
+
+/// The manager that deploys the workload by server-side apply, if one does.
+pub fn applier(workload: &Object) -> Option<&str> {
+    let selector = fields_pointer(super::SELECTOR);
+    let mut entries = workload.items(POINTER).iter();
+    entries.find(|entry| entry["operation"] == "Apply" && entry.pointer(&selector).is_some())?["manager"]
+        .as_str()
+}
+
 pub fn is_ours(object: &Object, pointer: &str) -> bool {
     managers(object, pointer).contains(&MANAGER)
 }

@@ -97,6 +97,11 @@ impl Object {
         self.text("/metadata/name")
     }
 
+    /// `KIND/NAME`.
+    pub fn reference(&self) -> String {
+        format!("{}/{}", self.kind, self.name())
+    }
+
     pub fn namespace(&self) -> &str {
         self.text("/metadata/namespace")
     }

@@ -1,7 +1,7 @@
 //! The few fields of a pod that decisions need. Pods are many and never cloned, so the rest is
 //! dropped while it is read.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -25,6 +25,8 @@ pub struct Pod {
     pub is_live: bool,
     /// Live and ready.
     pub is_ready: bool,
+    /// For a ready one, the seconds from its creation until it last became so.
+    pub start_seconds: Option<i64>,
     /// Why a live one is not ready.
     pub trouble: Option<Box<Trouble>>,
 }
@@ -68,6 +70,7 @@ struct WireMetadata {
     generate_name: String,
     labels: Labels,
     owner_references: Vec<OwnerReference>,
+    creation_timestamp: Option<Time>,
     deletion_timestamp: Option<String>,
 }
 
@@ -90,8 +93,9 @@ struct WireStatus {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct WireCondition {
+    last_transition_time: Option<Time>,
     r#type: String,
     status: String,
     message: String,
@@ -189,10 +193,15 @@ impl From<Wire> for Pod {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
         let finished = matches!(status.phase.as_str(), "Succeeded" | "Failed");
         let is_live = !finished && metadata.deletion_timestamp.is_none();
-        let ready = status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
+        let readiness = status.conditions.iter().find(|c| c.r#type == "Ready" && c.status == "True");
+        let (ready, ready_since) =
+            (readiness.is_some(), readiness.and_then(|c| c.last_transition_time.as_ref()));
         let about_pods = |a: &Value| a.get("podAffinity").or(a.get("podAntiAffinity")).is_some();
         Self {
             trouble: (is_live && !ready).then(|| status.trouble(&spec.node_name).into()),
+            start_seconds: ready_since
+                .zip(metadata.creation_timestamp)
+                .map(|(ready, created)| ready.0.as_second() - created.0.as_second()),
             name: metadata.name,
             namespace: metadata.namespace,
             uid: metadata.uid,

@@ -16,12 +16,8 @@ const TRACKING_MARKS: [&str; 9] = [
     "config.k8s.io/owning-inventory",
 ];
 
-/// Starts of the other keys that such tools set.
-const TOOL_PREFIXES: [&str; 10] = [
-    "app.kubernetes.io/managed-by",
-    "helm.sh/",
-    "meta.helm.sh/",
-    "kubectl.kubernetes.io/last-applied-configuration",
+/// Starts of the other keys that the tools set which prune by marks.
+const TOOL_PREFIXES: [&str; 6] = [
     "applyset.kubernetes.io/",
     "argocd.argoproj.io/",
     "kustomize.toolkit.fluxcd.io/",
@@ -29,6 +25,19 @@ const TOOL_PREFIXES: [&str; 10] = [
     "kapp.k14s.io/",
     "config.k8s.io/",
 ];
+
+/// The marks of the tools that remove only what they have recorded. Helm takes an object over by its marks, and
+/// kubectl knows by its own which fields to remove.
+const HARMLESS_MARKS: [&str; 4] = [
+    "app.kubernetes.io/managed-by",
+    "helm.sh/",
+    "meta.helm.sh/",
+    "kubectl.kubernetes.io/last-applied-configuration",
+];
+
+fn is_harmless(key: &str) -> bool {
+    HARMLESS_MARKS.iter().any(|start| key.starts_with(start))
+}
 
 pub fn has_tracking_label(labels: &Labels) -> bool {
     TRACKING_MARKS.iter().any(|mark| labels.contains_key(*mark))
@@ -39,21 +48,42 @@ impl Object {
         TRACKING_MARKS.iter().any(|mark| self.label(mark).or(self.annotation(mark)).is_some())
     }
 
-    /// The Helm release, Flux Kustomization or Argo CD application that applied it.
+    /// The Helm release, Flux Kustomization, Argo CD application, ApplySet or kapp application that applied it.
     pub fn release(&self) -> Option<&str> {
         let application = || self.annotation("argocd.argoproj.io/tracking-id")?.split(':').next();
+        let labels =
+            ["kustomize.toolkit.fluxcd.io/name", "applyset.kubernetes.io/part-of", "kapp.k14s.io/app"];
         self.annotation("meta.helm.sh/release-name")
-            .or(self.label("kustomize.toolkit.fluxcd.io/name"))
             .or_else(application)
+            .or_else(|| labels.into_iter().find_map(|key| self.label(key)))
     }
 
-    /// Under a name that no manifest knows yet, and so without the marks by which a tool would prune it.
-    pub fn renamed(mut self, name: &str) -> Self {
+    /// Whether its tool deletes it once the manifests lack it. An operator may copy the marks to its own objects.
+    pub fn is_prunable(&self) -> bool {
+        let mark = |key| self.annotation(key).or(self.label(key)).unwrap_or_default();
+        self.controller().is_none()
+            && mark("helm.sh/resource-policy") != "keep"
+            && mark("kustomize.toolkit.fluxcd.io/prune") != "disabled"
+            && !mark("argocd.argoproj.io/sync-options").contains("Prune=false")
+    }
+
+    /// Under a name that the next deploy has, and without the marks by which a tool would prune it before.
+    pub fn renamed_ahead(mut self, name: &str) -> Self {
         self.set("/metadata/name", name);
+        self.retain_marks(|key| {
+            is_harmless(key)
+                || !TRACKING_MARKS.contains(&key) && !TOOL_PREFIXES.iter().any(|start| key.starts_with(start))
+        })
+    }
+
+    /// Under a name that no manifest knows, and so without the marks of any tool.
+    pub fn renamed(self, name: &str) -> Self {
+        self.renamed_ahead(name).retain_marks(|key| !is_harmless(key))
+    }
+
+    fn retain_marks(mut self, keep: impl Fn(&str) -> bool) -> Self {
         for map in [LABELS, ANNOTATIONS] {
-            json::retain_keys(self.json_mut(), map, |key| {
-                !TRACKING_MARKS.contains(&key) && !TOOL_PREFIXES.iter().any(|start| key.starts_with(start))
-            });
+            json::retain_keys(self.json_mut(), map, &keep);
         }
         self
     }

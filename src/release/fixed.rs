@@ -1,12 +1,12 @@
-//! Immutable fields that no migration changes, and what people do about each. `check` asks the server instead,
-//! which takes the right to write.
+//! Immutable fields that no migration changes, and what people do about each. A dry run finds more, but takes
+//! a cluster and the right to write.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
 
 use super::overlay::{Manifests, is_of};
-use super::verdict::Obstacle;
+use super::verdict::{IMMUTABLE, Obstacle};
 use crate::engine::{Progress, Query, View};
 use crate::labels::Selector;
 use crate::object::Kind;
@@ -72,13 +72,7 @@ pub fn obstacles(view: &View, manifests: &Manifests) -> Progress<Vec<Obstacle>> 
             "{kind} {name} changes {}, which is immutable and which reselect does not migrate. {cure}.",
             field(pointer)
         );
-        Some(Obstacle {
-            namespace: manifests.namespace.clone(),
-            object: format!("{kind} {name}"),
-            reason: "ImmutableField",
-            message,
-            stalls: Vec::new(),
-        })
+        Some(Obstacle::of_the_upgrade(&manifests.namespace, &format!("{kind} {name}"), IMMUTABLE, message))
     };
     Ok(manifests.new.iter().filter_map(obstacle).collect())
 }

@@ -1,21 +1,28 @@
 //! Many objects at once: what a release changes, what it would harm, and the migrations that it needs. It does
 //! no I/O, and serves `plan -f`, `migrate -f`, `undo` and `check`.
 //!
-//! The release is laid over what is there ([`overlay`]), each maker of pods gets its labels for each stage
-//! ([`makers`]), and each selector is followed through the stages ([`sites`]).
+//! The release is laid over what is there ([`overlay`]). That tells which workloads stay, come, go or are renamed
+//! ([`lineup`]), and so the fate of each group of pods ([`cohorts`]). Each selector is followed through the stages
+//! ([`passage`]), which decides the labels that the pods need meanwhile ([`relabelling`]).
 
+mod cohorts;
+pub mod cron_jobs;
 mod fixed;
 mod judge;
-mod makers;
+mod lineup;
+mod named;
 pub mod offline;
 mod overlay;
+mod passage;
+mod reading;
 pub mod rebase;
-mod sites;
+mod relabelling;
 #[cfg(test)]
 mod tests;
 pub mod undo;
 mod verdict;
 
 pub use judge::{Options, judge, preflight};
-pub use overlay::Manifests;
-pub use verdict::{Dependent, HARMED, Obstacle, Pods, Verdict, Workload};
+pub use named::Named;
+pub use overlay::{Manifest, Manifests};
+pub use verdict::{Dependent, HARMED, IMMUTABLE, Obstacle, Pods, REFUSED, SHARDS_LEFT, Verdict, Workload};

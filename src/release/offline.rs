@@ -5,12 +5,14 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::judge::{Options, judge, preflight};
-use super::makers::WORKLOADS;
 use super::overlay::{Manifests, is_of};
+use super::reading;
 use super::verdict::{Verdict, Workload};
 use crate::dependents::kinds::installed;
+use crate::dependents::search;
 use crate::engine::{Offline, Progress};
 use crate::object::{Kind, Object};
+use crate::workload::WORKLOADS;
 
 const UNKNOWN: &str = "with no cluster, nothing is known of dependents and workloads outside these manifests, of orphans, finalizers and running migrations, of what has drifted, or of what admission refuses. A DaemonSet counts as one pod";
 
@@ -31,9 +33,10 @@ fn around(whole: &Offline, neighbours: &[&Object], workload: &Workload) -> Offli
 }
 
 pub fn plan(manifests: &Manifests, options: &Options) -> Progress<Verdict> {
-    let old = manifests.old.iter().flatten();
-    let directory = Arc::new(installed::implied_by(old.clone().chain(&manifests.new)));
+    let directory = Arc::new(installed::implied_by(manifests.old.iter().flatten().chain(&manifests.new)));
     let dependents = installed::kinds(&directory);
+    let mended = reading::mend(manifests, &Vec::from_iter(&dependents)).manifests;
+    let old = mended.old.iter().flatten();
     let mut objects = vec![manifests.bare_namespace()];
     for kind in
         dependents.iter().map(|d| d.kind).chain(WORKLOADS).chain([Kind::CronJob, Kind::Job, Kind::Pod])
@@ -59,6 +62,9 @@ pub fn plan(manifests: &Manifests, options: &Options) -> Progress<Verdict> {
         None => Ok(Default::default()),
     };
     verdict.take_in(verdict.workloads.iter().map(assess).collect::<Progress<_>>()?);
+    let others =
+        search::kinds(&whole.directory).into_iter().flat_map(|kind| mended.of_kind(kind).into_values());
+    verdict.search(&manifests.bare_namespace(), others);
     verdict.unknown.push(UNKNOWN.into());
     Ok(verdict)
 }

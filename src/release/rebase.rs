@@ -2,10 +2,14 @@
 //! others. Sending the manifest alone would blame fields that the server filled in, and merging it
 //! over the live object would miss what the manifest has dropped.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::object::json::{self, at, items};
 use crate::object::managed_fields;
+use crate::workload::{ROLLING_UPDATE, is_equivalent};
+
+/// By these a patch finds the items of a pod spec's lists. It replaces any other list whole.
+const MERGE_KEYS: [&str; 6] = ["mountPath", "devicePath", "containerPort", "topologyKey", "ip", "name"];
 
 pub fn after_deploy(live: &Value, manifest: &Value) -> Value {
     let entries = items(live, managed_fields::POINTER).iter().filter(|entry| entry["subresource"].is_null());
@@ -18,7 +22,36 @@ pub fn after_deploy(live: &Value, manifest: &Value) -> Value {
     if let Some(selector) = manifest.pointer("/spec/selector") {
         json::set(&mut result, "/spec/selector", selector.clone());
     }
+    // A client that patches drops it along with the strategy that it belongs to.
+    if at(&result, "/spec/strategy/type") == "Recreate" && at(manifest, ROLLING_UPDATE).is_null() {
+        json::set(&mut result, ROLLING_UPDATE, Value::Null);
+    }
     result
+}
+
+fn is_a_deployments_default(key: &str, value: &Value) -> bool {
+    let budgets = json!({"maxSurge": "25%", "maxUnavailable": "25%"});
+    let strategy = json!({"type": "RollingUpdate", "rollingUpdate": budgets});
+    json!({"progressDeadlineSeconds": 600, "revisionHistoryLimit": 10, "strategy": strategy})[key] == *value
+}
+
+/// Whether a patch that only sets what `new` has would leave something of `old`.
+pub fn left_by_a_take_over(old: &Value, new: &Value) -> bool {
+    let merge_key = |item: &Value| MERGE_KEYS.into_iter().find(|key| !item[key].is_null());
+    match (old, new) {
+        (Value::Object(fields), Value::Object(_)) => fields.iter().any(|(key, value)| match &new[key] {
+            // The migration removes the labels, and the patch a strategy's other fields. The size is best kept.
+            _ if ["labels", "selector", "rollingUpdate", "replicas"].contains(&key.as_str()) => false,
+            Value::Null if is_a_deployments_default(key, value) => false,
+            Value::Null => !is_equivalent(&json!({key: value}), &json!({})),
+            theirs => left_by_a_take_over(value, theirs),
+        }),
+        (Value::Array(ours), Value::Array(theirs)) => ours.iter().any(|item| {
+            let twin = merge_key(item).map(|key| theirs.iter().find(|other| other[key] == item[key]));
+            twin.is_some_and(|twin| twin.is_none_or(|twin| left_by_a_take_over(item, twin)))
+        }),
+        _ => false,
+    }
 }
 
 fn overlap(owned: &Value, manifest: &Value) -> usize {
@@ -89,8 +122,6 @@ fn item_fields<'a>(owned: &'a Value, item: &Value) -> &'a Value {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

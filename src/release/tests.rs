@@ -29,13 +29,19 @@ fn release(text: &str) -> Vec<Value> {
     text.split(';').map(one).collect()
 }
 
+fn plan_with(old: Vec<Value>, new: Vec<Value>, accepted: &[&str]) -> Verdict {
+    let mut options = Options::new(Spec::of(Default::default(), ""), 2, Default::default());
+    options.accepted = accepted.iter().map(|named| named.parse().unwrap()).collect();
+    let [old, new] = [old, new].map(|all| {
+        Vec::from_iter(all.into_iter().map(|json| Manifest { origin: "new.yaml:1".into(), json }))
+    });
+    let mut verdict = offline::plan(&Manifests::by_namespace(&new, Some(&old), "shop")[0], &options).unwrap();
+    verdict.accept(&options.accepted);
+    verdict
+}
+
 fn plan(old: Vec<Value>, new: Vec<Value>) -> Verdict {
-    let options = Options {
-        base: Spec::of(Default::default(), ""),
-        max_parallel: 2,
-        existing_claims: Default::default(),
-    };
-    offline::plan(&Manifests::by_namespace(new, Some(old), "shop")[0], &options).unwrap()
+    plan_with(old, new, &[])
 }
 
 #[test]
@@ -122,7 +128,11 @@ fn a_stateful_set_is_migrated_for_its_service_name_alone() {
 
 #[test]
 fn an_immutable_field_of_another_kind_gets_its_cure() {
-    let claims = |name| json!({"volumeClaimTemplates": [{"metadata": {"name": name}}]});
+    let claims = |name| {
+        let mut spec = release("StatefulSet it app=db")[0]["spec"].take();
+        spec["volumeClaimTemplates"] = json!([{"metadata": {"name": name}}]);
+        spec
+    };
     for (api_version, kind, [old, new], cure) in [
         ("v1", "Service", ["10.0.0.1", "None"].map(|ip| json!({"clusterIP": ip})), "Leave clusterIP"),
         ("apps/v1", "StatefulSet", ["data", "store"].map(claims), "move the data"),
@@ -131,4 +141,110 @@ fn an_immutable_field_of_another_kind_gets_its_cure() {
         assert!(plan(old.clone(), old.clone()).blockers.is_empty());
         assert!(plan(old, new).blockers[0].message.contains(cure), "{kind}");
     }
+}
+
+fn told(verdict: &Verdict) -> String {
+    Vec::from_iter(verdict.blockers.iter().map(|blocker| blocker.message.as_str())).join("\n")
+}
+
+#[test]
+fn a_value_that_is_no_text_is_named_in_every_kind() {
+    for (kind, pointer) in [
+        ("Service", "/spec/selector"),
+        ("Budget", "/spec/selector/matchLabels"),
+        ("Policy", "/spec/podSelector/matchLabels"),
+        ("Server", "/spec/podSelector/matchLabels"),
+        ("DaemonSet", "/spec/selector/matchLabels"),
+    ] {
+        for (value, says) in
+            [(json!(null), "no value for"), (json!(2), "number 2"), (json!(true), "boolean true")]
+        {
+            let old = release(&format!("Deployment web app=web; {kind} it app=web"));
+            let mut new = old.clone();
+            new[1].pointer_mut(pointer).unwrap()["version"] = value;
+            let told = told(&plan(old, new));
+            assert!(
+                [" it in new.yaml:1 ", says, "version in spec."].iter().all(|part| told.contains(part)),
+                "{kind}: {told}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_selector_that_kubernetes_would_refuse_or_that_has_gone_is_named() {
+    let term = |operator, values| json!({"matchExpressions": [{"key": "app", "operator": operator, "values": values}]});
+    for (selector, says) in [
+        (json!({"matchLabels": {"chart": "web-1.0+build"}}), "no valid value"),
+        (json!({"matchLabels": {"a b": "c"}}), "no valid label key"),
+        (json!({"matchLabels": {"app": {"name": "web"}}}), "can't be used"),
+        (term("Equals", json!(["web"])), "can't be used"),
+        (term("In", json!([])), "need values"),
+        (term("In", json!([1])), "number 1"),
+        (json!({"matchLabels": null}), "no selector there"),
+        (json!(null), "no selector there"),
+        (json!({"matchLabels": {"app": "web"}, "matchExpressions": null}), ""),
+    ] {
+        let old = release("Deployment web app=web; Budget it app=web");
+        let mut new = old.clone();
+        new[1]["spec"]["selector"] = selector.clone();
+        let told = told(&plan(old, new));
+        assert!(told.contains(says) && told.is_empty() == says.is_empty(), "{selector}: {told}");
+    }
+}
+
+#[test]
+fn only_a_plain_rename_is_taken_for_one() {
+    let runs = |text: &str, container: Value| {
+        let mut objects = release(text);
+        json_patch::merge(&mut objects[0]["spec"]["template"]["spec"]["containers"][0], &container);
+        objects
+    };
+    let (alone, served) = ("Deployment site app=site", "Deployment site app=site; Service s app=site");
+    let env = json!({"env": [{"name": "ROLE", "value": "worker"}]});
+    for (new, is_renamed) in [
+        (runs(alone, json!({"image": "app:2"})), true),
+        (runs(served, env.clone()), true),
+        (runs(alone, env), false),
+        (runs(served, json!({"image": "other"})), false),
+        (runs(served, json!({"args": ["work"]})), false),
+        (release("Deployment a app=a; Deployment b app=b"), false),
+        (release("Deployment a app=a; Deployment shop-web app=b"), true),
+        (release("StatefulSet site app=site"), false),
+    ] {
+        let verdict = plan(release("Deployment web app=web; Service s app=web"), new.clone());
+        assert_eq!(
+            verdict.workloads.iter().any(|workload| workload.new_name.is_some()),
+            is_renamed,
+            "{new:?}"
+        );
+    }
+}
+
+#[test]
+fn one_that_goes_borrows_no_labels_that_would_take_it_into_another_service() {
+    let old = "Deployment web app=x,part=web; Deployment old app=x,part=old; Service all app=x; Service web app=x,part=web";
+    let new = |all| format!("Deployment web name=x,part=web; Service all {all}; Service web name=x,part=web");
+    let carried = plan(release(old), release(&new("name=x")));
+    assert_eq!((carried.migrations().count(), told(&carried)), (2, String::new()));
+    let stranded = plan(release(&old.replace("part=old", "role=old")), release(&new("name=x,part=web")));
+    assert_eq!(stranded.migrations().count(), 1);
+    assert!(told(&stranded).contains("Service all would lose the pods of Deployment old"), "{stranded:?}");
+}
+
+#[test]
+fn two_daemon_sets_that_move_to_one_selector_block_until_both_are_accepted() {
+    let [old, new] =
+        ["DaemonSet a app=a; DaemonSet b app=b", "DaemonSet a app=x; DaemonSet b app=x"].map(release);
+    for (accepted, blockers) in [(&[][..], 2), (&["ds/a"], 1), (&["ds/a", "ds/b"], 0)] {
+        assert_eq!(plan_with(old.clone(), new.clone(), accepted).blockers.len(), blockers);
+    }
+}
+
+#[test]
+fn what_would_stop_a_migration_can_not_be_accepted() {
+    let [old, new] =
+        ["DaemonSet a app=x; DaemonSet b app=x,p=b", "DaemonSet a app=x; DaemonSet b app=y"].map(release);
+    assert!(!told(&plan(old.clone(), new.clone())).contains("--accept"));
+    assert!(told(&plan_with(old, new, &["DaemonSet/b"])).contains("can't be accepted"));
 }

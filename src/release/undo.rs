@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use super::overlay::Manifests;
-use super::verdict::{HARMED, Obstacle, Pods, Verdict};
 use crate::api::{
     Before, Phase, PlannedTarget, PodLabels, Reason, Spec, Status, Strategy, StrategyType, TargetSpec,
     WorkloadKind,
@@ -97,7 +96,11 @@ pub fn regrouping(view: &View, migration: &Object) -> Progress<Option<Spec>> {
     let mut set = labels::common(shards.iter().map(|shard| &shard.labels));
     set.retain(|key, _| changed.contains(key));
     let is_new = |key: &&String| shards.iter().all(|shard| !shard.labels.contains_key(*key));
-    let pod_labels = PodLabels { set, remove: changed.iter().copied().filter(is_new).cloned().collect() };
+    let pod_labels = PodLabels {
+        set,
+        remove: changed.iter().copied().filter(is_new).cloned().collect(),
+        ..PodLabels::default()
+    };
     // A weight can't be 0, so that of an empty shard is made too small to count.
     let scale = if shards.iter().any(|shard| shard.replicas == 0) { 10_000 } else { 1 };
     let back = shards.iter().zip(selectors).map(|(shard, selector)| TargetSpec {
@@ -140,7 +143,8 @@ fn workload_before(view: &View, migration: &Object) -> Progress<Object> {
         Change { old: labels, new: old, selector },
         before.stateful_set.map_or(live.fresh(), |back| back.applied_to(&live.fresh())),
     );
-    Relabeller { namespace: live.namespace(), changes: vec![change.clone()] }.relabel(&mut workload, &change);
+    Relabeller { namespace: live.namespace(), changes: vec![change.clone()], kept_terms: &[] }
+        .relabel(&mut workload, &change);
     workload.set_selector(&change.selector);
     Ok(workload)
 }
@@ -174,26 +178,4 @@ pub fn manifests(view: &View, namespace: &str, migrations: &[Object]) -> Progres
         are_whole: true,
         ..Manifests::default()
     })
-}
-
-/// An old selector that several workloads shared would lose those that are not going back.
-pub fn block_on_losses(verdict: &mut Verdict) {
-    for dependent in &verdict.dependents {
-        let is_lost = |pods: &&Pods| dependent.after.iter().all(|kept| kept.of != pods.of);
-        let lost = Vec::from_iter(dependent.before.iter().filter(is_lost).map(|pods| pods.of.as_str()))
-            .join(" and ");
-        let object = format!("{} {}", dependent.kind, dependent.name);
-        if !lost.is_empty() {
-            let message = format!(
-                "{object} would lose the pods of {lost}. Name their migrations too, or use `reselect migrate -f` with the manifests that you want."
-            );
-            verdict.blockers.push(Obstacle {
-                namespace: dependent.namespace.clone(),
-                object,
-                reason: HARMED,
-                message,
-                stalls: Vec::new(),
-            });
-        }
-    }
 }

@@ -7,14 +7,13 @@ use tokio::time::{Instant, timeout_at};
 
 use super::deadline::OVERTIME;
 use super::{Admitted, Denied, Review, Verdict, migrate};
-use crate::api::{
-    ExistingClaims, PodLabels, Spec, StatefulSetChange, Strategy, StrategyType, WorkloadKind, keys,
-};
+use crate::api::{ExistingClaims, Spec, StatefulSetChange, WorkloadKind, keys};
 use crate::dependents::pin;
 use crate::engine::cluster::Failure;
 use crate::engine::{Driver, View, Write, until};
-use crate::migration::automatic::label_change;
-use crate::migration::{claims, would_conflict};
+use crate::labels::Selector;
+use crate::migration::manifest::Update;
+use crate::migration::{claims, shards, would_conflict};
 use crate::object::{
     ANNOTATIONS, Kind, LABELS, Object, RESOURCE_VERSION, SELECTOR, TEMPLATE_LABELS, managed_fields,
 };
@@ -66,7 +65,34 @@ fn reasserts_selector(review: &Review<'_>, old: &Object) -> bool {
 }
 
 fn must_recreate(old: &Object, new: &Object) -> bool {
-    new.selector() != old.selector() || StatefulSetChange::between(old, new) != Ok(None)
+    Update { old, new }.must_recreate()
+}
+
+/// The selector of the manifest that the request comes from, if it is a deployer's. A patch that is worked out
+/// by the client leaves a shard's terms in place.
+fn manifests_selector(review: &Review<'_>, old: &Object) -> Option<Selector> {
+    let new = &review.new;
+    let applied =
+        new.annotation(keys::LAST_APPLIED).filter(|text| Some(*text) != old.annotation(keys::LAST_APPLIED));
+    if let Some(manifest) = applied.and_then(|text| text.parse().ok()) {
+        return Some(Object::verbatim(new.kind, manifest).selector());
+    }
+    if new.selector() != old.selector() {
+        return Some(new.selector());
+    }
+    // Nothing in such a patch of Helm's tells, but the other shards show whether its chart has them.
+    let is_helms_patch = review.field_manager.starts_with("helm") && managed_fields::applier(new).is_none();
+    is_helms_patch.then(Selector::everything)
+}
+
+async fn check_shards(review: &Review<'_>, old: &Object) -> Result<(), Denied> {
+    let is_deployed = review.new.at(TEMPLATE) != old.at(TEMPLATE) || review.new.selector() != old.selector();
+    let may_be_a_shard = old.kind == Kind::Deployment && is_deployed && !shards::added_keys(old).is_empty();
+    let Some(selector) = manifests_selector(review, old).filter(|_| may_be_a_shard) else { return Ok(()) };
+    let all = review.cluster.list(old.kind, Some(old.namespace()), &Selector::everything()).await?;
+    let others = all.iter().filter(|other| other.release().is_none() || other.release() != old.release());
+    shards::left_behind((old.name(), &selector), Some(old), others)
+        .map_or(Ok(()), |why| Err(Denied::for_good(why)))
 }
 
 pub async fn update(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Verdict {
@@ -90,6 +116,7 @@ async fn await_fields(review: &Review<'_>) {
 
 async fn judge_update(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Verdict {
     let new = &review.new;
+    check_shards(review, old).await?;
     // Some operators replace their StatefulSet when Kubernetes calls an update invalid, and only then.
     if let (true, Err(why)) = (new.selector() == old.selector(), StatefulSetChange::between(old, new)) {
         return Ok(Admitted { object: new.clone(), warning: Some(why) });
@@ -132,13 +159,13 @@ fn keeping_selector(new: &Object, old: &Object) -> Object {
 
 async fn change_selector(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Verdict {
     let new = &review.new;
-    let (mut spec, mut valid) = (Spec::of(kind, new.name()), keeping_selector(new, old));
-    spec.selector = Some(new.selector());
-    spec.temporary_labels = review.webhook.temporary_labels.clone();
-    spec.strategy = Some(Strategy { kind: Some(StrategyType::InPlace), rolling_update: None });
-    let fields = StatefulSetChange::between(old, new).map_err(Denied::for_good);
+    let (update, mut valid) = (Update { old, new }, keeping_selector(new, old));
+    let base =
+        Spec { temporary_labels: review.webhook.temporary_labels.clone(), ..Spec::of(kind, new.name()) };
+    let mut spec = update.spec(&base, &update.whole_change());
+    let are_fields_possible = StatefulSetChange::between(old, new).map(drop).map_err(Denied::for_good);
     if review.dry_run {
-        spec.stateful_set = fields?;
+        are_fields_possible?;
         rehearse(review, old, &valid).await?;
         // A client that applies only what its dry run changes must see a change.
         valid.set_annotation(keys::WISH, Some(&new.at(SELECTOR).to_string()));
@@ -153,7 +180,7 @@ async fn change_selector(review: &Review<'_>, kind: WorkloadKind, old: &Object) 
         };
         return Ok(Admitted { object: valid, warning: Some(warning) });
     }
-    let verdict = run_migration(review, &mut spec, old, valid, fields).await;
+    let verdict = run_migration(review, &mut spec, old, valid, are_fields_possible).await;
     if verdict.is_err() {
         migrate::note_refusal(review, &spec).await?;
     }
@@ -165,11 +192,11 @@ async fn run_migration(
     spec: &mut Spec,
     old: &Object,
     valid: Object,
-    fields: Result<Option<StatefulSetChange>, Denied>,
+    are_fields_possible: Result<(), Denied>,
 ) -> Verdict {
     let new = &review.new;
     migrate::limit_to_requester(review, spec).await?;
-    spec.stateful_set = fields?;
+    are_fields_possible?;
     rehearse(review, old, &valid).await?;
     let mut notes = Vec::new();
     if let Some(change) = &mut spec.stateful_set {
@@ -177,8 +204,9 @@ async fn run_migration(
         notes.extend(change.subdomain_note(old));
     }
     let (name, change) = loop {
-        let change = label_change(old, new, &review.drive(pin::wishes).await?);
-        spec.pod_labels = Some(PodLabels { set: change.set(), remove: change.removed() });
+        let update = Update { old, new };
+        let change = update.label_change(&review.drive(pin::wishes).await?);
+        spec.pod_labels = update.spec(spec, &change).pod_labels;
         if let Some(name) = migrate::and_wait(review, spec, old).await? {
             break (name, change);
         }

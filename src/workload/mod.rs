@@ -16,11 +16,14 @@ pub use relabel::Relabeller;
 use crate::api::Shard;
 use crate::api::keys::{AUTOMATIC, BRIDGE, POD_TEMPLATE_HASH, REVISION};
 use crate::labels::{Labels, Selector};
-use crate::object::{Kind, Object, SELECTOR, TEMPLATE_LABELS, json};
+use crate::object::{Kind, Object, SELECTOR, TEMPLATE_LABELS, json, managed_fields};
 
+pub const WORKLOADS: [Kind; 3] = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet];
 pub const REPLICAS: &str = "/spec/replicas";
 pub const PAUSED: &str = "/spec/paused";
 pub const TEMPLATE: &str = "/spec/template";
+pub const POD_SPEC: &str = "/spec/template/spec";
+pub const ROLLING_UPDATE: &str = "/spec/strategy/rollingUpdate";
 
 impl From<&Object> for Shard {
     fn from(deployment: &Object) -> Self {
@@ -47,13 +50,25 @@ impl Object {
         self.set(SELECTOR, json!(selector));
     }
 
+    fn template_labels_pointer(&self) -> String {
+        format!("{}{TEMPLATE_LABELS}", if self.kind == Kind::CronJob { "/spec/jobTemplate" } else { "" })
+    }
+
     pub fn template_labels(&self) -> Labels {
-        let job = if self.kind == Kind::CronJob { "/spec/jobTemplate" } else { "" };
-        Labels::deserialize(self.at(&format!("{job}{TEMPLATE_LABELS}"))).unwrap_or_default()
+        Labels::deserialize(self.at(&self.template_labels_pointer())).unwrap_or_default()
     }
 
     pub fn set_template_label(&mut self, key: &str, value: Option<&str>) {
-        self.set(&json::child(TEMPLATE_LABELS, key), value);
+        self.set(&json::child(&self.template_labels_pointer(), key), value);
+    }
+
+    /// The budgets of a rolling update that the server has filled in. A server-side apply doesn't remove them.
+    pub fn defaulted_budgets(&self) -> Vec<String> {
+        let budgets = self.at(ROLLING_UPDATE).as_object().into_iter().flatten();
+        let is_defaulted = |key: &str, value: &Value| {
+            value == "25%" && !managed_fields::is_key_owned(self, ROLLING_UPDATE, key)
+        };
+        budgets.filter(|(key, value)| is_defaulted(key, value)).map(|(key, _)| key.clone()).collect()
     }
 
     /// The template without the labels that Kubernetes and we add, for comparing and copying.

@@ -2,15 +2,19 @@
 //!
 //! As a plain owner it is an *anchor*: Argo CD prunes whatever has its tracking label and no owner at all.
 //! As the controller it *parks* a ReplicaSet: any Deployment whose selector matches one without a
-//! controller adopts it and scales it to 0.
+//! controller adopts it and scales it to 0. A DaemonSet does the like to pods and revisions.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use crate::labels::Labels;
 use crate::object::{Kind, Object, Pod, has_tracking_label, is_controller};
 
-fn is_parking(owner: &OwnerReference) -> bool {
+pub fn is_parking(owner: &OwnerReference) -> bool {
     is_controller(owner) && owner.kind == Kind::Namespace.name()
+}
+
+pub fn parking(namespace: &Object) -> OwnerReference {
+    OwnerReference { controller: Some(true), ..namespace.as_owner() }
 }
 
 /// It spells out both flags, which tells it from a reference of the user's.
@@ -58,9 +62,8 @@ impl Object {
             block_owner_deletion: None,
             ..old
         });
-        let parking = OwnerReference { controller: Some(true), ..namespace.as_owner() };
         let gone = |owner: &OwnerReference| is_controller(owner) || is_anchor(owner);
-        self.replace_owners(gone, demoted.into_iter().chain([parking]));
+        self.replace_owners(gone, demoted.into_iter().chain([parking(namespace)]));
     }
 
     /// Leaves it with this controller, or with none.

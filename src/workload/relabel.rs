@@ -3,19 +3,22 @@
 
 use serde_json::json;
 
-use super::{TEMPLATE, pod_spec};
-use crate::labels::{self, Change, Form, Labels, Move, Selector, translate};
+use super::{POD_SPEC, pod_spec};
+use crate::labels::{self, Change, Cohort, Form, Labels, Selector, translate};
 use crate::object::{Object, TEMPLATE_LABELS};
 
 /// The label changes of all targets of one migration.
 pub struct Relabeller<'a> {
     pub namespace: &'a str,
     pub changes: Vec<Change>,
+    /// Pointers into the pod spec, to the scheduling terms that are to stay as they are.
+    pub kept_terms: &'a [String],
 }
 
 impl Relabeller<'_> {
-    pub fn moved(&self, before: Labels) -> Move {
-        Move { after: self.changes.iter().map(|c| c.apply(&before)).collect(), before }
+    pub fn moved(&self, before: Labels) -> Cohort {
+        let after = self.changes.iter().map(|change| change.apply(&before)).collect();
+        Cohort::relabelled(before, after)
     }
 
     /// What stands in for a removed key: the terms that all the new selectors share, or failing
@@ -39,9 +42,10 @@ impl Relabeller<'_> {
         let before = object.template_labels();
         object.set(TEMPLATE_LABELS, json!(change.apply(&before)));
         let moves = [self.moved(before)];
-        let spec = object.at(&format!("{TEMPLATE}/spec")).clone();
-        for term in pod_spec::terms(&spec, self.namespace) {
-            let field = |name| format!("{TEMPLATE}/spec{}/{name}", term.pointer);
+        let spec = object.at(POD_SPEC).clone();
+        let terms = pod_spec::terms(&spec, self.namespace).into_iter();
+        for term in terms.filter(|term| !self.kept_terms.contains(&term.pointer)) {
+            let field = |name| format!("{POD_SPEC}{}/{name}", term.pointer);
             let mut selector = term.selector.clone();
             if moves.iter().any(|m| m.leaves(&selector)) {
                 selector = translate(&selector, Form::Full, &moves, &self.fallback()).last;
@@ -93,7 +97,8 @@ mod tests {
         let change =
             Change { old: parse("app=web"), new: parse("app=site"), selector: parse("app=site").into() };
         let mut relabelled = deployment("web");
-        Relabeller { namespace: "shop", changes: vec![change.clone()] }.relabel(&mut relabelled, &change);
+        Relabeller { namespace: "shop", changes: vec![change.clone()], kept_terms: &[] }
+            .relabel(&mut relabelled, &change);
         assert_eq!(relabelled, deployment("site"));
     }
 
@@ -114,7 +119,8 @@ mod tests {
             };
             let change = Change { old: parse(old), new: parse(new), selector: parse(new).into() };
             let mut relabelled = deployment(old, before);
-            Relabeller { namespace: "shop", changes: vec![change.clone()] }.relabel(&mut relabelled, &change);
+            Relabeller { namespace: "shop", changes: vec![change.clone()], kept_terms: &[] }
+                .relabel(&mut relabelled, &change);
             assert_eq!(relabelled, deployment(new, after), "{old} -> {new}");
         }
     }

@@ -26,6 +26,7 @@ mod rolling;
 mod shards;
 mod stalls;
 mod stateful;
+mod verdicts;
 
 use std::sync::{Arc, LazyLock};
 

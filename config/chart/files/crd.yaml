@@ -159,6 +159,15 @@ spec:
                   removed. Immutable.
                 nullable: true
                 properties:
+                  keepTerms:
+                    description: >-
+                      Affinity and spread terms that are not to follow the labels, as JSON pointers
+                      into the pod spec.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 256
+                    type: array
                   remove:
                     description: Keys to remove.
                     items:
@@ -209,6 +218,15 @@ spec:
                   Its id is immutable.
                 nullable: true
                 properties:
+                  accepted:
+                    description: >-
+                      What the user has let pass, as KIND/NAME. A dependent is left as it is. The
+                      workload itself may take labels that a DaemonSet selects.
+                    items:
+                      maxLength: 317
+                      type: string
+                    maxItems: 1024
+                    type: array
                   after:
                     description: The migration that must be complete before this one starts.
                     maxLength: 253
@@ -555,7 +573,8 @@ spec:
             - message: give a selector, targets, or both; or mergeFrom; or statefulSet
               rule: >-
                 has(self.selector) || has(self.targets) || has(self.mergeFrom) ||
-                has(self.statefulSet)
+                has(self.statefulSet) || has(self.podLabels) && has(self.release) &&
+                self.?strategy.?type.orValue('') == 'InPlace'
             - message: statefulSet is only for a StatefulSet
               rule: "!has(self.statefulSet) || self.workloadRef.kind == 'StatefulSet'"
             - message: only a Deployment can be renamed or split

@@ -28,14 +28,17 @@ webhooks:
     rules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets, daemonsets]}
     {{- include "reselect.webhook" . | nindent 4 }}
-      - name: selector-changes-or-hand-over-under-way
+      - name: selector-changes-or-hand-over-under-way-or-shard-is-deployed
         expression: >-
           object.spec.?selector.orValue({}) != oldObject.spec.selector ||
           request.kind.kind == 'StatefulSet' && (object.spec.?serviceName.orValue('') != oldObject.spec.?serviceName.orValue('') ||
           object.spec.?podManagementPolicy.orValue('') != oldObject.spec.?podManagementPolicy.orValue('') ||
           object.spec.?volumeClaimTemplates.orValue([]) != oldObject.spec.?volumeClaimTemplates.orValue([])) ||
           'reselect.io/hold' in oldObject.metadata.?finalizers.orValue([]) && (object.spec.template != oldObject.spec.template ||
-          object.metadata.?finalizers.orValue([]) == oldObject.metadata.finalizers)
+          object.metadata.?finalizers.orValue([]) == oldObject.metadata.finalizers) ||
+          request.kind.kind == 'Deployment' && object.spec.template != oldObject.spec.template && has(oldObject.metadata.managedFields) &&
+          oldObject.spec.selector.?matchLabels.orValue({}).exists(key, !oldObject.metadata.managedFields.exists(entry,
+          entry.?fieldsV1[?'f:spec'][?'f:template'][?'f:metadata'][?'f:labels'][?('f:' + key)].hasValue()))
   - name: service.reselect.io
     timeoutSeconds: 30
     rules:

@@ -1,6 +1,7 @@
 //! Reads manifests as kubectl does.
 
 mod size;
+mod source;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,22 +11,11 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 use self::size::{DEEPEST, MOST_BYTES, MOST_NODES, MOST_OBJECTS, Size, over};
+pub use self::source::Reading;
 use crate::object::json;
+use crate::release::Manifest;
 
-#[derive(Debug)]
-pub struct Manifest {
-    /// File and line.
-    pub origin: String,
-    pub json: Value,
-}
-
-impl Manifest {
-    pub fn text(&self, pointer: &str) -> &str {
-        json::at(&self.json, pointer).as_str().unwrap_or_default()
-    }
-}
-
-pub fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>, String> {
+pub(super) fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>, String> {
     let mut files = Vec::new();
     for path in paths {
         collect(path, recursive, &mut files).map_err(|e| format!("{}: {e}", path.display()))?;

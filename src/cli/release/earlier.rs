@@ -42,16 +42,18 @@ pub async fn under_way(
     {
         releases.entry(member.text("/spec/release/id").into()).or_default().push(member);
     }
+    // `None` for a workload that the manifests lack, such as one that the release removes.
     let is_asked_for = |migration: &Object| {
         let spec = Spec::deserialize(migration.at("/spec")).unwrap_or_default();
-        let wanted = manifests.of_kind(spec.workload_ref.kind.into()).remove(&spec.workload_ref.name);
-        wanted.is_some_and(|wanted| {
-            spec.selector.is_none_or(|selector| selector == wanted.selector())
-                && spec.stateful_set.is_none_or(|change| change.is_met_by(&wanted))
-        })
+        let wanted = manifests.of_kind(spec.workload_ref.kind.into()).remove(spec.final_name());
+        wanted.map(|wanted| spec.is_met_by(&wanted))
+    };
+    let is_of_these = |members: &Vec<Object>| {
+        let answers = Vec::from_iter(members.iter().filter_map(is_asked_for));
+        !answers.is_empty() && !answers.contains(&false)
     };
     let mut running = Vec::new();
-    for members in releases.into_values().filter(|members| members.iter().all(is_asked_for)) {
+    for members in releases.into_values().filter(is_of_these) {
         let is_aborted = |member: &Object| Status::from(member).phase == Some(Phase::Aborted);
         let is_whole =
             members.iter().all(|m| m.count("/spec/release/size") <= members.len() as i64 && !is_aborted(m));

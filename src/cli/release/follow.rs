@@ -47,11 +47,9 @@ async fn read_again(clusters: &[Cluster], known: &[Object]) -> Result<Vec<Object
 /// One that has a time to live may go as soon as all have ended. Only its workload then tells how it went.
 async fn as_it_ended(clusters: &[Cluster], vanished: &Object) -> Result<Object, Error> {
     let spec = Spec::deserialize(vanished.at("/spec")).unwrap_or_default();
-    let name = spec.targets.first().map_or(&spec.workload_ref.name, |target| &target.name);
     if let Some(cluster) = clusters.iter().find(|cluster| cluster.namespace == vanished.namespace())
-        && let Some(workload) = cluster.get(spec.workload_ref.kind.into(), name).await?
-        && Some(workload.selector()) == spec.selector
-        && spec.stateful_set.iter().all(|change| change.is_met_by(&workload))
+        && let Some(workload) = cluster.get(spec.workload_ref.kind.into(), spec.final_name()).await?
+        && spec.is_met_by(&workload)
     {
         let mut last = vanished.clone();
         last.set("/status/phase", "Complete");

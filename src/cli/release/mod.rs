@@ -2,22 +2,27 @@
 
 mod earlier;
 mod follow;
+mod judging;
 mod render;
 
 use std::path::PathBuf;
 
 use clap::builder::styling::AnsiColor;
-use serde_json::Value;
 
+use self::judging::{ask, verdict};
+pub use self::judging::{judge, judge_all};
 pub use self::render::{markdown, text};
-use super::output::{Format, paint, print};
-use super::{Connection, Error, Exit, input, local};
+use super::input::{self, Reading};
+use super::output::{Format, one_line, paint, print};
+use super::{Connection, Error, Exit, local};
 use crate::api::{ExistingClaims, Spec, Status, keys};
 use crate::controller::runner::Runner;
 use crate::engine::cluster::{Cluster, Failure};
-use crate::engine::{Driver, Halt, Outcome, Progress, View, Write};
+use crate::engine::{Driver, Halt, Write};
+use crate::labels::Labels;
 use crate::object::Object;
-use crate::release::{self, Manifests, Options, Verdict, offline};
+use crate::release::cron_jobs::Relabelling;
+use crate::release::{Manifests, Named, Options, Verdict, offline};
 
 pub const MAX_PARALLEL: u16 = 4;
 
@@ -26,9 +31,14 @@ pub struct Files {
     /// A whole release in place of one workload: a file, a directory, or - for standard input
     #[arg(short, long, value_name = "FILE|DIR|-", conflicts_with_all = ["workload", "selector", "set", "remove", "strategy", "max_surge", "max_unavailable"])]
     pub filename: Vec<PathBuf>,
-    /// Read subdirectories too
-    #[arg(short = 'R', long, requires = "filename")]
-    recursive: bool,
+    #[command(flatten)]
+    reading: Reading,
+    /// Let what blocks on this object pass; may be repeated
+    #[arg(long, value_name = "KIND/NAME", requires = "filename")]
+    accept: Vec<Named>,
+    /// An object that your deploy prunes, though it has no mark of Helm, Argo CD or Flux; may be repeated
+    #[arg(long, value_name = "KIND/NAME", requires = "filename")]
+    removed: Vec<Named>,
     /// Leave a StatefulSet's claims as they are when their template changes
     #[arg(long, requires = "filename")]
     keep_claims: bool,
@@ -45,20 +55,13 @@ pub struct Manner {
 impl Files {
     pub fn options(&self, base: Spec, max_parallel: u16) -> Options {
         let existing_claims = if self.keep_claims { ExistingClaims::Keep } else { ExistingClaims::Update };
-        Options { base, max_parallel: max_parallel.into(), existing_claims }
-    }
-
-    fn read(&self, paths: &[PathBuf]) -> Result<Vec<Value>, Error> {
-        Ok(input::read(paths, self.recursive)
-            .map_err(Error::Other)?
-            .into_iter()
-            .map(|manifest| manifest.json)
-            .collect())
+        let (accepted, removed) = (self.accept.clone(), self.removed.clone());
+        Options { base, max_parallel: max_parallel.into(), existing_claims, accepted, removed }
     }
 
     pub async fn plan(&self, connection: &Connection, options: &Options) -> Result<Verdict, Error> {
-        let manifests = self.read(&self.filename)?;
-        judge_all(&connection.connect().await?, manifests, options).await
+        let manifests = self.reading.manifests(&self.filename, connection)?;
+        verdict(&connection.connect().await?, &manifests, options).await
     }
 
     pub fn plan_offline(
@@ -67,14 +70,20 @@ impl Files {
         connection: &Connection,
         options: &Options,
     ) -> Result<Verdict, Error> {
-        let (old, new) = (self.read(from)?, self.read(&self.filename)?);
+        let old = input::read(from, self.reading.recursive).map_err(Error::Other)?;
+        let new = self.reading.manifests(&self.filename, connection)?;
         let all =
-            Manifests::by_namespace(new, Some(old), connection.namespace.as_deref().unwrap_or("default"));
-        all.iter().try_fold(Verdict::default(), |all, one| match offline::plan(one, options) {
-            Ok(verdict) => Ok(all.and(verdict)),
-            Err(Halt::Block(blocker)) => Err(Error::Other(blocker.message)),
-            Err(other) => Err(Error::Other(format!("the plan can't be made without a cluster: {other:?}"))),
-        })
+            Manifests::by_namespace(&new, Some(&old), connection.namespace.as_deref().unwrap_or("default"));
+        let mut verdict =
+            all.iter().try_fold(Verdict::default(), |all, one| match offline::plan(one, options) {
+                Ok(verdict) => Ok(all.and(verdict)),
+                Err(Halt::Block(blocker)) => Err(Error::Other(blocker.message)),
+                Err(other) => {
+                    Err(Error::Other(format!("the plan can't be made without a cluster: {other:?}")))
+                }
+            })?;
+        verdict.accept(&options.accepted);
+        Ok(verdict)
     }
 
     pub async fn migrate(
@@ -83,12 +92,11 @@ impl Files {
         options: &Options,
         manner: &Manner,
     ) -> Result<Exit, Error> {
-        let manifests = self.read(&self.filename)?;
+        let manifests = self.reading.manifests(&self.filename, connection)?;
         let cluster = connection.connect().await?;
         let mut running = Vec::new();
-        for one in Manifests::by_namespace(manifests.clone(), None, &cluster.namespace)
-            .iter()
-            .filter(|_| !manner.dry_run)
+        for one in
+            Manifests::by_namespace(&manifests, None, &cluster.namespace).iter().filter(|_| !manner.dry_run)
         {
             running.extend(earlier::under_way(&cluster.within(&one.namespace), one, !manner.no_wait).await?);
         }
@@ -99,45 +107,25 @@ impl Files {
                 exit => return Ok(exit),
             }
             // The manifests may have changed since those were planned.
-            let verdict = judge_all(&cluster, manifests, options).await?;
-            let is_done = verdict.blockers.is_empty() && verdict.migrations().next().is_none();
+            let verdict = verdict(&cluster, &manifests, options).await?;
+            let is_done = verdict.blockers.is_empty()
+                && verdict.migrations().next().is_none()
+                && verdict.cron_jobs.is_empty();
             return if is_done { conclude(manner) } else { carry_out(&cluster, &verdict, manner).await };
         }
-        carry_out(&cluster, &judge_all(&cluster, manifests, options).await?, manner).await
+        carry_out(&cluster, &verdict(&cluster, &manifests, options).await?, manner).await
     }
 }
 
-async fn ask<T>(driver: &mut Driver, step: impl Fn(&View) -> Progress<T>) -> Result<T, Error> {
-    match driver.ask(step).await? {
-        Outcome::Done(answer) => Ok(answer),
-        Outcome::Blocked(blocker) | Outcome::Refused(blocker) => Err(Error::Other(blocker.message)),
-        Outcome::Waiting(what, _) | Outcome::Spinning(what) => {
-            Err(Error::Other(format!("there is no {what}")))
-        }
-    }
-}
-
-pub async fn judge(cluster: &Cluster, manifests: &Manifests, options: &Options) -> Result<Verdict, Error> {
-    let mut driver = Driver::new(cluster);
-    let mut verdict = ask(&mut driver, |view| release::judge(view, manifests, options)).await?;
-    let mut assessments = Vec::new();
-    for workload in &verdict.workloads {
-        assessments.push(ask(&mut driver, |view| release::preflight(view, workload)).await?);
-    }
-    verdict.take_in(assessments);
-    Ok(verdict)
-}
-
-pub async fn judge_all(
+async fn relabel_cron_jobs(
     cluster: &Cluster,
-    manifests: Vec<Value>,
-    options: &Options,
-) -> Result<Verdict, Error> {
-    let mut verdict = Verdict::default();
-    for one in Manifests::by_namespace(manifests, None, &cluster.namespace) {
-        verdict = verdict.and(judge(&cluster.within(&one.namespace), &one, options).await?);
+    verdict: &Verdict,
+    labels: fn(&Relabelling) -> Labels,
+) -> Result<(), Error> {
+    for one in &verdict.cron_jobs {
+        ask(&mut Driver::new(&cluster.within(&one.namespace)), |view| one.give(view, &labels(one))).await?;
     }
-    Ok(verdict)
+    Ok(())
 }
 
 /// One that an earlier run created is taken as it is, unless it was aborted.
@@ -163,6 +151,7 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
         return Ok(Exit::No);
     }
     if manner.dry_run {
+        verdict.notes.iter().for_each(|note| eprintln!("note: {}", one_line(note)));
         manner
             .output
             .unwrap_or(Format::Yaml)
@@ -176,6 +165,15 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
             Err(failure) => return Err(failure.into()),
         }
     }
+    for one in &verdict.cron_jobs {
+        let mut driver = Driver::new(&cluster.within(&one.namespace));
+        if let Some(refused) =
+            ask(&mut driver, |view| view.objections(&one.writes(view, &one.change.set())?)).await?.pop()
+        {
+            return Err(Error::Other(refused.message));
+        }
+    }
+    relabel_cron_jobs(cluster, verdict, Relabelling::additions).await?;
     let (runner, mut running) = (manner.local.then(|| local::runner(Vec::new())), Vec::new());
     for mut migration in verdict.migrations().cloned() {
         migration.set_annotation(keys::RUNNER, runner.as_ref().map(|runner| runner.lease()).as_deref());
@@ -183,9 +181,10 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
     }
     let is_migrating = !running.is_empty() && !manner.no_wait;
     match see_through(cluster, running, runner, manner).await? {
-        Exit::Success if is_migrating => conclude(manner),
-        exit => Ok(exit),
+        Exit::Success => relabel_cron_jobs(cluster, verdict, |one| one.change.set()).await?,
+        exit => return Ok(exit),
     }
+    if is_migrating { conclude(manner) } else { Ok(Exit::Success) }
 }
 
 fn conclude(manner: &Manner) -> Result<Exit, Error> {

@@ -3,7 +3,7 @@
 use clap::builder::styling::AnsiColor;
 
 use crate::cli::output::{one_line, paint, table};
-use crate::release::{Dependent, Pods, Verdict, Workload};
+use crate::release::{Dependent, Obstacle, Pods, Verdict, Workload};
 
 /// So that a large release still fits a screen.
 const MOST_ROWS: usize = 12;
@@ -16,8 +16,7 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// With its namespace, if the release has several.
 fn named(verdict: &Verdict, namespace: &str, kind: &str, name: &str) -> String {
-    let is_usual =
-        namespace.is_empty() || verdict.workloads.iter().all(|workload| workload.namespace == namespace);
+    let is_usual = namespace.is_empty() || verdict.namespaces == [namespace];
     if is_usual { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
 }
 
@@ -25,14 +24,16 @@ fn workload_row(verdict: &Verdict, workload: &Workload) -> Option<Vec<String>> {
     let set = workload.set_labels.iter().map(|(key, value)| format!("+{key}={value}"));
     let labels =
         Vec::from_iter(set.chain(workload.remove_labels.iter().map(|key| format!("-{key}")))).join(" ");
-    let change = match &workload.old_selector {
-        None => "new".into(),
-        Some(old) if *old != workload.new_selector => format!("selector {old} -> {}", workload.new_selector),
-        Some(_) if !labels.is_empty() => format!("labels {labels}"),
-        Some(_) if workload.strategy.is_some() => String::new(),
-        Some(_) if workload.restarts => "template".into(),
-        Some(_) => return None,
+    let change = match (&workload.old_selector, &workload.new_selector) {
+        (None, _) => "new".into(),
+        (_, None) => "removed".into(),
+        (Some(old), Some(new)) if old != new => format!("selector {old} -> {new}"),
+        _ if !labels.is_empty() => format!("labels {labels}"),
+        _ if workload.strategy.is_some() => String::new(),
+        _ if workload.restarts => "template".into(),
+        _ => return None,
     };
+    let renamed = workload.new_name.as_ref().map(|name| format!("renamed to {name}"));
     let fields = workload.stateful_set.iter().flat_map(|fields| {
         let named =
             [("serviceName", &fields.service_name), ("podManagementPolicy", &fields.pod_management_policy)];
@@ -46,9 +47,11 @@ fn workload_row(verdict: &Verdict, workload: &Workload) -> Option<Vec<String>> {
         )
     });
     let change =
-        Vec::from_iter([change].into_iter().filter(|change| !change.is_empty()).chain(fields)).join("; ");
+        Vec::from_iter(renamed.into_iter().chain([change]).filter(|change| !change.is_empty()).chain(fields))
+            .join("; ");
     let pods = match (&workload.old_selector, workload.restarts) {
         (None, _) => "started by the upgrade",
+        _ if workload.new_selector.is_none() => "stopped by the upgrade",
         (_, true) => "restarted by the upgrade",
         (_, false) => "keep running",
     };
@@ -100,7 +103,8 @@ fn tables(verdict: &Verdict) -> [(&'static [&'static str], Vec<Vec<String>>); 2]
     [(&WORKLOAD_HEAD, workloads.collect()), (&DEPENDENT_HEAD, dependents.collect())]
 }
 
-fn lists(verdict: &Verdict, is_verbose: bool) -> [(&'static str, AnsiColor, Vec<String>); 5] {
+fn lists(verdict: &Verdict, is_verbose: bool) -> [(&'static str, AnsiColor, Vec<String>); 6] {
+    let told = |all: &[Obstacle]| all.iter().map(|b| format!("{}: {}", b.reason, b.message)).collect();
     let each = |lines: fn(&Workload) -> &Vec<String>| {
         verdict
             .workloads
@@ -109,25 +113,39 @@ fn lists(verdict: &Verdict, is_verbose: bool) -> [(&'static str, AnsiColor, Vec<
     };
     [
         ("Steps", AnsiColor::Cyan, each(|w| &w.steps).filter(|_| is_verbose).collect()),
-        ("Notes", AnsiColor::Cyan, each(|w| &w.notes).collect()),
+        ("Notes", AnsiColor::Cyan, each(|w| &w.notes).chain(verdict.notes.clone()).collect()),
         ("Not known", AnsiColor::Cyan, verdict.unknown.clone()),
         ("Warnings", AnsiColor::Yellow, verdict.warnings.clone()),
-        (
-            "Blockers",
-            AnsiColor::Red,
-            verdict.blockers.iter().map(|b| format!("{}: {}", b.reason, b.message)).collect(),
-        ),
+        ("Accepted", AnsiColor::Magenta, told(&verdict.accepted)),
+        ("Blockers", AnsiColor::Red, told(&verdict.blockers)),
     ]
 }
 
-fn conclusion(verdict: &Verdict) -> String {
-    match (verdict.blockers.len(), verdict.migrations().count()) {
-        (0, 0) => "Safe: no workload needs a migration.".into(),
-        (0, count) => format!(
-            "Safe once migrated: `reselect migrate -f` takes {} in place.",
-            counted(count, "workload")
+/// A forgotten `-n` looks like a first install, so that comes before all else.
+fn heading(verdict: &Verdict) -> String {
+    let listed = |all: &[String]| format!("{} {}", if all.len() == 1 { "" } else { "s" }, all.join(", "));
+    match verdict.not_installed.as_slice() {
+        [] => format!("Namespace{}", listed(&verdict.namespaces)),
+        empty => format!(
+            "None of the release's objects exist in namespace{}. If it is installed elsewhere, pass -n.",
+            listed(empty)
         ),
-        (count, _) => format!("Not safe: {}.", counted(count, "blocker")),
+    }
+}
+
+fn conclusion(verdict: &Verdict) -> String {
+    let migrations = match verdict.migrations().count() {
+        0 => "no workload needs a migration".into(),
+        count => format!("`reselect migrate -f` takes {} in place", counted(count, "workload")),
+    };
+    match (verdict.blockers.len(), verdict.accepted.len()) {
+        (count @ 1.., _) => format!("Not safe: {}.", counted(count, "blocker")),
+        _ if verdict.not_installed == verdict.namespaces => {
+            "Nothing to migrate: this would be a first install.".into()
+        }
+        (_, count @ 1..) => format!("Passes with {} accepted: {migrations}.", counted(count, "blocker")),
+        _ if verdict.migrations().next().is_none() => format!("Safe: {migrations}."),
+        _ => format!("Safe once migrated: {migrations}."),
     }
 }
 
@@ -148,7 +166,7 @@ fn paragraphs(verdict: &Verdict, is_verbose: bool, may_colour: bool) -> Vec<Stri
     let rest = |count: usize, most| {
         (count > most).then(|| format!("and {} more; `plan --verbose` shows all", count - most))
     };
-    let mut parts = Vec::new();
+    let mut parts = vec![one_line(&heading(verdict))];
     for (head, rows) in tables(verdict).into_iter().filter(|(_, rows)| !rows.is_empty()) {
         let shown = rows.iter().take(most).map(|row| row.iter().map(|cell| one_line(cell)).collect());
         parts.push(Vec::from_iter([table(head, shown)].into_iter().chain(rest(rows.len(), most))).join("\n"));
@@ -156,7 +174,7 @@ fn paragraphs(verdict: &Verdict, is_verbose: bool, may_colour: bool) -> Vec<Stri
     for (title, colour, lines) in
         lists(verdict, is_verbose).into_iter().filter(|(.., lines)| !lines.is_empty())
     {
-        let most = if colour == AnsiColor::Red { usize::MAX } else { most };
+        let most = if matches!(colour, AnsiColor::Red | AnsiColor::Magenta) { usize::MAX } else { most };
         let shown = lines.iter().take(most).map(|line| one_line(line)).chain(rest(lines.len(), most));
         parts.push(format!("{}\n  {}", paint(colour, title), Vec::from_iter(shown).join("\n  ")));
     }
@@ -180,12 +198,13 @@ fn escaped(text: &str) -> String {
 pub fn markdown(verdict: &Verdict, is_verbose: bool) -> String {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let mut parts = vec![format!("**{}**", conclusion(verdict))];
+    parts.insert(verdict.not_installed.is_empty().into(), escaped(&heading(verdict)));
     let section = |(title, _, lines): (&str, _, Vec<String>)| {
         let items: String = lines.iter().map(|text| format!("\n- {}", escaped(text))).collect();
         (!lines.is_empty()).then(|| format!("#### {title}\n{items}"))
     };
-    let [steps, notes, unknown, warnings, blockers] = lists(verdict, is_verbose).map(section);
-    parts.extend(blockers.into_iter().chain(warnings));
+    let [steps, notes, unknown, warnings, accepted, blockers] = lists(verdict, is_verbose).map(section);
+    parts.extend([blockers, accepted, warnings].into_iter().flatten());
     for (head, rows) in tables(verdict).into_iter().filter(|(_, rows)| !rows.is_empty()) {
         let heading = [
             line(head.iter().map(|cell| cell.to_lowercase()).collect()),

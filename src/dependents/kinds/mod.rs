@@ -14,4 +14,4 @@ pub use self::reach::NAMESPACE_NAME;
 pub use self::reference::Scaler;
 pub use self::rule::DependentKind;
 pub(super) use self::site::scope;
-pub use self::site::{Site, local_sites, selector_of, site_at, sites, write_selector};
+pub use self::site::{Site, local_sites, selector_fields, selector_of, site_at, sites, write_selector};

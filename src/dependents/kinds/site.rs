@@ -93,12 +93,15 @@ fn written(object: &Object, field: &SelectorField, place: &Place) -> Option<Sele
     }
 }
 
-fn places<'r>(object: &Object, rule: &'r Rule) -> Vec<(usize, &'r SelectorField, Place)> {
+fn places<'r>(object: &Value, rule: &'r Rule) -> Vec<(usize, &'r SelectorField, Place)> {
     let fields =
         rule.selectors.iter().enumerate().filter_map(|(n, f)| Some((n, f, f.path.parse::<Path>().ok()?)));
-    fields
-        .flat_map(|(n, field, path)| path.places(object.json()).into_iter().map(move |p| (n, field, p)))
-        .collect()
+    fields.flat_map(|(n, field, path)| path.places(object).into_iter().map(move |p| (n, field, p))).collect()
+}
+
+/// The pointer and format of each selector field, whether or not it can be read.
+pub fn selector_fields(manifest: &Value, rule: &Rule) -> Vec<(String, Format)> {
+    places(manifest, rule).into_iter().map(|(_, field, place)| (place.pointer, field.format)).collect()
 }
 
 fn all_sites(object: &Object, rule: &Rule) -> Vec<Site> {
@@ -141,7 +144,7 @@ fn all_sites(object: &Object, rule: &Rule) -> Vec<Site> {
             namespaces,
         })
     };
-    places(object, rule).into_iter().filter_map(read).collect()
+    places(object.json(), rule).into_iter().filter_map(read).collect()
 }
 
 /// The object's selectors that apply to pods in this Namespace.
@@ -195,7 +198,7 @@ pub fn scope(view: &View, within: Option<&str>) -> Progress<Selector> {
 pub fn write_selector(object: &mut Object, pointer: &str, selector: &Selector, tag: Option<u32>) {
     let Some(kind) = DependentKind::of(object.kind) else { return };
     let Some((_, field, place)) =
-        places(object, &kind.rule).into_iter().find(|(.., place)| place.pointer == pointer)
+        places(object.json(), &kind.rule).into_iter().find(|(.., place)| place.pointer == pointer)
     else {
         return;
     };

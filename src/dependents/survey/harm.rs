@@ -6,13 +6,12 @@ use crate::dependents::bridge::Edit;
 use crate::dependents::kinds::{DependentKind, Site, scope};
 use crate::dependents::makers;
 use crate::engine::Progress;
-use crate::labels::Labels;
+use crate::labels::{Cohort, Selector, Stage, effect};
 use crate::object::{Object, Pod};
 
 impl Surveyor<'_> {
     /// How the edit would change which pods are selected, if it would.
     pub(super) fn harm(&self, site: &Site, edit: &Edit) -> Progress<Option<String>> {
-        let stages = [&edit.interim, &edit.last];
         if edit.last.keys().any(|key| key == keys::POD_TEMPLATE_HASH) && self.change.changes_hash {
             let why = if self.change.untouched.is_some() {
                 "names a hash, which a merge changes"
@@ -21,36 +20,42 @@ impl Surveyor<'_> {
             };
             return Ok(Some(why.into()));
         }
-        let own_differ = self.moves(site).iter().any(|m| {
-            let selected = edit.original.matches(&m.before);
-            edit.interim.matches(&m.before) != selected
-                || m.after.iter().any(|labels| stages.iter().any(|stage| stage.matches(labels) != selected))
-        });
-        if own_differ || edit.last.is_empty() {
+        let stages =
+            [(&edit.interim, Stage::Before), (&edit.interim, Stage::Migrated), (&edit.last, Stage::Migrated)];
+        let is_exact = |(to, stage)| effect(self.moves(site), &edit.original, to, stage).is_exact();
+        if edit.last.is_empty() || !stages.into_iter().all(is_exact) {
             return Ok(Some("would select other pods of this workload than it does now".into()));
         }
         let scope = scope(self.change.bridge.view, site.within.as_deref())?;
-        let verb = |labels: &Labels| {
-            let selected = edit.original.matches(labels);
-            let differs = stages.iter().any(|stage| stage.matches(labels) != selected);
-            (differs && scope.matches(labels)).then_some(if selected { "drop" } else { "pick up" })
-        };
+        let mut neighbours = self.neighbours(&[&edit.original, &edit.interim, &edit.last])?;
+        neighbours.retain(|neighbour| neighbour.is_in(&scope, Stage::Before));
+        Ok(neighbours.iter().find_map(|neighbour| {
+            let effects =
+                [&edit.interim, &edit.last].map(|to| effect([neighbour], &edit.original, to, Stage::Before));
+            let changed = effects.iter().find(|effect| !effect.is_exact())?;
+            let verb = if changed.lost.is_empty() { "pick up" } else { "drop" };
+            Some(format!("would {verb} {}", neighbour.maker))
+        }))
+    }
+
+    /// The pods of others that one of the selectors has, and then those that other templates will make.
+    pub(super) fn neighbours(&self, selectors: &[&Selector]) -> Progress<Vec<Cohort>> {
+        let mut neighbours = Vec::new();
         // Nobody else's pod has the bridge label.
-        let all = [&edit.original, &edit.interim, &edit.last].into_iter();
-        for stage in all.filter(|stage| !stage.match_labels.contains_key(keys::BRIDGE)) {
-            let pods = self.change.bridge.view.pods(stage.clone())?.iter();
-            let mut others = pods.filter(|pod| self.is_somebody_elses(pod));
-            if let Some((pod, verb)) = others.find_map(|pod| Some((pod, verb(&pod.labels)?))) {
+        for selector in selectors.iter().filter(|selector| !selector.match_labels.contains_key(keys::BRIDGE))
+        {
+            let pods = self.change.bridge.view.pods((*selector).clone())?.iter();
+            neighbours.extend(pods.filter(|pod| self.is_somebody_elses(pod)).map(|pod| {
                 let owner = pod
                     .controller()
                     .map_or("no controller (see orphanPolicy)".into(), |o| format!("{} {}", o.kind, o.name));
-                return Ok(Some(format!("would {verb} Pod {}, which belongs to {owner}", pod.name)));
-            }
+                Cohort::of(format!("Pod {}, which belongs to {owner}", pod.name), pod.labels.clone())
+            }));
         }
-        let mut makers = self.other_makers()?.into_iter();
-        Ok(makers.find_map(|maker| {
-            Some(format!("would {} the pods that {maker} makes", verb(&maker.template_labels())?))
-        }))
+        let of_template =
+            |maker: &Object| Cohort::of(format!("the pods that {maker} makes"), maker.template_labels());
+        neighbours.extend(self.other_makers()?.into_iter().map(of_template));
+        Ok(neighbours)
     }
 
     /// Whether an edit of these sites would concern another namespace's pods.
@@ -77,7 +82,7 @@ impl Surveyor<'_> {
         Ok(makers)
     }
 
-    pub(super) fn is_somebody_elses(&self, pod: &Pod) -> bool {
+    fn is_somebody_elses(&self, pod: &Pod) -> bool {
         let mut uids = [&pod.uid].into_iter().chain(pod.controller().map(|owner| &owner.uid));
         let bridged = pod.label(keys::BRIDGE) == Some(self.change.bridge.token);
         pod.is_live && !bridged && !uids.any(|uid| self.own.contains(uid.as_str()))

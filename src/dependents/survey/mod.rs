@@ -15,7 +15,7 @@ use super::makers;
 use super::pin::{Joining, Mover, Pin, Stranded};
 use crate::api::{DependentAction, DependentPolicy, PlannedDependent, Reason, Shard, Wish, keys};
 use crate::engine::{Blocker, Progress};
-use crate::labels::{self, Form, Selector, translate};
+use crate::labels::{self, Form, Selector, Stage, effect, translate};
 use crate::object::{Identity, Kind, Object, Pod, json, managed_fields};
 use crate::workload::Relabeller;
 
@@ -36,6 +36,8 @@ pub struct Relabelling<'a> {
     pub vetted: i64,
     /// From its release's plan.
     pub wishes: &'a [Wish],
+    /// Dependents to leave as they are, as KIND/NAME.
+    pub ignored: &'a [String],
     /// The first origin's.
     pub workload: &'a Object,
     pub relabeller: Relabeller<'a>,
@@ -88,7 +90,9 @@ pub fn survey(change: &Relabelling) -> Progress<Survey> {
     let Found { kinds, unseen } = installed::find(view, change.policy, |rule| !rule.selectors.is_empty())?;
     let (namespace, mut found) = (view.namespace(bridge.namespace)?, Vec::new());
     for (kind, objects) in &kinds {
-        let foreign = objects.iter().filter(|object| object.label(keys::MIGRATION).is_none());
+        let foreign = objects.iter().filter(|object| {
+            object.label(keys::MIGRATION).is_none() && !change.ignored.contains(&object.reference())
+        });
         found.extend(foreign.map(|object| (kind, object, sites(object, &kind.rule, namespace))));
     }
 
@@ -146,16 +150,14 @@ impl Surveyor<'_> {
         // Eviction fails for a pod with two budgets, so one that another replaces must not follow.
         let others =
             if kind.kind == Kind::PodDisruptionBudget { &self.other_budgets } else { &site.alternatives };
-        let covered = |labels| others.iter().any(|other| other.matches(labels));
-        self.moves(site).iter().any(|m| m.leaves(&site.selector) && !m.after.iter().all(covered))
+        self.moves(site).iter().any(|m| m.leaves(&site.selector) && !m.is_covered(others, Stage::Migrated))
     }
 
     /// What the user has written for the site, if that selects its pods after the change.
     fn fitting_wish(&self, object: &Object, site: &Site) -> Option<Selector> {
         let pinned = Pin::of(object).and_then(|pin| pin.find(site)?.entry.wish.clone());
         let wish = pinned.or_else(|| Selector::printed(&self.planned(object, site)?.to))?;
-        let mut selected = self.moves(site).iter().filter(|m| site.selector.matches(&m.before));
-        selected.all(|m| m.after.iter().all(|labels| wish.matches(labels))).then_some(wish)
+        effect(self.moves(site), &site.selector, &wish, Stage::Migrated).lost.is_empty().then_some(wish)
     }
 
     /// Has the migration join the site's pin, if the pods are among its own, or make one if it must.

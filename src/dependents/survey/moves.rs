@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::{Origin, Relabelling, Surveyor};
 use crate::api::keys;
 use crate::dependents::kinds::Site;
-use crate::labels::{self, Change, Labels, Move};
+use crate::labels::{self, Change, Cohort, Labels};
 use crate::object::Object;
 
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
@@ -16,8 +16,8 @@ const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
 #[derive(Default)]
 pub(super) struct Moves {
     /// One for each distinct set of labels among the pods and the templates.
-    pub all: Vec<Move>,
-    by_shard: Vec<Move>,
+    pub all: Vec<Cohort>,
+    by_shard: Vec<Cohort>,
     /// The template labels of every shard, if the sources are shards.
     shards: Vec<Labels>,
 }
@@ -46,9 +46,8 @@ impl Moves {
                     .filter(|_| change.changes_hash)
                     .for_each(|hash| *hash = format!("{}-{hash}", change.bridge.token));
                 let own = continuation.and_then(|target| moved.after.get(target));
-                moves.by_shard.push(own.map_or(moved.clone(), |own| Move {
-                    before: moved.before.clone(),
-                    after: vec![own.clone()],
+                moves.by_shard.push(own.map_or(moved.clone(), |own| {
+                    Cohort::relabelled(moved.before.clone(), vec![own.clone()])
                 }));
                 moves.all.push(moved);
             }
@@ -82,7 +81,7 @@ impl Surveyor<'_> {
         self.moves.shards.iter().any(|labels| !site.selector.matches(labels))
     }
 
-    pub(super) fn moves(&self, site: &Site) -> &[Move] {
+    pub(super) fn moves(&self, site: &Site) -> &[Cohort] {
         if self.is_of_some_shards(site) { &self.moves.by_shard } else { &self.moves.all }
     }
 

@@ -5,7 +5,7 @@ use crate::api::{DependentAction, keys};
 use crate::dependents::kinds::{DependentKind, Site};
 use crate::dependents::pin::{self, Pin, Stranded};
 use crate::engine::Progress;
-use crate::labels::{self, Form, Move, Selector, translate};
+use crate::labels::{self, Cohort, Form, Selector, Stage, exact, translate};
 use crate::object::{Kind, Object, Pod};
 
 impl Surveyor<'_> {
@@ -23,20 +23,26 @@ impl Surveyor<'_> {
             && !has_a_budget
     }
 
-    /// The wish in the old labels, from the widest form to the narrowest.
-    fn ways_back(&self, form: Form, wish: &Selector, moves: &[&Move]) -> Vec<Selector> {
-        let undo = |m: &&Move| Some(Move { before: m.after.first()?.clone(), after: vec![m.before.clone()] });
-        let workload = self.change.workload;
+    /// The wish in the old labels, such that it has none of the pods that the site and its wish both lack.
+    fn way_back(&self, site: &Site, wish: &Selector, left_out: &[&Cohort]) -> Progress<Option<Selector>> {
+        let undo = |m: &&Cohort| Some(Cohort::relabelled(m.after.first()?.clone(), vec![m.before.clone()]));
+        let (workload, form) = (self.change.workload, site.form);
         let own =
             if form == Form::Map { workload.selector().match_labels.into() } else { workload.selector() };
-        let undone = translate(wish, form, &Vec::from_iter(moves.iter().filter_map(undo)), &own);
-        let narrow = undone.last.completed_by(&own);
-        let narrower = narrow.completed_by(&workload.template_labels().into());
-        let mut shared = labels::common(self.change.pods.iter().map(|pod| &pod.labels));
-        shared.retain(|key, _| [keys::POD_TEMPLATE_HASH, keys::REVISION_HASH].contains(&key.as_str()));
-        let narrowest = narrower.completed_by(&shared.into());
-        let both = (!undone.widened).then_some(undone.interim);
-        both.into_iter().chain([narrow, narrower, narrowest]).filter(|way| !way.is_empty()).collect()
+        let undone = translate(wish, form, &Vec::from_iter(left_out.iter().filter_map(undo)), &own);
+        let mut hashes = labels::common(self.change.pods.iter().map(|pod| &pod.labels));
+        hashes.retain(|key, _| [keys::POD_TEMPLATE_HASH, keys::REVISION_HASH].contains(&key.as_str()));
+        let for_both = (!undone.widened).then_some(vec![undone.interim]);
+        let for_the_old =
+            vec![undone.last.completed_by(&own), workload.template_labels().into(), hashes.into()];
+        for terms in for_both.into_iter().chain([for_the_old]) {
+            let mut strangers = self.neighbours(&Vec::from_iter(terms.first()))?;
+            strangers.retain(|other| ![&site.selector, wish].iter().any(|s| other.is_in(s, Stage::Before)));
+            if let Some(back) = exact(&strangers, &Selector::nothing(), (form, Stage::Before), terms) {
+                return Ok(Some(back));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn stranded(
@@ -54,7 +60,7 @@ impl Surveyor<'_> {
         let Some(wish) = wish.filter(|_| self.may_rescue(kind, object)) else {
             return Ok(None);
         };
-        let is_left_out = |m: &&Move| {
+        let is_left_out = |m: &&Cohort| {
             let is_member = entry.is_some_and(|entry| entry.needs_label && entry.has_member(&m.before));
             let mut ways_in = site.alternatives.iter().chain([&site.selector]);
             m.after.iter().all(|labels| wish.matches(labels))
@@ -84,23 +90,12 @@ impl Surveyor<'_> {
                 return Ok(None);
             }
         }
-        for back in self.ways_back(site.form, wish, &left_out) {
-            let is_stranger =
-                |labels: &labels::Labels| !site.selector.matches(labels) && !wish.matches(labels);
-            let has_strangers =
-                self.live(&back)?.iter().any(|pod| self.is_somebody_elses(pod) && is_stranger(&pod.labels));
-            let mut templates = makers.iter().map(|maker| maker.template_labels());
-            if !has_strangers && !templates.any(|labels| back.matches(&labels) && is_stranger(&labels)) {
-                let keeps_all = had.iter().all(|pod| back.matches(&pod.labels));
-                return Ok(Some(Stranded {
-                    dependent: object.into(),
-                    pointer: site.pointer.clone(),
-                    selector: site.selector.clone(),
-                    suffices: keeps_all && !self.change.has_replacements,
-                    back,
-                }));
-            }
-        }
-        Ok(None)
+        Ok(self.way_back(site, wish, &left_out)?.map(|back| Stranded {
+            dependent: object.into(),
+            pointer: site.pointer.clone(),
+            selector: site.selector.clone(),
+            suffices: had.iter().all(|pod| back.matches(&pod.labels)) && !self.change.has_replacements,
+            back,
+        }))
     }
 }

@@ -9,8 +9,8 @@ use crate::engine::{Progress, Write, apply};
 use crate::migration::context::Context;
 use crate::migration::state::{Recording, end_with};
 use crate::object::{Object, SELECTOR, TEMPLATE_LABELS, managed_fields};
-use crate::workload::PAUSED;
 use crate::workload::parking::is_anchor;
+use crate::workload::{PAUSED, ROLLING_UPDATE};
 
 /// Points what a source owned at its heir, or else at the first target. The orphaning delete stripped those references.
 fn reown(cx: &Context) -> Progress {
@@ -41,8 +41,12 @@ fn former_managers(cx: &Context, workload: &Object) -> Vec<Value> {
     let targets = cx.snapshot.targets.iter().filter(|_| cx.manifests_follow());
     let new_keys = targets
         .flat_map(|target| target.change.new.keys().filter(|key| !target.change.old.contains_key(*key)));
-    let written = cx.snapshot.source_for(workload.name()).items(managed_fields::POINTER);
-    managed_fields::extended(written, SELECTOR, TEMPLATE_LABELS, new_keys)
+    let source = cx.snapshot.source_for(workload.name());
+    let written =
+        managed_fields::extended(source.items(managed_fields::POINTER), SELECTOR, TEMPLATE_LABELS, new_keys);
+    // As the deployer's, they go when it applies the strategy Recreate, which the server refuses beside them.
+    let budgets = if cx.manifests_follow() { source.defaulted_budgets() } else { Vec::new() };
+    managed_fields::extended(&written, SELECTOR, ROLLING_UPDATE, budgets.iter())
 }
 
 /// A create owns every field, and until they are back, an apply that is not forced fails on a conflict with us.

@@ -13,7 +13,7 @@ use crate::engine::{Progress, Propagation, Query, Write, apply, until, until_tim
 use crate::migration::context::{Context, until_observed};
 use crate::migration::state::{Recording, Snapshot, Target, end_with};
 use crate::object::{Identity, Kind, Object, Pod, managed_fields};
-use crate::workload::parking::{anchor_for, is_anchor};
+use crate::workload::parking::{anchor_for, is_parking, parking};
 use crate::workload::revision;
 
 pub const UPDATE_STRATEGY: &str = "/spec/updateStrategy";
@@ -95,7 +95,11 @@ pub fn relabel_pods(cx: &Context) -> Progress {
     let (pods, namespace) = (cx.source_pods()?, cx.namespace_object()?);
     let relabel = |pod: &Pod, target: &Target| {
         let labels = target.change.apply(&pod.labels);
-        Write::pod_with_owners(pod, &labels, None, anchor_for(pod, &labels, namespace))
+        let owner = match cx.parks_pods() {
+            true => pod.controller().is_none().then(|| parking(namespace)),
+            false => anchor_for(pod, &labels, namespace),
+        };
+        Write::pod_with_owners(pod, &labels, None, owner)
     };
     let targets = cx.snapshot.targets.iter();
     evidence::patch_pods(targets.flat_map(|target| pods.iter().map(move |pod| (*pod, relabel(pod, target)))))
@@ -125,7 +129,11 @@ pub fn recreate(cx: &Context) -> Recording {
     let namespace = cx.namespace_object()?;
     let missing = relabelled(cx).into_iter().filter(|new| present.iter().all(|r| r.name() != new.name()));
     apply(missing.map(|mut revision| {
-        revision.anchor(namespace);
+        if cx.parks_pods() {
+            revision.park(namespace)
+        } else {
+            revision.anchor(namespace)
+        }
         Write::create(revision)
     }))?;
     let sentinel = sentinel(cx);
@@ -143,16 +151,23 @@ pub fn await_caches(cx: &Context) -> Progress {
     until(collected, || format!("the garbage collector to remove {sentinel}"))
 }
 
+/// Gives the successor what it can't adopt by itself. With no successor, what is parked is set free.
+fn hand_to(cx: &Context, workload: Option<&Object>) -> Progress {
+    let is_loose =
+        |revision: &&Object| revision.is_parked() || workload.is_some() && revision.controller().is_none();
+    apply(present(cx)?.into_iter().filter(is_loose).filter_map(|r| Write::edit(r, |r| r.unpark(workload))))?;
+    apply(cx.target_pods()?.into_iter().filter_map(|pod| {
+        let parking = pod.controller().filter(|owner| is_parking(owner))?;
+        Write::pod_with_owners(pod, &pod.labels, Some(parking), workload.map(Object::as_controller))
+    }))
+}
+
 /// Lets the successor update pods again, once it agrees that they are as up to date as they were.
 pub fn adopt(cx: &Context) -> Progress {
-    let Some(workload) = cx.successors()?.into_iter().flatten().next() else {
-        return Ok(());
-    };
+    let successor = cx.successors()?.into_iter().flatten().next();
+    hand_to(cx, successor)?;
+    let Some(workload) = successor else { return Ok(()) };
     let (revisions, pods) = (present(cx)?, cx.target_pods()?);
-    let unowned = revisions.iter().filter(|revision| revision.controller().is_none());
-    apply(
-        unowned.filter_map(|r| Write::edit(r, |r| r.replace_owners(is_anchor, [workload.as_controller()]))),
-    )?;
     until_observed([workload])?;
     let live = || pods.iter().filter(|pod| pod.is_live);
     for pod in live() {

@@ -49,7 +49,8 @@ pub fn successor(snapshot: &Snapshot, index: usize, target: &Target) -> Object {
     let mut object =
         snapshot.stateful_set.as_ref().map_or(source.fresh(), |change| change.applied_to(&source.fresh()));
     if target.name != source.name() {
-        object = object.renamed(&target.name);
+        let rename = if snapshot.is_named_by_release { Object::renamed_ahead } else { Object::renamed };
+        object = rename(object, &target.name);
     }
     // Without it, one that the user deleted before we recorded it would look as if it never was.
     object.set_finalizer(keys::SWAP_FINALIZER, true);

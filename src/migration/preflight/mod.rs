@@ -7,6 +7,7 @@ mod scheduling;
 mod targets;
 mod workload;
 
+pub use self::workload::Theft;
 use super::context::Context;
 use super::state::{Input, Snapshot};
 use super::{autoscalers, claims, handover, merge, orphans, protocol, selectors};
@@ -24,6 +25,8 @@ pub struct Assessment {
     pub snapshot: Option<Snapshot>,
     pub plan: Plan,
     pub blockers: Vec<Blocker>,
+    /// What blocks only unless the user accepts it.
+    pub acceptable: Vec<Blocker>,
     pub stranded: Vec<Stranded>,
     /// Those of the warnings that are about what running pods and claims keep.
     pub notes: Vec<String>,
@@ -69,6 +72,10 @@ impl Assessment {
         if snapshot.strategy.is_some() {
             let cx = Context::new(input, view, &snapshot);
             self.blockers.extend(workload::blockers(&cx)?);
+            for Theft { blocker, can_be_parked } in workload::thieves(&cx)? {
+                self.acceptable.extend(can_be_parked.then(|| blocker.clone()));
+                self.blockers.extend((!can_be_parked || !cx.parks_pods()).then_some(blocker));
+            }
             self.blockers.extend(merge::blocker(&cx)?);
             self.blockers.extend(orphans::blockers(&cx, &loose)?);
             self.plan.warnings.extend(workload::warnings(&cx)?);

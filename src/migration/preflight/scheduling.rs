@@ -30,6 +30,12 @@ pub fn warnings(cx: &Context) -> Progress<Vec<String>> {
 
     for term in pod_spec::terms(spec, relabeller.namespace) {
         let (what, selector) = (term.what, &term.selector);
+        if snapshot.kept_terms.contains(&term.pointer) {
+            warnings.push(format!(
+                "the {what} on {selector} stays as the manifest has it, though it names labels that these pods lose"
+            ));
+            continue;
+        }
         for list in pod_spec::KEY_LISTS {
             let keys = term.keys(spec, list);
             let effects = keys.iter().filter_map(|key| Some((key, effect_on_listed(cx, key)?)));

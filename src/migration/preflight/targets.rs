@@ -39,7 +39,8 @@ pub fn resolve(spec: &Spec, view: &View) -> Progress<Snapshot> {
     let left_behind = found.iter().flatten().any(|source| !is_target(source.name()));
     let done = entries.iter().zip(&present).map(|(entry, object)| {
         let object = object.filter(|object| !object.is_deleting() && !left_behind)?;
-        let is_met = spec.stateful_set.iter().all(|change| change.is_met_by(object));
+        let is_met = spec.stateful_set.iter().all(|change| change.is_met_by(object))
+            && (!spec.only_relabels() || spec.is_met_by(object));
         Some(target(spec, entry, object))
             .filter(|target| is_met && target.change.selector == object.selector())
     });
@@ -73,6 +74,8 @@ pub fn resolve(spec: &Spec, view: &View) -> Progress<Snapshot> {
         entries.iter().map(|entry| target(spec, entry, namesake(entry).unwrap_or(source))).collect();
     check(&targets)?;
     let mut snapshot = Snapshot::new(source.clone(), None, targets);
+    snapshot.kept_terms = spec.pod_labels.clone().unwrap_or_default().keep_terms;
+    snapshot.is_named_by_release = spec.release.is_some();
     if sources.len() > 1 {
         take_as_merge(&mut snapshot, sources);
     }

@@ -2,7 +2,7 @@
 
 use crate::api::{Reason, keys};
 use crate::engine::{Blocker, Progress};
-use crate::labels::Selector;
+use crate::labels::{Cohort, Selector, Stage};
 use crate::migration::budget::Budget;
 use crate::migration::context::Context;
 use crate::migration::handover::hold;
@@ -25,9 +25,6 @@ pub fn blockers(cx: &Context) -> Progress<Vec<Blocker>> {
     blockers.extend(cx.namesakes()?.into_iter().flatten().map(|namesake| hold::name_taken(cx, namesake)));
     if snapshot.is_rolling() {
         blockers.extend(Budget::resolve(cx.spec, &snapshot.source, snapshot.total()).err());
-    }
-    if !snapshot.is_deployment() {
-        blockers.extend(thieves(cx)?);
     }
     if snapshot.merges() || snapshot.targets.len() > 1 {
         blockers.extend(other_shards(cx)?);
@@ -73,22 +70,34 @@ pub fn left_undone(cx: &Context) -> Progress<Vec<String>> {
     Ok(warnings)
 }
 
-/// A StatefulSet's or DaemonSet's pods have no owner during the hand-over, and can't be parked.
-fn thieves(cx: &Context) -> Progress<Vec<Blocker>> {
-    let (source, relabeller) = (&cx.snapshot.source, cx.snapshot.relabeller(0));
-    let moves: Vec<_> = cx.source_pods()?.iter().map(|pod| relabeller.moved(pod.labels.clone())).collect();
-    let others = cx.view.outlines(Kind::DaemonSet)?.iter().chain(cx.view.outlines(Kind::ReplicaSet)?);
-    let thieves = others.filter(|other| {
-        let selector = other.selector();
-        other.uid() != source.uid()
-            && moves.iter().any(|m| m.after.iter().chain([&m.before]).any(|l| selector.matches(l)))
-    });
-    let blocker = |thief| {
-        Reason::PodsWouldBeStolen.because(format!(
+pub struct Theft {
+    pub blocker: Blocker,
+    /// Whether the thief selects only the new labels, which the pods can get together with a stand-in owner.
+    pub can_be_parked: bool,
+}
+
+impl Theft {
+    pub fn of(thief: &Object, selector: &Selector, source: &Object, pods: &[&Cohort]) -> Option<Self> {
+        let selects = |stage| pods.iter().any(|pods| pods.is_in(selector, stage));
+        let blocker = Reason::PodsWouldBeStolen.because(format!(
             "the selector of {thief} also matches the pods of {source}, so it would adopt and delete them during the hand-over. Migrate it to a narrower selector first, or give these pods a label that it does not match."
-        ))
-    };
-    Ok(thieves.map(blocker).collect())
+        ));
+        let can_be_parked = !selects(Stage::Before);
+        (!can_be_parked || selects(Stage::Migrated)).then_some(Self { blocker, can_be_parked })
+    }
+}
+
+/// A StatefulSet's or DaemonSet's pods have no owner during the hand-over.
+pub fn thieves(cx: &Context) -> Progress<Vec<Theft>> {
+    let (source, relabeller) = (&cx.snapshot.source, cx.snapshot.relabeller(0));
+    if cx.snapshot.is_deployment() {
+        return Ok(Vec::new());
+    }
+    let pods: Vec<_> = cx.source_pods()?.iter().map(|pod| relabeller.moved(pod.labels.clone())).collect();
+    let pods = Vec::from_iter(&pods);
+    let others = cx.view.outlines(Kind::DaemonSet)?.iter().chain(cx.view.outlines(Kind::ReplicaSet)?);
+    let others = others.filter(|other| other.uid() != source.uid());
+    Ok(others.filter_map(|other| Theft::of(other, &other.selector(), source, &pods)).collect())
 }
 
 pub fn warnings(cx: &Context) -> Progress<Vec<String>> {

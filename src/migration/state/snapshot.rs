@@ -50,6 +50,12 @@ pub struct Snapshot {
     /// Names of claims that wait for the storage driver.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub growing_claims: Vec<String>,
+    /// Scheduling terms that don't follow the labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_terms: Vec<String>,
+    /// Whether a release that is to be applied next has the target's name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_named_by_release: bool,
     pub orphans: Vec<Identity>,
     /// Other objects that the source owns, with the reference that deleting it will strip.
     pub owned: Vec<(Identity, OwnerReference)>,
@@ -106,6 +112,8 @@ impl Snapshot {
             anchored: true,
             stateful_set: None,
             growing_claims: Vec::new(),
+            kept_terms: Vec::new(),
+            is_named_by_release: false,
             orphans: Vec::new(),
             owned: Vec::new(),
             revisions: Vec::new(),
@@ -213,6 +221,7 @@ impl Snapshot {
         Relabeller {
             namespace: self.source.namespace(),
             changes: self.targets.iter().map(|target| self.change(source, target)).collect(),
+            kept_terms: &self.kept_terms,
         }
     }
 

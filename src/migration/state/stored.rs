@@ -18,7 +18,7 @@ use crate::labels::Selector;
 use crate::object::{Kind, Object, RESOURCE_VERSION, derived_name, digest};
 
 /// Each format only adds fields, which the earlier ones are read without.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const TEXT: &str = "/data/snapshot";
 const NUMBER: &str = "/revision";
 

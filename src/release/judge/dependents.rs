@@ -1,170 +1,199 @@
 //! What a release does to each selector, and what the migrations are to make of it.
 
-use super::{Judge, Pair};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Judge, harm};
 use crate::api::{DependentAction, Reason, Wish, keys};
-use crate::dependents::kinds::pairing::pairs;
-use crate::dependents::kinds::{Site, sites};
-use crate::object::{Kind, Object, json};
-use crate::release::makers::{Maker, Stage};
-use crate::release::sites::{Passage, Set};
-use crate::release::verdict::{Dependent, HARMED, Obstacle};
+use crate::dependents::kinds::Site;
+use crate::labels::{Cohort, Selector, Stage};
+use crate::object::{Kind, json};
+use crate::release::Named;
+use crate::release::passage::{Link, Passage, Place, listed, makers};
+use crate::release::verdict::{Dependent, HARMED, Leeway, Obstacle, Pods};
+
+fn terms(site: &Site) -> String {
+    site.expression.clone().unwrap_or(site.selector.to_string())
+}
+
+fn pods(passage: &Passage, site: Option<&Site>, stage: Stage) -> Vec<Pods> {
+    let mut counts = BTreeMap::<_, i64>::new();
+    for cohort in
+        passage.cohorts.iter().filter(|cohort| site.is_some_and(|site| cohort.is_in(&site.selector, stage)))
+    {
+        let renamed =
+            passage.member(&cohort.maker).and_then(|m| m.wanted.as_ref()).filter(|_| stage == Stage::End);
+        *counts.entry(renamed.map_or(cohort.maker.clone(), ToString::to_string)).or_default() += cohort.pods;
+    }
+    counts.into_iter().map(|(of, count)| Pods { of, count }).collect()
+}
+
+/// For one whose selector stays while its pods change.
+fn warnings(passage: &Passage, site: &Site) -> Vec<String> {
+    let end = passage.effect(&site.selector, Stage::End);
+    let lost = end.lost.into_iter().filter(|_| site.alternatives.len() < 2).collect();
+    let changes =
+        [(lost, "stop"), (end.gained, "begin")].into_iter().filter(|(cohorts, _)| !cohorts.is_empty());
+    let warning = |(cohorts, verb): (Vec<&Cohort>, _)| {
+        let (object, makers) = (&passage.link.object, listed(&makers(cohorts)));
+        format!("{object} keeps its selector, and will {verb} selecting the pods of {makers}")
+    };
+    changes.map(warning).filter(|_| site.expression.is_none() && !site.selector.is_empty()).collect()
+}
+
+/// What the migrations do with one selector.
+#[derive(Default)]
+struct Meanwhile<'a> {
+    wish: Option<(Wish, BTreeSet<&'a str>)>,
+    to: Option<Selector>,
+    blocker: Option<Obstacle>,
+}
 
 impl<'a> Judge<'a> {
-    fn titles(&self, set: &Set) -> Vec<String> {
-        set.iter().filter_map(|index| self.makers.get(*index)).map(|maker| maker.title.clone()).collect()
+    fn is_ignored(&self, link: &Link) -> bool {
+        link.place == Place::Outside
+            && link.kind.asked(&self.options.base.dependent_policy) == DependentAction::Ignore
     }
 
-    /// The reason and the cure, if the migrations may not edit it.
-    fn prohibition(&self, pair: &Pair, object: &Object, site: &Site) -> Option<(Reason, String)> {
-        let (kind, policy) = (pair.kind, &self.options.base.dependent_policy);
-        let cure = if !kind.can_follow() || site.shared || object.namespace() != self.namespace.name() {
-            "It is never edited, so make it select the old and the new labels first".into()
-        } else if pair.wanted.is_none() && !pair.is_dropped && kind.asked(policy) == DependentAction::Block {
-            let flag = if kind.kind == Kind::NetworkPolicy { "network-policies" } else { "others" };
-            format!("It is not in the release: add it, or pass --{flag} Update")
-        } else {
-            return None;
-        };
-        Some((kind.blocked(), cure))
+    /// The cure, if the migrations may not edit it.
+    fn prohibition(&self, link: &Link, site: &Site) -> Option<String> {
+        let kind = link.kind;
+        if !kind.can_follow() || site.shared || link.object.namespace() != self.manifests.namespace {
+            return Some("It is never edited, so make it select the old and the new labels first".into());
+        }
+        let flag = if kind.kind == Kind::NetworkPolicy { "network-policies" } else { "others" };
+        (link.place == Place::Outside
+            && kind.asked(&self.options.base.dependent_policy) == DependentAction::Block)
+            .then(|| format!("It is not in the release: add it, or pass --{flag} Update"))
     }
 
-    fn site(&mut self, pair: &Pair<'a>, live: Option<&Site>, wanted: Option<&Site>) {
-        let (Some(object), Some(site)) = (pair.live.or(pair.wanted.as_ref()), live.or(wanted)) else {
-            return;
-        };
-        let scope = site.within.as_deref().and_then(|service| self.services.get(service)).cloned();
-        let passage = Passage { makers: &self.makers, scope, live, wanted };
-        let (namespace, field) = (self.namespace.name().to_string(), json::field(&site.pointer));
-        let obstacle = |reason, message, stalls| Obstacle {
-            namespace: namespace.clone(),
-            object: object.to_string(),
-            reason,
-            message,
-            stalls,
-        };
-        let is_outside = pair.wanted.is_none() && !pair.is_dropped;
-        let is_ignored =
-            is_outside && pair.kind.asked(&self.options.base.dependent_policy) == DependentAction::Ignore;
-        let mut last = wanted.or(live.filter(|_| is_outside)).cloned();
-        let (disturbers, mut blocker) = (passage.disturbers(), None);
-        if !disturbers.is_empty() && !is_ignored {
-            let (stalls, terms) =
-                (self.titles(&disturbers), site.expression.clone().unwrap_or(site.selector.to_string()));
-            let change = format!(
-                "{object} selects by {terms} in {field}, and the labels of {} change",
-                stalls.join(" and ")
-            );
-            match (self.prohibition(pair, object, site), passage.following(site)) {
-                (Some((reason, cure)), _) => {
-                    blocker = Some(obstacle(reason.as_str(), format!("{change}. {cure}."), stalls))
-                }
-                (None, None) => {
-                    let cure = "No selector would have exactly its pods afterwards, so give it one in the release, or give them a label in common";
-                    blocker = Some(obstacle(
-                        Reason::DependentAmbiguous.as_str(),
-                        format!("{change}. {cure}."),
-                        stalls,
-                    ));
-                }
-                (None, Some(following)) if following.pinned && object.is_opted_out() => {
-                    let message = format!(
-                        "{change}. It would have to be pinned meanwhile, so remove its annotation {}.",
-                        keys::AUTOMATIC
-                    );
-                    blocker = Some(obstacle(pair.kind.blocked().as_str(), message, stalls));
-                }
-                (None, Some(following)) => {
-                    let wish = Wish {
-                        resource: object.kind.resource(),
-                        name: object.name().into(),
-                        pointer: site.pointer.clone(),
-                        from: site.selector.to_string(),
-                        to: following.to.to_string(),
-                        pinned: following.pinned,
-                        narrows: following.narrows,
-                    };
-                    following.movers.iter().for_each(|mover| {
-                        self.wishes.entry(*mover).or_default().push((pair.kind, wish.clone()))
-                    });
-                    last.iter_mut()
-                        .filter(|_| is_outside)
-                        .for_each(|last| last.selector = following.to.clone());
-                }
+    fn stranding(&self, link: &Link, stranded: &BTreeSet<&str>) -> String {
+        let (object, makers) = (&link.object, listed(stranded));
+        let outside = stranded.iter().find(|maker| self.members.iter().all(|member| member.title != **maker));
+        let cure = match outside {
+            _ if self.manifests.are_whole => {
+                "Name their migrations too, or use `reselect migrate -f` with the manifests that you want"
+                    .into()
             }
-        }
-        let harm = last
-            .as_ref()
-            .filter(|last| last.expression.is_none() && !is_ignored)
-            .and_then(|last| Some((last, passage.harm(last)?)));
-        // A mistake in the release is the cause of whatever else blocks.
-        if let Some((last, harm)) = harm.filter(|_| blocker.is_none() || wanted.is_some()) {
-            let message = format!(
-                "{object} would stop selecting its pods: {} {harm}. Correct that selector.",
-                json::field(&last.pointer)
-            );
-            blocker = Some(obstacle(HARMED, message, Vec::new()));
-        }
-
-        let sets = [(live, Stage::Before), (last.as_ref(), Stage::End)]
-            .map(|(site, stage)| site.map(|site| (passage.having(&site.selector, stage), site, stage)));
-        let [had, has] =
-            sets.each_ref().map(|set| set.as_ref().map(|(set, ..)| set.clone()).unwrap_or_default());
-        let [old_selector, new_selector] = [live, last.as_ref()]
-            .map(|site| site.map(|site| site.expression.clone().unwrap_or(site.selector.to_string())));
-        let is_unchanged = old_selector == new_selector;
-        let remains = |index: &&usize, stage| {
-            self.makers.get(**index).is_some_and(|maker| maker.labels(stage).next().is_some())
+            Some(maker) => format!(
+                "Give those pods the new labels first. If your deploy prunes {maker}, pass --removed {}",
+                Named::argument(maker)
+            ),
+            None => "Remove that in a release of its own first".into(),
         };
-        let is_quiet =
-            blocker.is_some() || !is_unchanged || site.expression.is_some() || site.selector.is_empty();
-        let lost: Set = had
-            .difference(&has)
-            .filter(|index| remains(index, Stage::End) && site.alternatives.len() < 2)
-            .copied()
-            .collect();
-        let gained: Set =
-            has.difference(&had).filter(|index| remains(index, Stage::Before)).copied().collect();
-        for (set, verb) in
-            [(lost, "stop"), (gained, "begin")].iter().filter(|(set, _)| !set.is_empty() && !is_quiet)
-        {
-            self.verdict.warnings.push(format!(
-                "{object} keeps its selector, and will {verb} selecting the pods of {}",
-                self.titles(set).join(" and ")
-            ));
+        format!("{object} would lose the pods of {makers} as soon as the others are migrated. {cure}.")
+    }
+
+    fn meanwhile(&self, passage: &Passage<'a>) -> Meanwhile<'a> {
+        let (link, disturbers) = (passage.link, passage.disturbers());
+        let Some(site) = link.live.as_ref().filter(|_| !disturbers.is_empty() && !self.is_ignored(link))
+        else {
+            return Meanwhile::default();
+        };
+        let (object, namespace) = (&link.object, &self.manifests.namespace);
+        let stall = |reason: Reason, cure: &str| {
+            let (terms, field, makers) = (terms(site), json::field(&site.pointer), listed(&disturbers));
+            let message =
+                format!("{object} selects by {terms} in {field}, and the labels of {makers} change. {cure}.");
+            // Left alone, one that the release has would be without its pods until the upgrade.
+            let leeway = if link.place == Place::Outside { Leeway::Offered } else { Leeway::Allowed };
+            let stalls = disturbers.iter().map(ToString::to_string).collect();
+            let obstacle = Obstacle::of_the_upgrade(namespace, &object.to_string(), reason.as_str(), message);
+            Meanwhile { blocker: Some(Obstacle { stalls, leeway, ..obstacle }), ..Meanwhile::default() }
+        };
+        if let Some(cure) = self.prohibition(link, site) {
+            return stall(link.kind.blocked(), &cure);
         }
-        let is_touched = had.union(&has).filter_map(|index| self.makers.get(*index)).any(Maker::changes);
-        if is_touched || blocker.is_some() || !is_unchanged && live.is_some() {
-            let [before, after] = sets.map(|set| {
-                let pods = set.iter().flat_map(|(set, site, stage)| {
-                    set.iter().filter_map(|i| Some(self.makers.get(*i)?.pods(&site.selector, *stage)))
-                });
-                pods.collect()
-            });
-            let (kind, name, in_release) = (object.kind.name(), object.name().into(), pair.wanted.is_some());
+        let Some(following) = passage.following(site) else {
+            let cure = "No selector would have exactly its pods afterwards, so give it one in the release, or give them a label in common";
+            return stall(Reason::DependentAmbiguous, cure);
+        };
+        if following.pinned && object.is_opted_out() {
+            let cure =
+                format!("It would have to be pinned meanwhile, so remove its annotation {}", keys::AUTOMATIC);
+            return stall(link.kind.blocked(), &cure);
+        }
+        let wish = Wish {
+            resource: object.kind.resource(),
+            name: object.name().into(),
+            pointer: site.pointer.clone(),
+            from: site.selector.to_string(),
+            to: following.to.to_string(),
+            pinned: following.pinned,
+            narrows: following.narrows,
+        };
+        let blocker = (!following.stranded.is_empty()).then(|| {
+            Obstacle::of_the_upgrade(
+                namespace,
+                &object.to_string(),
+                HARMED,
+                self.stranding(link, &following.stranded),
+            )
+        });
+        Meanwhile { wish: Some((wish, following.movers)), to: Some(following.to), blocker }
+    }
+
+    /// Whether a mistake that is already reported may be the cause of whatever else happens to it.
+    fn has_a_cause(&self, passage: &Passage) -> bool {
+        let mut suspects = makers(passage.had());
+        let own = passage.link.object.to_string();
+        suspects.insert(&own);
+        suspects.into_iter().any(|title| self.mistaken.contains(title) && !self.options.accepts(title))
+    }
+
+    pub(super) fn dependent(&mut self, link: &'a Link<'a>) {
+        let passage = Passage::new(link, self.cohorts, self.members);
+        let Some(site) = link.live.as_ref().or(link.wanted.as_ref()) else { return };
+        let (object, title) = (&link.object, link.object.to_string());
+        let Meanwhile { wish, to, blocker } = self.meanwhile(&passage);
+        if let Some((wish, movers)) = wish {
+            movers
+                .into_iter()
+                .for_each(|mover| self.wishes.entry(mover).or_default().push((link.kind, wish.clone())));
+        }
+        if let Some(stall) = blocker.as_ref().filter(|_| self.options.accepts(&title)) {
+            stall
+                .stalls
+                .iter()
+                .for_each(|mover| self.ignored.entry(mover.clone()).or_default().push(object.reference()));
+        }
+        let mut last = if link.place == Place::Outside { link.live.clone() } else { link.wanted.clone() };
+        if let (Place::Outside, Some(last), Some(to)) = (link.place, &mut last, to) {
+            last.selector = to;
+        }
+        let harm = harm::find(&passage, last.as_ref(), &self.start_seconds)
+            .filter(|_| !self.is_ignored(link) && (blocker.is_none() || link.place == Place::Kept))
+            .map(|message| Obstacle::of_the_upgrade(&self.manifests.namespace, &title, HARMED, message));
+        // A mistake in the release is the cause of whatever else blocks.
+        let blocker = match harm.or(blocker) {
+            Some(blocker) if blocker.reason == HARMED && self.has_a_cause(&passage) => None,
+            blocker => blocker,
+        };
+
+        let [old_selector, new_selector] = [&link.live, &last].map(|site| site.as_ref().map(terms));
+        let is_unchanged = old_selector == new_selector;
+        if is_unchanged && blocker.is_none() {
+            self.verdict.warnings.extend(warnings(&passage, site));
+        }
+        let is_its = |cohort: &Cohort| {
+            let has = |site: &Option<Site>, stage| {
+                site.as_ref().is_some_and(|site| cohort.is_in(&site.selector, stage))
+            };
+            has(&link.live, Stage::Before) || has(&last, Stage::End)
+        };
+        let is_touched = passage.cohorts.iter().any(|cohort| cohort.changes_by(Stage::End) && is_its(cohort));
+        if is_touched || blocker.is_some() || !is_unchanged && link.live.is_some() {
             self.verdict.dependents.push(Dependent {
                 namespace: object.namespace().into(),
-                kind,
-                name,
-                field,
-                in_release,
+                kind: object.kind.name(),
+                name: object.name().into(),
+                field: json::field(&site.pointer),
+                in_release: matches!(link.place, Place::Kept | Place::Added),
                 old_selector,
                 new_selector,
-                before,
-                after,
+                before: pods(&passage, link.live.as_ref(), Stage::Before),
+                after: pods(&passage, last.as_ref(), Stage::End),
             });
         }
         self.verdict.blockers.extend(blocker);
-    }
-
-    pub(super) fn dependent(&mut self, pair: &Pair<'a>) {
-        let [live, wanted] = [pair.live, pair.wanted.as_ref()]
-            .map(|o| o.map(|o| sites(o, &pair.kind.rule, self.namespace)).unwrap_or_default());
-        let paired = pairs(live.clone(), wanted);
-        for (live, wanted) in &paired {
-            self.site(pair, live.as_ref(), Some(wanted));
-        }
-        let is_paired =
-            |site: &&Site| paired.iter().flat_map(|(live, _)| live).any(|live| live.pointer == site.pointer);
-        live.iter().filter(|site| !is_paired(site)).for_each(|site| self.site(pair, Some(site), None));
     }
 }

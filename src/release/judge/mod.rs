@@ -1,135 +1,138 @@
 //! From a release and what is there to a verdict, with the migrations that make it pass.
 
 mod dependents;
+mod harm;
+mod links;
 mod workloads;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 
-use super::fixed;
-use super::makers::{self, Maker, Stage, WORKLOADS};
-use super::overlay::Manifests;
-use super::sites::{Passage, Set};
-use super::verdict::{Obstacle, Verdict, Workload};
-use crate::api::{DependentAction, ExistingClaims, Reason, Spec, StatefulSetChange, Status, Wish, keys};
+use super::lineup::{self, Member};
+use super::overlay::{Manifests, Pruning};
+use super::reading::{self, Mended};
+use super::relabelling::{self, Leave};
+use super::verdict::{LEFT_ALONE, Leeway, Obstacle, Verdict, Workload};
+use super::{Named, cohorts, fixed};
+use crate::api::{DependentAction, ExistingClaims, Spec, Status, Wish};
+use crate::dependents::kinds::DependentKind;
 use crate::dependents::kinds::installed::{self, Found};
-use crate::dependents::kinds::{DependentKind, selector_of, sites};
 use crate::engine::{Progress, Query, View};
-use crate::labels::Selector;
+use crate::labels::{Cohort, Selector};
 use crate::migration::preflight::{Assessment, DryRuns, assess};
 use crate::migration::state::Input;
-use crate::object::{Kind, Object};
+use crate::object::Kind;
+use crate::workload::WORKLOADS;
 
 pub struct Options {
     /// What each migration starts from. Its policy is for the dependents outside the release.
     pub base: Spec,
     pub max_parallel: usize,
     pub existing_claims: ExistingClaims,
+    /// Objects whose blockers the user lets pass.
+    pub accepted: Vec<Named>,
+    /// Objects that the deploy removes, though they have no mark of a tool that says so.
+    pub removed: Vec<Named>,
 }
 
-/// One dependent, as it is and as the release has it.
-struct Pair<'a> {
-    kind: &'a DependentKind,
-    live: Option<&'a Object>,
-    wanted: Option<Object>,
-    /// An earlier version of the release had it, so the upgrade will delete it.
-    is_dropped: bool,
+impl Options {
+    pub fn new(base: Spec, max_parallel: usize, existing_claims: ExistingClaims) -> Self {
+        Self { base, max_parallel, existing_claims, accepted: Vec::new(), removed: Vec::new() }
+    }
+
+    pub fn accepts(&self, title: &str) -> bool {
+        self.accepted.iter().any(|named| named.is(title))
+    }
 }
 
 struct Judge<'a> {
     options: &'a Options,
     manifests: &'a Manifests,
-    namespace: &'a Object,
-    makers: Vec<Maker>,
-    /// The makers of each Service's pods.
-    services: HashMap<&'a str, Set>,
-    /// For each migrating maker.
-    wishes: BTreeMap<usize, Vec<(&'a DependentKind, Wish)>>,
+    members: &'a [Member<'a>],
+    cohorts: &'a [Cohort],
+    /// The kinds and names of the manifests that can't be used as they are.
+    mistaken: BTreeSet<String>,
+    /// For each maker, the least time that one of its pods took to become ready.
+    start_seconds: HashMap<String, i64>,
+    /// For each migrating workload.
+    wishes: HashMap<&'a str, Vec<(&'a DependentKind, Wish)>>,
+    /// For each migrating workload, the dependents that the user has accepted to leave as they are.
+    ignored: HashMap<String, Vec<String>>,
     verdict: Verdict,
+}
+
+/// All at once, so that the judging is done once.
+fn prefetch(view: &View, manifests: &Manifests) -> Progress {
+    let outlined =
+        WORKLOADS.into_iter().chain([Kind::ReplicaSet, Kind::CronJob, Kind::Job]).map(Query::Outlines);
+    let whole = WORKLOADS.into_iter().chain([Kind::CronJob]).chain(fixed::READ);
+    let rest = [
+        Query::Pods(Selector::everything()),
+        Query::Directory,
+        Query::Get(Kind::Namespace, manifests.namespace.clone()),
+    ];
+    view.prefetch(outlined.chain(whole.map(|kind| Query::List(kind, Selector::everything()))).chain(rest))
 }
 
 /// All but what the migrations' own [`preflight`] finds.
 pub fn judge(view: &View, manifests: &Manifests, options: &Options) -> Progress<Verdict> {
-    // All at once, so that the work below is done once.
-    let outlined =
-        WORKLOADS.into_iter().chain([Kind::ReplicaSet, Kind::CronJob, Kind::Job]).map(Query::Outlines);
-    let whole =
-        WORKLOADS.into_iter().chain(fixed::READ).map(|kind| Query::List(kind, Selector::everything()));
-    view.prefetch(outlined.chain(whole).chain([Query::Pods(Selector::everything()), Query::Directory]))?;
+    prefetch(view, manifests)?;
     let Found { kinds, unseen } =
         installed::find(view, &options.base.dependent_policy, |rule| !rule.selectors.is_empty())?;
-    let namespace = &view
-        .if_allowed(Query::Get(Kind::Namespace, manifests.namespace.clone()))?
-        .and_then(<[_]>::first)
-        .cloned();
-    let namespace = &namespace.clone().unwrap_or_else(|| manifests.bare_namespace());
-    let workloads: Vec<_> = WORKLOADS
-        .into_iter()
-        .map(|kind| manifests.laid_over(view, kind))
-        .collect::<Progress<Vec<_>>>()?
-        .concat();
+    let namespace = view.if_allowed(Query::Get(Kind::Namespace, manifests.namespace.clone()))?;
+    let namespace = namespace.and_then(<[_]>::first).cloned().unwrap_or_else(|| manifests.bare_namespace());
+    let Mended { manifests, obstacles, refused } =
+        &reading::mend(manifests, &Vec::from_iter(kinds.iter().map(|(kind, _)| kind)));
 
-    let trackers: Vec<_> = workloads.iter().filter_map(|(live, _)| live.and_then(Object::release)).collect();
-    let mut dependents = Vec::new();
-    for (kind, objects) in &kinds {
-        let mut wanted = manifests.of_kind(kind.kind);
-        for live in objects.iter().filter(|object| object.label(keys::MIGRATION).is_none()) {
-            let is_here = live.namespace() == manifests.namespace || !kind.kind.is_namespaced();
-            let wanted = if is_here { wanted.remove(live.name()) } else { None };
-            let was_its = manifests.old.is_some()
-                || is_here && live.release().is_some_and(|release| trackers.contains(&release));
-            dependents.push(Pair { kind, live: Some(live), is_dropped: wanted.is_none() && was_its, wanted });
-        }
-        dependents.extend(wanted.into_values().map(|new| Pair {
-            kind,
-            live: None,
-            wanted: Some(new),
-            is_dropped: false,
-        }));
-    }
-    let written =
-        dependents.iter().filter_map(|pair| Some(sites(pair.wanted.as_ref()?, &pair.kind.rule, namespace)));
-    let makers = makers::all(
-        view,
-        manifests,
-        &workloads,
-        &Vec::from_iter(written.flatten().map(|site| site.selector)),
-    )?;
-    let has_hosts =
-        kinds.iter().any(|(kind, _)| kind.rule.selectors.iter().any(|field| field.host.is_some()));
-    let services = view.outlines(Kind::Service)?.iter().filter(|_| has_hosts).map(|service| {
-        let everyone = Passage { makers: &makers, scope: None, live: None, wanted: None };
-        (service.name(), everyone.having(&selector_of(service).into(), Stage::Before))
-    });
-    let mut verdict = Verdict {
-        blockers: fixed::obstacles(view, manifests)?,
-        unknown: unseen.warnings,
-        ..Verdict::default()
+    let present = lineup::present(view)?;
+    let everything = present.iter().copied().chain(kinds.iter().flat_map(|(_, objects)| *objects));
+    let own = manifests.among(everything);
+    let pruning = Pruning::new(manifests, &own, &options.removed);
+    let links = links::all(&kinds, manifests, &namespace, &pruning);
+    let services = links.iter().filter(|link| link.kind.kind == Kind::Service);
+    let switches = Vec::from_iter(services.filter_map(|link| {
+        Some((link.live.clone()?.selector, link.wanted.as_ref().or(link.live.as_ref())?.selector.clone()))
+    }));
+
+    let mut left_alone = BTreeSet::new();
+    let mut may_migrate = |title: &str| {
+        left_alone.extend(options.accepts(title).then(|| title.to_string()));
+        !options.accepts(title)
     };
-    verdict.unknown.extend(unseen.blockers.into_iter().map(|blocker| blocker.message));
+    let mut members =
+        lineup::members(&present, manifests, &pruning, &switches, |old| may_migrate(&old.to_string()));
+    let mut cohorts = cohorts::all(view, manifests, &members)?;
+    let leave = Leave { refused, all_labels: manifests.are_whole };
+    relabelling::decide(&mut members, &mut cohorts, &links, &leave, &mut may_migrate);
+
+    let mut verdict = Verdict::of(&manifests.namespace);
+    let has_judged_kinds =
+        members.iter().any(|m| m.wanted.is_some()) || links.iter().any(|link| link.wanted.is_some());
+    verdict.not_installed.extend((own.is_empty() && has_judged_kinds).then(|| manifests.namespace.clone()));
+    verdict.blockers.extend(obstacles.iter().cloned().chain(fixed::obstacles(view, manifests)?));
+    verdict.unknown.extend(unseen.warnings.into_iter().chain(unseen.blockers.into_iter().map(|b| b.message)));
+    verdict.accepted.extend(left_alone.iter().map(|title| {
+        let message = format!("{title} is not migrated, and is left to the upgrade.");
+        Obstacle::of_the_upgrade(&manifests.namespace, title, LEFT_ALONE, message)
+    }));
+    let running = cohorts::running(view)?.into_iter();
     let mut judge = Judge {
         options,
         manifests,
-        namespace,
-        services: services.collect(),
-        makers,
-        wishes: BTreeMap::new(),
+        members: &members,
+        cohorts: &cohorts,
+        mistaken: obstacles.iter().map(|obstacle| obstacle.object.clone()).collect(),
+        start_seconds: running
+            .filter_map(|(maker, pods)| Some((maker, pods.iter().filter_map(|pod| pod.start_seconds).min()?)))
+            .collect(),
+        wishes: HashMap::new(),
+        ignored: HashMap::new(),
         verdict,
     };
-    dependents.iter().for_each(|pair| judge.dependent(pair));
-    judge.verdict.blockers.extend(workloads.iter().filter_map(|(live, wanted)| {
-        let (message, object) = (StatefulSetChange::between((*live)?, wanted).err()?, wanted.to_string());
-        let reason = Reason::ClaimChangeUnsupported.as_str();
-        Some(Obstacle {
-            namespace: manifests.namespace.clone(),
-            stalls: vec![object.clone()],
-            object,
-            reason,
-            message,
-        })
-    }));
-    judge.add_workloads(&workloads);
+    links.iter().for_each(|link| judge.dependent(link));
+    judge.check_workloads(&present);
+    judge.add_workloads();
     let edited = judge.wishes.values().flatten().map(|(kind, _)| kind);
     let overruled =
         edited.filter(|kind| kind.asked(&options.base.dependent_policy) == DependentAction::Ignore);
@@ -154,21 +157,20 @@ impl Verdict {
     pub fn take_in(&mut self, assessments: Vec<Assessment>) {
         for (workload, assessment) in self.workloads.iter_mut().zip(assessments) {
             let title = workload.reference.to_string();
-            (workload.steps, workload.notes) = (assessment.plan.steps, assessment.notes);
-            for blocker in assessment.blockers {
+            workload.steps = assessment.plan.steps;
+            workload.notes.extend(assessment.notes);
+            let usual = if workload.is_optional { Leeway::Offered } else { Leeway::None };
+            let firm = assessment.blockers.iter().filter(|blocker| !assessment.acceptable.contains(blocker));
+            let acceptable = assessment.acceptable.iter().map(|blocker| (blocker, Leeway::Offered));
+            for (blocker, leeway) in firm.map(|blocker| (blocker, usual)).chain(acceptable) {
                 // It sees one workload, and would only say again of a dependent what has been said.
-                if self.blockers.iter().all(|known| {
-                    !blocker.message.starts_with(&format!("{} ", known.object)) || known.object == title
-                }) {
-                    let (namespace, object, reason) =
-                        (workload.namespace.clone(), title.clone(), blocker.reason.as_str());
-                    self.blockers.push(Obstacle {
-                        namespace,
-                        object,
-                        reason,
-                        message: blocker.message,
-                        stalls: vec![title.clone()],
-                    });
+                let is_known = |known: &Obstacle| {
+                    known.message == blocker.message
+                        || blocker.message.starts_with(&format!("{} ", known.object)) && known.object != title
+                };
+                if !self.blockers.iter().any(is_known) {
+                    let obstacle = Obstacle::of_a_migration(&workload.namespace, &title, blocker);
+                    self.blockers.push(Obstacle { leeway, ..obstacle });
                 }
             }
         }

@@ -11,31 +11,31 @@ use stage::Scene;
 use crate::BINARY;
 
 #[derive(Debug)]
-struct Ran {
-    code: i32,
-    out: String,
-    err: String,
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
 }
 
 impl Ran {
     #[track_caller]
-    fn exits(&self, code: i32) -> &Self {
+    pub fn exits(&self, code: i32) -> &Self {
         assert_eq!(self.code, code, "{self:#?}");
         self
     }
 
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap()
     }
 
     #[track_caller]
-    fn fails_in_one_line(&self, parts: &[&str]) {
+    pub fn fails_in_one_line(&self, parts: &[&str]) {
         assert_eq!((self.code, self.err.lines().count()), (2, 1), "{self:#?}");
         crate::assert_mentions(&self.err, parts);
     }
 }
 
-async fn reselect_with(scene: &Scene, line: &str, input: &str) -> Ran {
+pub async fn reselect_with(scene: &Scene, line: &str, input: &str) -> Ran {
     let output = scene.run(BINARY, &line.split(' ').collect::<Vec<_>>(), input).await;
     let text = |bytes| String::from_utf8(bytes).unwrap();
     let ran = Ran { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) };
@@ -43,12 +43,12 @@ async fn reselect_with(scene: &Scene, line: &str, input: &str) -> Ran {
     ran
 }
 
-async fn reselect(scene: &Scene, line: &str) -> Ran {
+pub async fn reselect(scene: &Scene, line: &str) -> Ran {
     reselect_with(scene, line, "").await
 }
 
 /// The flag that makes a command act as someone with this ClusterRole in the namespace.
-async fn acting_as(scene: &Scene, role: &str) -> (String, sandbox::Relay) {
+pub async fn acting_as(scene: &Scene, role: &str) -> (String, sandbox::Relay) {
     scene.kubectl(&format!("create serviceaccount {role}")).await;
     scene
         .kubectl(&format!(

@@ -9,6 +9,7 @@ mod protocol;
 mod reads;
 mod releases;
 mod stored;
+mod twists;
 mod upgrade;
 mod users;
 mod writes;

@@ -63,6 +63,11 @@ fn a_migration_resumes_from_format_3() {
     resumes_from(include_str!("../../fixtures/format-3.json"), 1);
 }
 
+#[test]
+fn a_migration_resumes_from_format_4() {
+    resumes_from(include_str!("../../fixtures/format-4.json"), 1);
+}
+
 fn resumes_from(fixture: &str, patches_a_pod: usize) {
     story(async |mut scene| {
         scene.operator().kill().await;

@@ -2,6 +2,7 @@
 //!
 //! They have a cluster of their own, with the webhook, because a kind changes what every migration reads.
 
+mod releases;
 mod rules;
 mod scalers;
 mod selectors;

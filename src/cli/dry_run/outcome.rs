@@ -1,12 +1,12 @@
-//! What `check` found. This is also its JSON output.
+//! What dry runs have found. This is also the JSON output of `check`.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::labels::Selector;
-use crate::object::Object;
 use crate::object::json::set;
-use crate::release::{HARMED, Obstacle, Verdict};
+use crate::object::{Object, SELECTOR};
+use crate::release::{HARMED, Obstacle, SHARDS_LEFT, Verdict};
 
 const LONGEST_SHOWN: usize = 200;
 
@@ -19,6 +19,9 @@ pub struct Outcome {
     /// SelectorMigrations.
     #[serde(skip)]
     pub cures: Vec<Value>,
+    /// For one object: whether it has a namespace, and exists there.
+    #[serde(skip)]
+    pub is_in_its_namespace: bool,
 }
 
 #[derive(Serialize)]
@@ -69,6 +72,15 @@ impl Outcome {
                 .iter()
                 .all(|p| cure.pointer(p) == Some(migration.at(p)))
         };
+        // A rename, or labels that pods need ahead of the upgrade, show in no conflict.
+        for workload in verdict.workloads.iter().filter(|workload| workload.is_optional) {
+            let Some(migration) = &workload.migration else { continue };
+            self.cures.push(migration.json().clone());
+            self.warnings.push(format!(
+                "{} changes no immutable field, but needs a migration so that its pods stay selected; --emit prints it",
+                workload.reference
+            ));
+        }
         // They have to start together only if they share a dependent, and can only if all are emitted.
         let are_bound = verdict
             .migrations()
@@ -77,13 +89,17 @@ impl Outcome {
         for cure in &mut self.cures {
             if let Some(migration) = verdict.migrations().find(|migration| is_for(cure, migration)) {
                 set(cure, "/spec", migration.at("/spec").clone());
-                set(cure, "/spec/release", are_bound.then(|| migration.at("/spec/release").clone()));
+                let is_its_own =
+                    migration.items("/spec/targets").is_empty() && migration.at(SELECTOR).is_object();
+                let alone = json!({"id": migration.name(), "size": 1});
+                let release = if are_bound { migration.at("/spec/release").clone() } else { alone };
+                set(cure, "/spec/release", (are_bound || !is_its_own).then_some(release));
             }
         }
         let harms = verdict
             .blockers
             .into_iter()
-            .filter(|blocker| blocker.reason == HARMED)
+            .filter(|blocker| [HARMED, SHARDS_LEFT].contains(&blocker.reason))
             .map(|blocker| blocker.message);
         self.warnings.extend(harms.chain(verdict.warnings));
     }

@@ -10,14 +10,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::outcome::{Conflict, Outcome, Values};
-use crate::api::{PodLabels, Spec, StatefulSetChange, Strategy, StrategyType, WorkloadKind};
-use crate::cli::input::Manifest;
+use crate::api::{Spec, StatefulSetChange, WorkloadKind};
 use crate::engine::cluster::{Cluster, Failure, timed};
-use crate::labels::Change;
+use crate::migration::manifest::Update;
 use crate::object::json::{self, at, merge_patch};
 use crate::object::managed_fields::MANAGER;
-use crate::object::{Object, SELECTOR, escape};
-use crate::release::rebase;
+use crate::object::{Object, SELECTOR, derived_name, digest, escape};
+use crate::release::{Manifest, rebase};
 use crate::workload::stateful;
 
 /// Narrowing a field down takes one dry run for each changed part.
@@ -157,34 +156,25 @@ impl Asker<'_> {
 
 /// For one workload alone. The plan of the release improves on it.
 fn cure(kind: WorkloadKind, namespace: &str, live: &Value, manifest: &Value) -> Option<Value> {
-    let [old, new] = [live, manifest].map(|json| Object::new(kind.into(), json.clone()));
-    let stateful_set = StatefulSetChange::between(&old, &new).ok()?;
-    let fields =
-        stateful_set.as_ref().map(|fields| serde_json::json!(fields).to_string()).unwrap_or_default();
-    let change = Change { old: old.template_labels(), new: new.template_labels(), selector: new.selector() };
-    let mut labels = PodLabels { set: change.set(), remove: change.removed() };
-    labels.set.retain(|key, _| !change.selector.match_labels.contains_key(key));
-    let pod_labels = (labels != PodLabels::default()).then_some(labels);
-    let name = crate::object::derived_name(
-        old.name(),
-        &crate::object::digest(&format!("{old}/{}{fields}", change.selector), 5),
-    );
-    // The manifests may be applied beside it, and their Services wait for no roll.
-    let strategy = Some(Strategy { kind: Some(StrategyType::InPlace), rolling_update: None });
-    let spec = Spec {
-        selector: Some(change.selector),
-        pod_labels,
-        strategy,
-        stateful_set,
-        ..Spec::of(kind, old.name())
-    };
+    let [old, new] = &[live, manifest].map(|json| Object::new(kind.into(), json.clone()));
+    let (update, fields) = (Update { old, new }, StatefulSetChange::between(old, new).ok()?);
+    let fields = fields.map(|fields| serde_json::json!(fields).to_string()).unwrap_or_default();
+    let name = derived_name(old.name(), &digest(&format!("{old}/{}{fields}", new.selector()), 5));
+    let spec = update.spec(&Spec::of(kind, old.name()), &update.whole_change());
     Some(spec.resource(&name, Some(namespace)).into_json())
 }
 
+/// Unlike a quota or a missing reference, this would not pass once the rest of the release is there.
+fn is_final(refusal: &Status) -> bool {
+    [400, 422].contains(&refusal.code) || refusal.message.contains(" denied ")
+}
+
+/// `gets_a_schema` says that the release has the CRD of its kind.
 pub async fn examine(
     cluster: &Cluster,
     manifest: &Manifest,
     resource: &APIResource,
+    gets_a_schema: bool,
 ) -> Result<Outcome, Failure> {
     let [api_version, kind, name, own_namespace] =
         ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"].map(|p| manifest.text(p));
@@ -209,20 +199,36 @@ pub async fn examine(
     {
         return Ok(Outcome::error(fault("a name can't be '.' or '..' or hold '/' or '%'")));
     }
+    // The server may quote the whole request, and with it a Secret's data.
+    let secret = (api_version, kind) == ("v1", "Secret");
+    let invalid_because = |cause: &Cause| {
+        let detail = if secret { "the server refuses it" } else { &cause.message };
+        fault(format!("{} is invalid: {detail}", cause.field).trim_start())
+    };
+    let create = || asker.send(Method::POST, &asker.collection, "application/json", &manifest.json);
     let live = match asker.send(Method::GET, &asker.url, "application/json", &Value::Null).await? {
         Ok(live) => live,
-        Err(refusal) if refusal.code == 404 => return Ok(outcome),
+        Err(refusal) if refusal.code == 404 => {
+            let refusal = create().await?.err().filter(|refusal| is_final(refusal) && !gets_a_schema);
+            outcome
+                .errors
+                .extend(refusal.iter().flat_map(|refusal| causes(refusal)).map(|c| invalid_because(&c)));
+            return Ok(outcome);
+        }
         Err(refusal) => return Ok(Outcome::error(fault(&refusal.message))),
     };
+    outcome.is_in_its_namespace = resource.namespaced;
     let wanted = rebase::after_deploy(&live, &manifest.json);
     let objections = if wanted == live { Vec::new() } else { asker.update(&live, &wanted).await? };
     if objections.is_empty() {
         return Ok(outcome);
     }
 
-    let created = asker.send(Method::POST, &asker.collection, "application/json", &manifest.json).await?;
-    let always =
-        created.err().filter(|refusal| refusal.code != 409).map_or(Vec::new(), |refusal| causes(&refusal));
+    let always = create()
+        .await?
+        .err()
+        .filter(|refusal| refusal.code != 409)
+        .map_or(Vec::new(), |refusal| causes(&refusal));
     // A refusal with no field, such as a value of the wrong type, is worded anew for each verb.
     let is_bad_input = |cause: &&Cause| {
         always.iter().any(|other| {
@@ -230,12 +236,10 @@ pub async fn examine(
         })
     };
     let (invalid, forbidden): (Vec<_>, Vec<_>) = objections.iter().partition(is_bad_input);
-    let secret = (api_version, kind) == ("v1", "Secret");
-    for cause in invalid {
-        // The server may quote the whole patch, and with it a Secret's data.
-        let cause = always.iter().find(|other| *other == cause).or(always.first()).unwrap_or(cause);
-        let detail = if secret { "the server refuses it" } else { &cause.message };
-        outcome.errors.push(fault(format!("{} is invalid: {detail}", cause.field).trim_start()));
+    for cause in invalid.into_iter().filter(|_| !gets_a_schema) {
+        outcome.errors.push(invalid_because(
+            always.iter().find(|other| *other == cause).or(always.first()).unwrap_or(cause),
+        ));
     }
     let mut pointers = Vec::new();
     for cause in forbidden {
