@@ -165,7 +165,12 @@ impl<'a> Judge<'a> {
             .map(|message| Obstacle::of_the_upgrade(&self.manifests.namespace, &title, HARMED, message));
         // A mistake in the release is the cause of whatever else blocks.
         let blocker = match harm.or(blocker) {
-            Some(blocker) if blocker.reason == HARMED && self.has_a_cause(&passage) => None,
+            Some(blocker)
+                if [HARMED, Reason::DependentAmbiguous.as_str()].contains(&blocker.reason)
+                    && self.has_a_cause(&passage) =>
+            {
+                None
+            }
             blocker => blocker,
         };
 

@@ -150,14 +150,16 @@ async fn play(number: usize) {
     assert_eq!(scene.pod_uids().await, pods, "{}", scene.namespace);
     let lost_meanwhile = meanwhile.breach(scene).await;
     upgrade.finish().await;
-    let is_over = async || {
-        let pods = scene.pods().await;
+    if matches!(kind, Twist::Drop | Twist::DropAndForgetItsServices) {
         let is_made = |pod: &Value| {
             release.after.iter().any(|new| is_workload(new) && name(pod).starts_with(name(new)))
         };
-        pods.iter().all(is_made).then_some(())
-    };
-    scene.eventually("the removed pods to go", is_over).await;
+        scene
+            .eventually("the removed pods to go", async || {
+                scene.pods().await.iter().all(is_made).then_some(())
+            })
+            .await;
+    }
     let mut fewest = Seen::by(&witness, scene).await.report.fewest_endpoints;
     fewest.retain(|service, _| {
         release.after.iter().chain(&release.beside).any(|object| name(object) == service)
