@@ -65,5 +65,3 @@ pub const REVISION_HASH: &str = "controller-revision-hash";
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 /// kubectl's record of the last client-side apply.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-/// Helm's annotation that names the release of an object.
-pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";

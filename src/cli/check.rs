@@ -12,6 +12,7 @@ use super::output::{Format, one_line, paint, print};
 use super::{Connection, Error, Exit, release};
 use crate::api::{ExistingClaims, Spec};
 use crate::engine::cluster::Cluster;
+use crate::object::Release;
 use crate::release::{Manifest, Options};
 
 #[derive(clap::Args)]
@@ -35,9 +36,14 @@ pub struct Args {
 }
 
 /// Adds what the plan of the release says. `check` may lack the rights for that, and then goes without.
-async fn judge_end_state(cluster: &Cluster, manifests: &[Manifest], outcome: &mut Outcome) {
+async fn judge_end_state(
+    cluster: &Cluster,
+    manifests: &[Manifest],
+    releases: &[Release],
+    outcome: &mut Outcome,
+) {
     let options = Options::new(Spec::of(Default::default(), ""), usize::MAX, ExistingClaims::Update);
-    match release::judge_all(cluster, manifests, &options).await {
+    match release::judge_all(cluster, manifests, releases, &options).await {
         Ok(verdict) => outcome.take_in(verdict),
         Err(why) if outcome.errors.is_empty() => {
             outcome.warnings.push(format!("the dependents were not checked: {why}"))
@@ -86,9 +92,11 @@ fn render(outcome: &Outcome, colour: bool) -> String {
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let manifests = args.reading.manifests(&args.filename, connection)?;
     let cluster = connection.connect().await?;
-    let mut outcomes = dry_run::each(&cluster, &manifests).await?.into_iter();
-    let mut outcome = outcomes.try_fold(Outcome::default(), |all, one| one.map(|one| all.and(one)))?;
-    judge_end_state(&cluster, &manifests, &mut outcome).await;
+    let outcomes = dry_run::each(&cluster, &manifests).await?;
+    let releases = dry_run::releases(&outcomes);
+    let mut outcome = outcomes.into_iter().fold(Outcome::default(), Outcome::and);
+    outcome.failure.take().map_or(Ok(()), Err)?;
+    judge_end_state(&cluster, &manifests, &releases, &mut outcome).await;
     match (args.emit, args.output) {
         (false, Some(format)) => format.print(&json!(outcome))?,
         (false, None) => print(&render(&outcome, true))?,

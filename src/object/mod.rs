@@ -21,7 +21,7 @@ pub use custom::Definition;
 pub use kind::{Kind, escape};
 pub use pod::Pod;
 pub use pool::Pool;
-pub use tracking::has_tracking_label;
+pub use tracking::{Release, has_tracking_label};
 
 use crate::labels::Labels;
 

@@ -1,6 +1,6 @@
 //! The labels and annotations by which a deployment tool knows an object as its own.
 
-use super::{ANNOTATIONS, LABELS, Object, json};
+use super::{ANNOTATIONS, LABELS, Object, json, managed_fields};
 use crate::labels::Labels;
 
 /// A tool that sets one of these creates the object again when it goes, and prunes one that it doesn't know.
@@ -35,6 +35,20 @@ const HARMLESS_MARKS: [&str; 4] = [
     "kubectl.kubernetes.io/last-applied-configuration",
 ];
 
+/// The Helm release, Argo CD application, Flux Kustomization, ApplySet or kapp application that applied an object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Release {
+    id: String,
+    /// Otherwise that is a setting, which the object doesn't show.
+    pub always_prunes: bool,
+}
+
+impl Release {
+    pub fn of_helm(namespace: &str, name: &str) -> Self {
+        Self { id: format!("Helm {namespace}/{name}"), always_prunes: true }
+    }
+}
+
 fn is_harmless(key: &str) -> bool {
     HARMLESS_MARKS.iter().any(|start| key.starts_with(start))
 }
@@ -48,14 +62,34 @@ impl Object {
         TRACKING_MARKS.iter().any(|mark| self.label(mark).or(self.annotation(mark)).is_some())
     }
 
-    /// The Helm release, Flux Kustomization, Argo CD application, ApplySet or kapp application that applied it.
-    pub fn release(&self) -> Option<&str> {
-        let application = || self.annotation("argocd.argoproj.io/tracking-id")?.split(':').next();
-        let labels =
-            ["kustomize.toolkit.fluxcd.io/name", "applyset.kubernetes.io/part-of", "kapp.k14s.io/app"];
-        self.annotation("meta.helm.sh/release-name")
-            .or_else(application)
-            .or_else(|| labels.into_iter().find_map(|key| self.label(key)))
+    pub fn release(&self) -> Option<Release> {
+        if let Some(name) = self.annotation("meta.helm.sh/release-name") {
+            return Some(Release::of_helm(
+                self.annotation("meta.helm.sh/release-namespace").unwrap_or_default(),
+                name,
+            ));
+        }
+        let application =
+            self.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+        let flux_namespace = self.label("kustomize.toolkit.fluxcd.io/namespace").unwrap_or_default();
+        let tools = [
+            ("Argo CD", application, false),
+            ("Flux", self.label("kustomize.toolkit.fluxcd.io/name"), false),
+            ("ApplySet", self.label("applyset.kubernetes.io/part-of"), true),
+            ("kapp", self.label("kapp.k14s.io/app"), true),
+        ];
+        tools.into_iter().find_map(|(tool, name, always_prunes)| {
+            Some(Release { id: format!("{tool} {flux_namespace}/{}", name?), always_prunes })
+        })
+    }
+
+    /// Whether Helm deploys it by patches and not by server-side apply, as Helm 3 does.
+    pub fn is_patched_by_helm(&self) -> bool {
+        let is_applied = self.items(managed_fields::POINTER).iter().any(|entry| {
+            entry["operation"] == "Apply"
+                && entry["manager"].as_str().is_some_and(|manager| manager.starts_with("helm"))
+        });
+        self.annotation("meta.helm.sh/release-name").is_some() && !is_applied
     }
 
     /// Whether its tool deletes it once the manifests lack it. An operator may copy the marks to its own objects.

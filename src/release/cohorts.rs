@@ -46,7 +46,11 @@ fn of_pods(maker: &str, pods: &[&Pod]) -> Vec<Cohort> {
 fn expected(maker: &Object) -> Vec<Cohort> {
     let cohort = |labels, pods| Cohort { pods, ready: pods, ..Cohort::of(maker, labels) };
     let template = if maker.kind == Kind::Pod { maker.labels() } else { maker.template_labels() };
-    let replicas = maker.at("/spec/replicas").as_i64().unwrap_or((maker.kind != Kind::CronJob).into()).max(0);
+    let replicas = maker
+        .at("/spec/replicas")
+        .as_i64()
+        .unwrap_or((maker.kind != Kind::CronJob).into())
+        .clamp(0, i32::MAX.into());
     if maker.kind != Kind::StatefulSet {
         return vec![cohort(template, replicas)];
     }

@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::overlay::{Manifests, Pruning};
+use super::overlay::{Manifests, Pruning, Removal};
 use super::rebase::{after_deploy, left_by_a_take_over};
 use crate::api::keys;
 use crate::engine::{Progress, Query, View};
 use crate::labels::{Change, Selector};
 use crate::migration::manifest::Update;
 use crate::object::json::{items, set};
-use crate::object::{Kind, Object, managed_fields};
-use crate::workload::{POD_SPEC, WORKLOADS, is_equivalent};
+use crate::object::{Kind, Object};
+use crate::workload::{POD_SPEC, REPLICAS, WORKLOADS, is_equivalent};
 
+const KINDS: [Kind; 4] = [Kind::Deployment, Kind::StatefulSet, Kind::DaemonSet, Kind::CronJob];
+
+#[derive(Default)]
 pub struct Member<'a> {
     /// Its kind and name before the release, unless it is new.
     pub title: String,
@@ -24,6 +27,9 @@ pub struct Member<'a> {
     pub wanted: Option<Object>,
     /// What happens to its pods' labels before the release is applied.
     pub change: Option<Change>,
+    /// Whether it may outlive the upgrade though the release lacks it. Such a one is never migrated.
+    pub is_in_doubt: bool,
+    pub note: Option<String>,
 }
 
 impl Member<'_> {
@@ -65,7 +71,7 @@ fn member<'a>(manifests: &Manifests, live: Option<&'a Object>, manifest: Object)
         wanted.set("/metadata/name", name.as_str());
     }
     let title = live.unwrap_or(&manifest).to_string();
-    Member { title, live, manifest: Some(manifest), wanted: Some(wanted), change: None }
+    Member { title, live, manifest: Some(manifest), wanted: Some(wanted), ..Member::default() }
 }
 
 fn without_tag(image: &str) -> &str {
@@ -104,10 +110,9 @@ fn is_a_rename(update: Update, services: &[Switch]) -> bool {
 }
 
 /// Helm 3 removes nothing from an object that it takes over, so what the manifest drops would stay for good.
-fn can_be_taken_over(update: Update) -> bool {
-    let is_patched_by_helm =
-        update.old.annotation(keys::HELM_RELEASE).is_some() && managed_fields::applier(update.old).is_none();
-    !is_patched_by_helm || !left_by_a_take_over(update.migrated().at("/spec"), update.new.at("/spec"))
+fn leftover(update: Update) -> Option<String> {
+    left_by_a_take_over(update.migrated().at("/spec"), update.new.at("/spec"))
+        .filter(|_| update.old.is_patched_by_helm())
 }
 
 /// The pairs of a removed and an added Deployment in which each has no other candidate, or none with a like name.
@@ -142,37 +147,64 @@ pub fn members<'a>(
     services: &[Switch],
     mut may_rename: impl FnMut(&Object) -> bool,
 ) -> Vec<Member<'a>> {
-    let mut members = Vec::new();
-    for kind in WORKLOADS.into_iter().chain([Kind::CronJob]) {
-        let (mut written, mut removed) = (manifests.of_kind(kind), Vec::new());
-        let mut own = Vec::new();
-        for live in present.iter().copied().filter(|live| live.kind == kind) {
-            match written.remove(live.name()) {
-                Some(manifest) => own.push(member(manifests, Some(live), manifest)),
-                None => removed.extend((pruning.removes(live) && !live.is_deleting()).then_some(live)),
-            }
-        }
-        let pairs = renames(&removed, &Vec::from_iter(written.values()), services).into_iter();
-        let renamed = pairs.map(|(old, new)| member(manifests, Some(old), new.clone()));
-        for renamed in Vec::from_iter(renamed) {
-            if let Some(update) =
-                renamed.update().filter(|update| can_be_taken_over(*update) && may_rename(update.old))
-            {
-                removed.retain(|live| live.name() != update.old.name());
-                written.remove(update.new.name());
-                own.push(renamed);
-            }
-        }
-        own.extend(written.into_values().map(|manifest| member(manifests, None, manifest)));
-        own.extend(removed.into_iter().map(|live| Member {
-            title: live.to_string(),
-            live: Some(live),
-            manifest: None,
-            wanted: None,
-            change: None,
-        }));
-        own.sort_by(|one, other| one.title.cmp(&other.title));
-        members.extend(own);
+    let (mut members, mut removed, mut added) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    for kind in KINDS {
+        added.extend(manifests.of_kind(kind).into_values().map(|manifest| (manifest.to_string(), manifest)));
     }
+    for live in present.iter().copied() {
+        let title = live.to_string();
+        if let Some(manifest) = added.remove(&title) {
+            members.push(member(manifests, Some(live), manifest));
+        } else if let Some(removal) = pruning.removal(live).filter(|_| !live.is_deleting()) {
+            let gone = Member {
+                title: title.clone(),
+                live: Some(live),
+                is_in_doubt: removal == Removal::Likely,
+                ..Member::default()
+            };
+            removed.insert(title, gone);
+        }
+    }
+    // A Service that others stay behind says nothing about who takes over from whom.
+    let staying = present.iter().filter(|live| !removed.contains_key(&live.to_string()));
+    let staying = Vec::from_iter(staying.filter(|_| !removed.is_empty()).map(|live| live.template_labels()));
+    let services = Vec::from_iter(
+        services.iter().filter(|(from, _)| !staying.iter().any(|labels| from.matches(labels))).cloned(),
+    );
+    let sure = Vec::from_iter(removed.values().filter(|gone| !gone.is_in_doubt).filter_map(|gone| gone.live));
+    let pairs =
+        renames(&sure, &Vec::from_iter(added.values().filter(|new| new.kind == Kind::Deployment)), &services);
+    for renamed in
+        Vec::from_iter(pairs.into_iter().map(|(old, new)| member(manifests, Some(old), new.clone())))
+    {
+        let (Some(update), Some(gone)) = (renamed.update(), removed.get_mut(&renamed.title)) else {
+            continue;
+        };
+        let is_smaller = renamed
+            .manifest
+            .as_ref()
+            .and_then(|new| new.at(REPLICAS).as_i64())
+            .is_some_and(|n| n < update.old.replicas());
+        if is_smaller && pruning.removal(update.old) != Some(Removal::Named) {
+            // It may be a canary, in manifests that are only a part of the release.
+            gone.is_in_doubt = true;
+        } else if let Some(field) = leftover(update) {
+            let new = update.new;
+            gone.note = Some(format!(
+                "it is not renamed to {}, because Helm 3 would keep its spec{field}, which {new} lacks",
+                new.name()
+            ));
+        } else if may_rename(update.old) {
+            removed.remove(&renamed.title);
+            added.remove(&update.new.to_string());
+            members.push(renamed);
+        }
+    }
+    members.extend(
+        added.into_values().map(|manifest| member(manifests, None, manifest)).chain(removed.into_values()),
+    );
+    members.sort_by_cached_key(|member| {
+        (KINDS.iter().position(|kind| member.title.starts_with(kind.name())), member.title.clone())
+    });
     members
 }

@@ -7,10 +7,10 @@ use serde_json::Value;
 use super::Named;
 use crate::dependents::kinds::NAMESPACE_NAME;
 use crate::object::json::at;
-use crate::object::{Kind, Object};
+use crate::object::{ANNOTATIONS, Kind, LABELS, Object, Release};
 
-/// Helm deletes a hook and creates it again.
-const HOOK: &str = "/metadata/annotations/helm.sh~1hook";
+/// Helm and Argo CD delete a hook and create it again.
+const HOOKS: [&str; 2] = ["helm.sh/hook", "argocd.argoproj.io/hook"];
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -30,7 +30,13 @@ impl Manifest {
 
     /// Whether a deploy updates it, and doesn't create it anew each time.
     pub fn is_lasting(&self) -> bool {
-        at(&self.json, HOOK).is_null() && !self.text("/metadata/name").is_empty()
+        let mark = |key| at(&self.json, ANNOTATIONS)[key].as_str();
+        let is_forced = mark("kustomize.toolkit.fluxcd.io/force")
+            .is_some_and(|value| value.eq_ignore_ascii_case("enabled"))
+            || mark("argocd.argoproj.io/sync-options").is_some_and(|options| options.contains("Force=true"));
+        let is_made_anew =
+            HOOKS.into_iter().any(|key| mark(key).is_some()) || is_forced && is_of(&self.json, Kind::Job);
+        !is_made_anew && !self.text("/metadata/name").is_empty()
     }
 
     pub fn namespace<'a>(&'a self, default: &'a str) -> &'a str {
@@ -43,29 +49,55 @@ pub fn title(manifest: &Value) -> String {
     ["/kind", "/metadata/name"].map(|pointer| at(manifest, pointer).as_str().unwrap_or_default()).join(" ")
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Removal {
+    /// The user has said so.
+    Named,
+    /// Its tool always prunes.
+    Sure,
+    /// Its tool prunes only if it is told to, or the manifests may be of another release of that name.
+    Likely,
+}
+
 /// Tells which of the objects that the manifests lack their deploy will delete.
 pub struct Pruning<'a> {
     /// With no cluster, all that is known is of the old release.
     is_all: bool,
-    releases: HashSet<&'a str>,
+    releases: HashSet<Release>,
+    /// The Helm releases that the manifests' labels name.
+    instances: HashSet<Release>,
     named: &'a [Named],
 }
 
 impl<'a> Pruning<'a> {
-    /// `own` are the live objects that the manifests have.
-    pub fn new(manifests: &Manifests, own: &[&'a Object], named: &'a [Named]) -> Self {
+    /// `own` are live objects that the manifests have.
+    pub fn new(manifests: &Manifests, own: &[&Object], named: &'a [Named]) -> Self {
         // An undoing has only some of a release's objects, and deletes none.
-        let tracked = own.iter().filter(|_| !manifests.are_whole);
+        let tracked = own.iter().filter(|_| !manifests.are_whole).filter_map(|object| object.release());
+        let instance = |manifest: &Value| {
+            let labels = Some(at(manifest, LABELS))
+                .filter(|labels| labels["app.kubernetes.io/managed-by"] == "Helm")?;
+            Some(Release::of_helm(&manifests.namespace, labels["app.kubernetes.io/instance"].as_str()?))
+        };
         Self {
             is_all: manifests.old.is_some(),
-            releases: tracked.filter_map(|object| object.release()).collect(),
+            releases: tracked.chain(manifests.releases.iter().cloned()).collect(),
+            instances: manifests.new.iter().filter(|_| !manifests.are_whole).filter_map(instance).collect(),
             named,
         }
     }
 
-    pub fn removes(&self, live: &Object) -> bool {
-        let was_its = self.is_all || live.release().is_some_and(|release| self.releases.contains(release));
-        was_its && live.is_prunable() || self.named.iter().any(|named| named.is(&live.to_string()))
+    pub fn removal(&self, live: &Object) -> Option<Removal> {
+        match live.release() {
+            _ if self.named.iter().any(|named| named.is(&live.to_string())) => Some(Removal::Named),
+            _ if !live.is_prunable() => None,
+            _ if self.is_all => Some(Removal::Sure),
+            Some(release) if self.releases.contains(&release) && release.always_prunes => Some(Removal::Sure),
+            Some(release) if self.releases.contains(&release) || self.instances.contains(&release) => {
+                Some(Removal::Likely)
+            }
+            _ => None,
+        }
     }
 }
 
@@ -76,6 +108,8 @@ pub struct Manifests {
     pub new: Vec<Value>,
     /// File and line, by kind and name.
     pub origins: HashMap<String, String>,
+    /// Those that its live objects belong to, whatever their kinds.
+    pub releases: Vec<Release>,
     /// The release before, if that is all that is known of the cluster.
     pub old: Option<Vec<Value>>,
     /// Whether they were made from the live objects, and so leave nothing to other writers.
@@ -94,19 +128,20 @@ impl Manifests {
     /// One that names no namespace is in the default one.
     pub fn by_namespace(new: &[Manifest], old: Option<&[Manifest]>, default: &str) -> Vec<Self> {
         let mut all = BTreeMap::new();
-        for manifest in new.iter().filter(|manifest| manifest.is_lasting()) {
+        let versions =
+            new.iter().map(|new| (new, true)).chain(old.into_iter().flatten().map(|old| (old, false)));
+        for (manifest, is_new) in versions.filter(|(manifest, _)| manifest.is_lasting()) {
             let namespace = manifest.namespace(default);
             let own = all.entry(namespace).or_insert_with(|| Self {
                 namespace: namespace.into(),
                 old: old.map(|_| Vec::new()),
                 ..Self::default()
             });
-            own.new.push(manifest.json.clone());
-            own.origins.insert(manifest.title(), manifest.origin.clone());
-        }
-        for manifest in old.into_iter().flatten().filter(|manifest| manifest.is_lasting()) {
-            if let Some(Self { old: Some(old), .. }) = all.get_mut(manifest.namespace(default)) {
-                old.push(manifest.json.clone());
+            if is_new {
+                own.new.push(manifest.json.clone());
+                own.origins.insert(manifest.title(), manifest.origin.clone());
+            } else {
+                own.old.get_or_insert_default().push(manifest.json.clone());
             }
         }
         all.into_values().collect()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::lineup::Member;
 use crate::dependents::kinds::{DependentKind, Site};
 use crate::labels::{self, Cohort, Effect, Fate, Selector, Stage, effect, exact, translate};
-use crate::object::Object;
+use crate::object::{Kind, Object};
 
 /// One selector field of a dependent, as it is and as the release has it.
 pub struct Link<'a> {
@@ -17,6 +17,8 @@ pub struct Link<'a> {
     pub wanted: Option<Site>,
     /// The selectors, now and after the release, of the Service among whose pods it picks.
     pub within: Option<[Selector; 2]>,
+    /// For a new dependent, the same selector of those of its kind that the release removes.
+    pub replaced: Vec<Selector>,
 }
 
 /// Where a dependent stands to the release.
@@ -30,6 +32,17 @@ pub enum Place {
 }
 
 impl Link<'_> {
+    /// Whether the pods were its own before the release. A budget or policy under a new name goes on where the
+    /// one that is removed leaves off, but a Service's name is what its clients know.
+    pub fn continues(&self, cohort: &Cohort) -> bool {
+        let inherited = self.replaced.iter().filter(|_| self.kind.kind != Kind::Service);
+        self.live
+            .iter()
+            .map(|live| &live.selector)
+            .chain(inherited)
+            .any(|old| cohort.is_in(old, Stage::Before))
+    }
+
     pub fn sees(&self, cohort: &Cohort) -> bool {
         let is_behind =
             |[now, then]: &[Selector; 2]| cohort.is_in(now, Stage::Before) || cohort.is_in(then, Stage::End);

@@ -35,22 +35,26 @@ fn is_a_deployments_default(key: &str, value: &Value) -> bool {
     json!({"progressDeadlineSeconds": 600, "revisionHistoryLimit": 10, "strategy": strategy})[key] == *value
 }
 
-/// Whether a patch that only sets what `new` has would leave something of `old`.
-pub fn left_by_a_take_over(old: &Value, new: &Value) -> bool {
+/// The name of a field of `old` that a patch would leave if it only set what `new` has.
+pub fn left_by_a_take_over(old: &Value, new: &Value) -> Option<String> {
     let merge_key = |item: &Value| MERGE_KEYS.into_iter().find(|key| !item[key].is_null());
     match (old, new) {
-        (Value::Object(fields), Value::Object(_)) => fields.iter().any(|(key, value)| match &new[key] {
+        (Value::Object(fields), Value::Object(_)) => fields.iter().find_map(|(key, value)| match &new[key] {
             // The migration removes the labels, and the patch a strategy's other fields. The size is best kept.
-            _ if ["labels", "selector", "rollingUpdate", "replicas"].contains(&key.as_str()) => false,
-            Value::Null if is_a_deployments_default(key, value) => false,
-            Value::Null => !is_equivalent(&json!({key: value}), &json!({})),
-            theirs => left_by_a_take_over(value, theirs),
+            _ if ["labels", "selector", "rollingUpdate", "replicas"].contains(&key.as_str()) => None,
+            Value::Null if is_a_deployments_default(key, value) => None,
+            Value::Null => (!is_equivalent(&json!({key: value}), &json!({}))).then(|| format!(".{key}")),
+            theirs => Some(format!(".{key}{}", left_by_a_take_over(value, theirs)?)),
         }),
-        (Value::Array(ours), Value::Array(theirs)) => ours.iter().any(|item| {
-            let twin = merge_key(item).map(|key| theirs.iter().find(|other| other[key] == item[key]));
-            twin.is_some_and(|twin| twin.is_none_or(|twin| left_by_a_take_over(item, twin)))
+        (Value::Array(ours), Value::Array(theirs)) => ours.iter().enumerate().find_map(|(index, item)| {
+            let key = merge_key(item)?;
+            let twin = theirs.iter().find(|other| other[key] == item[key]);
+            Some(format!(
+                "[{index}]{}",
+                twin.map_or(Some(String::new()), |twin| left_by_a_take_over(item, twin))?
+            ))
         }),
-        _ => false,
+        _ => None,
     }
 }
 

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::lineup::Member;
-use super::passage::{Link, Passage, Place};
+use super::passage::{Link, Passage};
 use crate::labels::{Change, Cohort, Fate, Labels, Selector, Stage};
-use crate::object::Kind;
 
 /// What the release's selectors ask of one workload's running pods.
 #[derive(Default)]
@@ -22,25 +21,10 @@ fn needs(links: &[Link], cohorts: &[Cohort], members: &[Member]) -> HashMap<Stri
             continue;
         };
         let passage = Passage::new(link, cohorts, members);
-        // A budget or policy under a new name goes on where the one that is removed leaves off.
-        let replaced = Vec::from_iter(links.iter().filter_map(|other| {
-            let is_replaced = (link.place, other.place) == (Place::Added, Place::Removed)
-                && other.kind.kind == link.kind.kind
-                && link.kind.kind != Kind::Service;
-            Some(
-                &other
-                    .live
-                    .as_ref()
-                    .filter(|live| is_replaced && live.grants.overlaps(&wanted.grants))?
-                    .selector,
-            )
-        }));
         let (end, is_empty) =
             (passage.effect(&wanted.selector, Stage::End), link.live.is_some() && passage.had().is_empty());
-        let kept = end.kept.into_iter().map(|cohort| (cohort, true));
-        let gained =
-            end.gained.into_iter().map(|c| (c, replaced.iter().any(|old| c.is_in(old, Stage::Before))));
-        for (cohort, has_it_throughout) in kept.chain(gained) {
+        for cohort in end.kept.into_iter().chain(end.gained) {
+            let has_it_throughout = link.continues(cohort);
             let needs = all.entry(cohort.maker.clone()).or_default();
             // Where the pods are only to join, no label of theirs gets the next version's value for it.
             let is_asked = |key: &String| has_it_throughout || is_empty || !cohort.before.contains_key(key);
@@ -73,8 +57,12 @@ fn borrowed_labels(links: &[Link], cohorts: &[Cohort], members: &[Member]) -> BT
         let soon = passage.effect(&goal, Stage::Migrated);
         for cohort in soon.lost {
             let lender = match passage.member(&cohort.maker) {
-                Some(_) if cohort.fate == Fate::Goes => soon.kept.first().and_then(|kept| kept.after.first()),
-                Some(member) if !member.is_workload() => cohort.labels(Stage::End).first(),
+                Some(member) if cohort.fate == Fate::Goes && !member.is_in_doubt => {
+                    soon.kept.first().and_then(|kept| kept.after.first())
+                }
+                Some(member) if !member.is_workload() && member.wanted.is_some() => {
+                    cohort.labels(Stage::End).first()
+                }
                 _ => None,
             };
             let Some(lender) = lender.filter(|labels| goal.matches(labels)) else { continue };
@@ -89,11 +77,8 @@ fn borrowed_labels(links: &[Link], cohorts: &[Cohort], members: &[Member]) -> BT
 /// Those that go, and whose borrowed labels would take them into a selector that never had them.
 fn intruders(links: &[Link], cohorts: &[Cohort]) -> HashSet<String> {
     let intrudes = |cohort: &Cohort, link: &Link| {
-        let is_new_to_it =
-            link.live.as_ref().is_some_and(|live| !cohort.is_in(&live.selector, Stage::Before));
-        is_new_to_it
-            && link.sees(cohort)
-            && link.wanted.iter().chain(&link.live).any(|site| cohort.joins(&site.selector))
+        let mut sites = link.wanted.iter().chain(&link.live);
+        !link.continues(cohort) && link.sees(cohort) && sites.any(|site| cohort.joins(&site.selector))
     };
     let going =
         cohorts.iter().filter(|cohort| cohort.fate == Fate::Goes && cohort.changes_by(Stage::Migrated));

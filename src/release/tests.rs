@@ -248,3 +248,90 @@ fn what_would_stop_a_migration_can_not_be_accepted() {
     assert!(!told(&plan(old.clone(), new.clone())).contains("--accept"));
     assert!(told(&plan_with(old, new, &["DaemonSet/b"])).contains("can't be accepted"));
 }
+
+#[test]
+fn a_service_that_others_stay_behind_makes_no_rename() {
+    let old = release("Deployment mailer app=x,c=mailer; Deployment web app=x,c=web; Service metrics app=x");
+    let mut new =
+        release("Deployment admin app=x,c=admin; Deployment web app=x,c=web; Service metrics app=x");
+    new[0]["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "ROLE", "value": "admin"}]);
+    assert_eq!(plan(old, new).migrations().count(), 0);
+}
+
+#[test]
+fn a_smaller_deployment_under_a_new_name_may_be_a_canary() {
+    let [mut old, mut new] =
+        ["Deployment web app=x,t=a; Service s app=x", "Deployment canary app=x,t=b; Service s app=x"]
+            .map(release);
+    (old[0]["spec"]["replicas"], new[0]["spec"]["replicas"]) = (json!(4), json!(1));
+    let verdict = plan(old, new);
+    assert!(
+        verdict.migrations().count() == 0 && told(&verdict).contains("--removed Deployment/web"),
+        "{verdict:?}"
+    );
+}
+
+#[test]
+fn a_port_that_goes_by_name_counts_only_the_pods_that_have_it() {
+    let version = |text, [on_pods, on_service]: [&str; 2]| {
+        let mut objects = release(text);
+        objects[0]["spec"]["ports"] = json!([{"port": 80, "targetPort": on_service}]);
+        for web in objects.iter_mut().filter(|object| object["metadata"]["name"] == "web") {
+            web["spec"]["template"]["spec"]["containers"][0]["ports"] =
+                json!([{"name": on_pods, "containerPort": 80}]);
+        }
+        objects
+    };
+    let both = "Service s app=x; StatefulSet worker app=x,c=worker; Deployment web app=x,c=web";
+    for (text, names, says) in [
+        (both, ["http", "http"], ""),
+        (both, ["http", "htp"], "a port named htp, which none of its pods will have"),
+        (both, ["web", "web"], "have no port named web"),
+        ("Service s app=x; StatefulSet worker app=x,c=worker", ["http", "http"], "removes Deployment web"),
+    ] {
+        let told = told(&plan(version(both, ["http"; 2]), version(text, names)));
+        assert!(told.contains(says) && told.is_empty() == says.is_empty(), "{text} {names:?}: {told}");
+    }
+}
+
+#[test]
+fn a_new_dependent_is_held_to_the_pods_of_the_one_that_it_replaces() {
+    for (old, new, says) in [
+        ("Budget web app=web", "Deployment web app=web; Budget shop app=wbe", "would select no pod"),
+        ("Service web app=web", "Deployment web app=web; Service shop app=wbe", "would select no pod"),
+        (
+            "Service web app=web",
+            "Deployment web app=web,name=web; Service web app=web; Service redis name=redis",
+            "",
+        ),
+        (
+            "Deployment old app=web,c=old; Service web app=web",
+            "Deployment web name=web; Service web name=web; Service public name=web",
+            "Service web would lose the pods of Deployment old",
+        ),
+    ] {
+        let told = told(&plan(release(&format!("Deployment web app=web; {old}")), release(new)));
+        assert!(told.contains(says) && told.is_empty() == says.is_empty(), "{new}: {told}");
+    }
+}
+
+#[test]
+fn a_job_that_its_tool_creates_anew_may_change() {
+    for (key, value, is_blocked) in [
+        ("argocd.argoproj.io/hook", "PreSync", false),
+        ("kustomize.toolkit.fluxcd.io/force", "enabled", false),
+        ("example.com/hook", "yes", true),
+    ] {
+        let [old, new] = ["app:1", "app:2"].map(|image| {
+            let mut job = manifest(
+                "batch/v1",
+                "Job",
+                "it",
+                json!({"template": {"spec": {"containers": [{"image": image}]}}}),
+            );
+            job["metadata"]["annotations"] = json!({key: value});
+            [release("Deployment web app=web"), vec![job]].concat()
+        });
+        assert_eq!(!plan(old, new).blockers.is_empty(), is_blocked, "{key}");
+    }
+}

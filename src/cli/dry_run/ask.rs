@@ -7,7 +7,7 @@ use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::core::Status;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::outcome::{Conflict, Outcome, Values};
 use crate::api::{Spec, StatefulSetChange, WorkloadKind};
@@ -15,7 +15,7 @@ use crate::engine::cluster::{Cluster, Failure, timed};
 use crate::migration::manifest::Update;
 use crate::object::json::{self, at, merge_patch};
 use crate::object::managed_fields::MANAGER;
-use crate::object::{Object, SELECTOR, derived_name, digest, escape};
+use crate::object::{Kind, Object, SELECTOR, derived_name, digest, escape};
 use crate::release::{Manifest, rebase};
 use crate::workload::stateful;
 
@@ -93,7 +93,7 @@ impl Asker<'_> {
         let query = if method == Method::GET {
             String::new()
         } else {
-            format!("?dryRun=All&fieldManager={}", MANAGER)
+            format!("{}dryRun=All&fieldManager={MANAGER}", if url.contains('?') { '&' } else { '?' })
         };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = http::Request::builder()
@@ -119,6 +119,19 @@ impl Asker<'_> {
             }
         })
         .await
+    }
+
+    /// What the server has against creating it, its name aside, and what it says of fields that it doesn't know.
+    async fn create(&self, manifest: &Value) -> Result<(Option<Box<Status>>, Option<String>), Failure> {
+        let attempt = async |url: &str| {
+            let answer = self.send(Method::POST, url, "application/json", manifest).await?;
+            Ok::<_, Failure>(answer.err().filter(|refusal| refusal.code != 409))
+        };
+        let refusal = attempt(&format!("{}?fieldValidation=Strict", self.collection)).await?;
+        match refusal.as_ref().and_then(|refusal| refusal.message.split_once("strict decoding error: ")) {
+            Some((_, fields)) => Ok((attempt(&self.collection).await?, Some(fields.into()))),
+            None => Ok((refusal, None)),
+        }
     }
 
     async fn update(&self, live: &Value, wanted: &Value) -> Result<Vec<Cause>, Failure> {
@@ -158,7 +171,7 @@ impl Asker<'_> {
 fn cure(kind: WorkloadKind, namespace: &str, live: &Value, manifest: &Value) -> Option<Value> {
     let [old, new] = &[live, manifest].map(|json| Object::new(kind.into(), json.clone()));
     let (update, fields) = (Update { old, new }, StatefulSetChange::between(old, new).ok()?);
-    let fields = fields.map(|fields| serde_json::json!(fields).to_string()).unwrap_or_default();
+    let fields = fields.map(|fields| json!(fields).to_string()).unwrap_or_default();
     let name = derived_name(old.name(), &digest(&format!("{old}/{}{fields}", new.selector()), 5));
     let spec = update.spec(&Spec::of(kind, old.name()), &update.whole_change());
     Some(spec.resource(&name, Some(namespace)).into_json())
@@ -175,7 +188,8 @@ pub async fn examine(
     manifest: &Manifest,
     resource: &APIResource,
     gets_a_schema: bool,
-) -> Result<Outcome, Failure> {
+    outcome: &mut Outcome,
+) -> Result<(), Failure> {
     let [api_version, kind, name, own_namespace] =
         ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"].map(|p| manifest.text(p));
     let namespace = Some(if own_namespace.is_empty() { &cluster.namespace } else { own_namespace })
@@ -189,46 +203,48 @@ pub async fn examine(
     let asker = Asker { cluster, url: format!("{collection}/{}", escape(name)), collection };
     let fault = |message: &str| format!("{}: {kind} {name}: {message}", manifest.origin);
 
-    let mut outcome = Outcome::of_one();
     if name.is_empty() {
-        return Ok(outcome);
+        return Ok(());
     }
     if [name, own_namespace]
         .iter()
         .any(|segment| [".", ".."].contains(segment) || segment.contains(['/', '%']))
     {
-        return Ok(Outcome::error(fault("a name can't be '.' or '..' or hold '/' or '%'")));
+        outcome.errors.push(fault("a name can't be '.' or '..' or hold '/' or '%'"));
+        return Ok(());
     }
     // The server may quote the whole request, and with it a Secret's data.
     let secret = (api_version, kind) == ("v1", "Secret");
-    let invalid_because = |cause: &Cause| {
-        let detail = if secret { "the server refuses it" } else { &cause.message };
-        fault(format!("{} is invalid: {detail}", cause.field).trim_start())
+    let invalid_because = |Cause { field, message }: &Cause| match (field.as_str(), secret) {
+        ("", true) => fault("the server refuses it"),
+        ("", false) => fault(&format!("it is invalid: {message}")),
+        (_, true) => fault(&format!("{field} is invalid")),
+        (_, false) => fault(&format!("{field} is invalid: {message}")),
     };
-    let create = || asker.send(Method::POST, &asker.collection, "application/json", &manifest.json);
     let live = match asker.send(Method::GET, &asker.url, "application/json", &Value::Null).await? {
-        Ok(live) => live,
-        Err(refusal) if refusal.code == 404 => {
-            let refusal = create().await?.err().filter(|refusal| is_final(refusal) && !gets_a_schema);
-            outcome
-                .errors
-                .extend(refusal.iter().flat_map(|refusal| causes(refusal)).map(|c| invalid_because(&c)));
-            return Ok(outcome);
+        Ok(live) => Some(live),
+        Err(refusal) if refusal.code == 404 => None,
+        Err(refusal) => {
+            outcome.errors.push(fault(&refusal.message));
+            return Ok(());
         }
-        Err(refusal) => return Ok(Outcome::error(fault(&refusal.message))),
     };
-    outcome.is_in_its_namespace = resource.namespaced;
-    let wanted = rebase::after_deploy(&live, &manifest.json);
-    let objections = if wanted == live { Vec::new() } else { asker.update(&live, &wanted).await? };
-    if objections.is_empty() {
-        return Ok(outcome);
+    // Its kind is of no account to whoever reads its marks.
+    outcome.live =
+        live.as_ref().map(|live| Object::verbatim(Kind::Namespace, json!({"metadata": live["metadata"]})));
+    let wanted = live.as_ref().map(|live| rebase::after_deploy(live, &manifest.json));
+    if live.is_some() && wanted == live {
+        return Ok(());
     }
-
-    let always = create()
-        .await?
-        .err()
-        .filter(|refusal| refusal.code != 409)
-        .map_or(Vec::new(), |refusal| causes(&refusal));
+    let (refusal, unknown) = asker.create(&manifest.json).await?;
+    outcome.warnings.extend(unknown.filter(|_| !gets_a_schema).map(|fields| fault(&fields)));
+    let always = refusal.as_deref().map(causes).unwrap_or_default();
+    let (Some(live), Some(wanted)) = (live, wanted) else {
+        let is_refused = refusal.is_some_and(|refusal| is_final(&refusal)) && !gets_a_schema;
+        outcome.errors.extend(always.iter().filter(|_| is_refused).map(invalid_because));
+        return Ok(());
+    };
+    let objections = asker.update(&live, &wanted).await?;
     // A refusal with no field, such as a value of the wrong type, is worded anew for each verb.
     let is_bad_input = |cause: &&Cause| {
         always.iter().any(|other| {
@@ -271,5 +287,5 @@ pub async fn examine(
         migratable,
         blocker: None,
     }));
-    Ok(outcome)
+    Ok(())
 }

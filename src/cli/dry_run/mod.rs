@@ -3,7 +3,7 @@
 mod ask;
 mod outcome;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 pub use self::outcome::{Conflict, Outcome};
 use crate::api::Reason;
 use crate::engine::cluster::{Cluster, Failure, timed};
-use crate::object::escape;
+use crate::object::{Object, Release, escape};
 use crate::release::{IMMUTABLE, Manifest, Obstacle, REFUSED, Verdict};
 
 const WIDTH: usize = 32;
@@ -39,10 +39,7 @@ fn is_defined_in(definitions: &[&Manifest], manifest: &Manifest) -> bool {
 }
 
 /// The answer for each manifest, in their order.
-pub async fn each(
-    cluster: &Cluster,
-    manifests: &[Manifest],
-) -> Result<Vec<Result<Outcome, Failure>>, Failure> {
+pub async fn each(cluster: &Cluster, manifests: &[Manifest]) -> Result<Vec<Outcome>, Failure> {
     let versions: BTreeSet<_> = manifests.iter().map(|manifest| manifest.text("/apiVersion")).collect();
     let discoveries = stream::iter(versions)
         .map(|version| async move { Ok::<_, Failure>((version, discover(cluster, version).await?)) });
@@ -53,35 +50,51 @@ pub async fn each(
         let (version, kind) = (manifest.text("/apiVersion"), manifest.text("/kind"));
         let is_defined = is_defined_in(&definitions, manifest);
         match resources.get(version).into_iter().flatten().find(|resource| resource.kind == kind) {
-            Some(resource) => ask::examine(cluster, manifest, resource, is_defined).await,
-            None if is_defined => Ok(Outcome::of_one()),
-            None => Ok(Outcome::error(format!(
+            Some(resource) => {
+                let mut outcome = Outcome::of_one();
+                outcome.failure =
+                    ask::examine(cluster, manifest, resource, is_defined, &mut outcome).await.err();
+                outcome
+            }
+            None if is_defined => Outcome::of_one(),
+            None => Outcome::error(format!(
                 "{}: the cluster has no kind {kind} in {version}; is its CRD installed?",
                 manifest.origin
-            ))),
+            )),
         }
     });
     Ok(outcomes.buffered(WIDTH).collect().await)
 }
 
+/// The releases that the live objects belong to.
+pub fn releases(outcomes: &[Outcome]) -> Vec<Release> {
+    Vec::from_iter(
+        outcomes.iter().filter_map(|outcome| outcome.live.as_ref()?.release()).collect::<HashSet<_>>(),
+    )
+}
+
 /// Whatever the API server would refuse blocks, unless the verdict has found fault with that object already.
-pub async fn add_to(verdict: &mut Verdict, cluster: &Cluster, manifests: &[Manifest]) -> Result<(), Failure> {
-    let lasting = Vec::from_iter(manifests.iter().filter(|manifest| manifest.is_lasting()).cloned());
+pub fn add_to(
+    verdict: &mut Verdict,
+    default_namespace: &str,
+    manifests: &[Manifest],
+    outcomes: Vec<Outcome>,
+) {
     let (mut forbidden, mut failed) = (0, Vec::new());
-    for (manifest, outcome) in lasting.iter().zip(each(cluster, &lasting).await?) {
-        let (namespace, title) = (manifest.namespace(&cluster.namespace), manifest.title());
-        let outcome = match outcome {
-            Ok(outcome) => outcome,
-            Err(Failure::Refused(_)) => {
-                forbidden += 1;
-                continue;
-            }
-            Err(failure) => {
-                failed.push(format!("the dry run of {title} failed: {failure}"));
-                continue;
-            }
-        };
-        verdict.not_installed.retain(|empty| !outcome.is_in_its_namespace || empty != namespace);
+    let drops_unknown_fields =
+        outcomes.iter().flat_map(|outcome| &outcome.live).any(Object::is_patched_by_helm);
+    for (manifest, mut outcome) in manifests.iter().zip(outcomes) {
+        let (namespace, title) = (manifest.namespace(default_namespace), manifest.title());
+        match outcome.failure {
+            Some(Failure::Refused(_)) => forbidden += 1,
+            Some(failure) => failed.push(format!("the dry run of {title} failed: {failure}")),
+            None => {}
+        }
+        verdict
+            .not_installed
+            .retain(|empty| outcome.live.as_ref().is_none_or(|live| live.namespace() != empty));
+        if drops_unknown_fields { &mut verdict.warnings } else { &mut outcome.errors }
+            .extend(outcome.warnings);
         let is_known = |blocker: &Obstacle| {
             let is_refusal =
                 [REFUSED, IMMUTABLE, Reason::ClaimChangeUnsupported.as_str()].contains(&blocker.reason);
@@ -104,5 +117,4 @@ pub async fn add_to(verdict: &mut Verdict, cluster: &Cluster, manifests: &[Manif
     verdict.unknown.extend((forbidden > 0).then(|| {
         format!("{forbidden} of the objects got no dry run, for lack of the right to write them, so only their selectors and labels were checked")
     }));
-    Ok(())
 }

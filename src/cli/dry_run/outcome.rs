@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::engine::cluster::Failure;
 use crate::labels::Selector;
 use crate::object::json::set;
 use crate::object::{Object, SELECTOR};
@@ -14,14 +15,18 @@ const LONGEST_SHOWN: usize = 200;
 pub struct Outcome {
     pub checked: usize,
     pub conflicts: Vec<Conflict>,
+    /// From dry runs, these are of unknown fields, which one client drops and another refuses.
     pub warnings: Vec<String>,
     pub errors: Vec<String>,
     /// SelectorMigrations.
     #[serde(skip)]
     pub cures: Vec<Value>,
-    /// For one object: whether it has a namespace, and exists there.
+    /// For one object that exists: its metadata.
     #[serde(skip)]
-    pub is_in_its_namespace: bool,
+    pub live: Option<Object>,
+    /// For one object: why not every dry run could be sent.
+    #[serde(skip)]
+    pub failure: Option<Failure>,
 }
 
 #[derive(Serialize)]
@@ -110,6 +115,7 @@ impl Outcome {
         self.warnings.extend(other.warnings);
         self.errors.extend(other.errors);
         self.cures.extend(other.cures);
+        self.failure = self.failure.or(other.failure);
         self
     }
 }

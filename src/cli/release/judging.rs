@@ -3,7 +3,7 @@
 use crate::cli::{Error, dry_run, search};
 use crate::engine::cluster::Cluster;
 use crate::engine::{Driver, Outcome, Progress, View};
-use crate::object::{Kind, Object};
+use crate::object::{Kind, Object, Release};
 use crate::release::{self, Manifest, Manifests, Options, Verdict};
 
 /// So that a cluster with hundreds of kinds still gets one readable line.
@@ -63,10 +63,12 @@ pub async fn judge(cluster: &Cluster, manifests: &Manifests, options: &Options) 
 pub async fn judge_all(
     cluster: &Cluster,
     manifests: &[Manifest],
+    releases: &[Release],
     options: &Options,
 ) -> Result<Verdict, Error> {
     let mut verdict = Verdict::default();
     for one in Manifests::by_namespace(manifests, None, &cluster.namespace) {
+        let one = Manifests { releases: releases.into(), ..one };
         verdict = verdict.and(judge(&cluster.within(&one.namespace), &one, options).await?);
     }
     Ok(verdict)
@@ -74,8 +76,10 @@ pub async fn judge_all(
 
 /// With what dry runs find, and less what the user accepts.
 pub async fn verdict(cluster: &Cluster, manifests: &[Manifest], options: &Options) -> Result<Verdict, Error> {
-    let mut verdict = judge_all(cluster, manifests, options).await?;
-    dry_run::add_to(&mut verdict, cluster, manifests).await?;
+    let manifests = Vec::from_iter(manifests.iter().filter(|manifest| manifest.is_lasting()).cloned());
+    let outcomes = dry_run::each(cluster, &manifests).await?;
+    let mut verdict = judge_all(cluster, &manifests, &dry_run::releases(&outcomes), options).await?;
+    dry_run::add_to(&mut verdict, &cluster.namespace, &manifests, outcomes);
     verdict.accept(&options.accepted);
     Ok(verdict)
 }

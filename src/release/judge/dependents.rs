@@ -68,7 +68,9 @@ impl<'a> Judge<'a> {
 
     fn stranding(&self, link: &Link, stranded: &BTreeSet<&str>) -> String {
         let (object, makers) = (&link.object, listed(stranded));
-        let outside = stranded.iter().find(|maker| self.members.iter().all(|member| member.title != **maker));
+        let outside = stranded
+            .iter()
+            .find(|maker| self.members.iter().all(|member| member.title != **maker || member.is_in_doubt));
         let cure = match outside {
             _ if self.manifests.are_whole => {
                 "Name their migrations too, or use `reselect migrate -f` with the manifests that you want"
@@ -160,7 +162,7 @@ impl<'a> Judge<'a> {
         if let (Place::Outside, Some(last), Some(to)) = (link.place, &mut last, to) {
             last.selector = to;
         }
-        let harm = harm::find(&passage, last.as_ref(), &self.start_seconds)
+        let harm = harm::find(&passage, last.as_ref(), &self.serving)
             .filter(|_| !self.is_ignored(link) && (blocker.is_none() || link.place == Place::Kept))
             .map(|message| Obstacle::of_the_upgrade(&self.manifests.namespace, &title, HARMED, message));
         // A mistake in the release is the cause of whatever else blocks.

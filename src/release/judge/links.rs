@@ -44,7 +44,15 @@ pub fn all<'a>(
             {
                 let within =
                     live.iter().chain(&wanted).find_map(|site| services.get(site.within.as_ref()?)).cloned();
-                links.push(Link { kind, object: object.clone(), place, live, wanted, within });
+                links.push(Link {
+                    kind,
+                    object: object.clone(),
+                    place,
+                    live,
+                    wanted,
+                    within,
+                    replaced: Vec::new(),
+                });
             }
         };
         let mut written = manifests.of_kind(kind.kind);
@@ -55,12 +63,19 @@ pub fn all<'a>(
                 // It is to be a mere alias, so its pods are let go on purpose.
                 Some(wanted) if wanted.text("/spec/type") == "ExternalName" => Place::Removed,
                 Some(_) => Place::Kept,
-                None if is_here && pruning.removes(live) => Place::Removed,
+                None if is_here && pruning.removal(live).is_some() => Place::Removed,
                 None => Place::Outside,
             };
             add(place, live, Some(live), wanted.as_ref());
         }
         written.values().for_each(|new| add(Place::Added, new, None, Some(new)));
+    }
+    let removed = links.iter().filter(|link| link.place == Place::Removed);
+    let removed = Vec::from_iter(removed.filter_map(|link| Some((link.kind.kind, link.live.clone()?))));
+    for link in links.iter_mut().filter(|link| link.place == Place::Added) {
+        let is_like = |old: &Site| link.wanted.as_ref().is_some_and(|new| old.grants.overlaps(&new.grants));
+        let alike = removed.iter().filter(|(kind, old)| *kind == link.kind.kind && is_like(old));
+        link.replaced = alike.map(|(_, old)| old.selector.clone()).collect();
     }
     links
 }

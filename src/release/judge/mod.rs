@@ -3,12 +3,14 @@
 mod dependents;
 mod harm;
 mod links;
+mod outage;
 mod workloads;
 
 use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 
+use self::outage::Serving;
 use super::lineup::{self, Member};
 use super::overlay::{Manifests, Pruning};
 use super::reading::{self, Mended};
@@ -53,8 +55,7 @@ struct Judge<'a> {
     cohorts: &'a [Cohort],
     /// The kinds and names of the manifests that can't be used as they are.
     mistaken: BTreeSet<String>,
-    /// For each maker, the least time that one of its pods took to become ready.
-    start_seconds: HashMap<String, i64>,
+    serving: Serving<'a>,
     /// For each migrating workload.
     wishes: HashMap<&'a str, Vec<(&'a DependentKind, Wish)>>,
     /// For each migrating workload, the dependents that the user has accepted to leave as they are.
@@ -109,23 +110,21 @@ pub fn judge(view: &View, manifests: &Manifests, options: &Options) -> Progress<
     let mut verdict = Verdict::of(&manifests.namespace);
     let has_judged_kinds =
         members.iter().any(|m| m.wanted.is_some()) || links.iter().any(|link| link.wanted.is_some());
-    verdict.not_installed.extend((own.is_empty() && has_judged_kinds).then(|| manifests.namespace.clone()));
+    let is_installed = !own.is_empty() || members.iter().any(|member| member.live.is_some());
+    verdict.not_installed.extend((has_judged_kinds && !is_installed).then(|| manifests.namespace.clone()));
     verdict.blockers.extend(obstacles.iter().cloned().chain(fixed::obstacles(view, manifests)?));
     verdict.unknown.extend(unseen.warnings.into_iter().chain(unseen.blockers.into_iter().map(|b| b.message)));
     verdict.accepted.extend(left_alone.iter().map(|title| {
         let message = format!("{title} is not migrated, and is left to the upgrade.");
         Obstacle::of_the_upgrade(&manifests.namespace, title, LEFT_ALONE, message)
     }));
-    let running = cohorts::running(view)?.into_iter();
     let mut judge = Judge {
         options,
         manifests,
         members: &members,
         cohorts: &cohorts,
         mistaken: obstacles.iter().map(|obstacle| obstacle.object.clone()).collect(),
-        start_seconds: running
-            .filter_map(|(maker, pods)| Some((maker, pods.iter().filter_map(|pod| pod.start_seconds).min()?)))
-            .collect(),
+        serving: Serving::read(view, manifests, &present)?,
         wishes: HashMap::new(),
         ignored: HashMap::new(),
         verdict,

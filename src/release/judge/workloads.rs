@@ -131,7 +131,7 @@ impl Judge<'_> {
             stateful_set: spec.and_then(|spec| spec.stateful_set.clone()),
             strategy: spec.map(|_| StrategyType::InPlace),
             restarts,
-            notes: Vec::from_iter(stops_first),
+            notes: stops_first.into_iter().chain(member.note.clone()).collect(),
             is_optional: member.is_renamed() || !update.must_recreate(),
             ..Workload::default()
         })

@@ -127,7 +127,13 @@ fn helm_3_takes_over_no_deployment_that_would_keep_what_the_chart_drops() {
     upgrade(&[Helm3, Helm4], as_yaml([&before, &after]), async |upgrade| {
         let migrated = upgrade.reselect("migrate").await;
         if upgrade.client == Helm3 {
-            return assert_mentions(&migrated.exits(1).out, &["no ready pod until Deployment site"]);
+            return assert_mentions(
+                &migrated.exits(1).out,
+                &[
+                    "no ready pod until Deployment site",
+                    "would keep its spec.template.spec.containers[0].env",
+                ],
+            );
         }
         migrated.exits(0);
         upgrade.finish().await;
@@ -178,5 +184,41 @@ fn an_accepted_policy_outside_the_release_is_left_as_it_is() {
         upgrade.reselect("migrate --accept NetworkPolicy/fence").await.exits(0);
         upgrade.finish().await;
         assert_eq!(upgrade.scene.get("NetworkPolicy", "fence").await, policy);
+    });
+}
+
+#[test]
+fn an_unknown_field_blocks_where_the_client_refuses_it() {
+    let typo = json!({"containers": [container("app:1").with(json!({"readinesProbe": {}}))]});
+    let after = [deployment("web", 1, "app=site").with_pod_spec(typo)];
+    upgrade(&[Helm3, Helm4], as_yaml([&[deployment("web", 1, "app=web")], &after]), async |upgrade| {
+        let plan = upgrade.reselect("plan").await;
+        assert_mentions(&plan.out, &["unknown field", "readinesProbe"]);
+        upgrade.reselect("migrate --accept deploy/web").await.exits(0);
+        assert_eq!(upgrade.send().await.is_ok(), plan.code == 0, "{plan:?}");
+    });
+}
+
+#[test]
+fn a_release_is_known_by_any_object_and_told_from_a_namesake() {
+    let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}});
+    let [before, after] =
+        ["web", "site"].map(|name| [settings.clone(), deployment(name, 1, &format!("app={name}"))]);
+    upgrade(&[Helm4], as_yaml([&before, &after]), async |upgrade| {
+        assert_mentions(&upgrade.reselect("plan").await.exits(0).out, &["renamed to site"]);
+        upgrade.scene.kubectl("annotate deploy/web meta.helm.sh/release-namespace=other --overwrite").await;
+        assert!(!upgrade.reselect("plan").await.exits(0).out.contains("Deployment web"));
+    });
+}
+
+#[test]
+fn a_release_whose_names_all_change_is_no_first_install() {
+    let marks = json!({"metadata": {"labels": labels("app.kubernetes.io/managed-by=Helm,app.kubernetes.io/instance=demo")}});
+    let [before, after] =
+        ["web", "site"].map(|name| [deployment(name, 1, &format!("app={name}")).with(marks.clone())]);
+    upgrade(&[Helm4], as_yaml([&before, &after]), async |upgrade| {
+        for plan in upgrade.plans("").await {
+            assert!(plan.out.contains("Deployment web") && !plan.out.contains("first install"), "{plan:?}");
+        }
     });
 }
