@@ -16,6 +16,9 @@ mod object;
 mod release;
 mod runtime;
 #[cfg(test)]
+#[path = "../tests/simulator/mod.rs"]
+mod simulator;
+#[cfg(test)]
 mod testing;
 mod webhook;
 mod workload;

@@ -1,4 +1,7 @@
-//! Generators for property tests, over a universe small enough to collide and to enumerate.
+//! Generators for property tests, over a universe small enough to collide and to enumerate, and the switch for
+//! the simulator's sabotages.
+
+use std::cell::Cell;
 
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -45,4 +48,30 @@ pub fn every_label_set() -> Vec<Labels> {
         let extended = sets.iter().flat_map(|set| values().map(|v| labels::with(set, key, v)));
         extended.chain(sets.iter().cloned()).collect()
     })
+}
+
+thread_local!(static LEFT_OUT: Cell<Option<&'static str>> = const { Cell::new(None) });
+
+/// While it lives, this thread leaves out one step or wait.
+pub struct Sabotage;
+
+impl Sabotage {
+    pub fn leave_out(name: &'static str) -> Self {
+        LEFT_OUT.set(Some(name));
+        Self
+    }
+}
+
+impl Drop for Sabotage {
+    fn drop(&mut self) {
+        LEFT_OUT.set(None);
+    }
+}
+
+pub fn skips(step: &str) -> bool {
+    LEFT_OUT.get() == Some(step)
+}
+
+pub fn skips_wait(what: &str) -> bool {
+    LEFT_OUT.get().is_some_and(|words| words.contains(' ') && what.contains(words))
 }

@@ -27,6 +27,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::connection::Connection;
+#[cfg(test)]
+pub use self::release::verdict;
 use crate::api::Mode;
 use crate::engine::Unfinished;
 use crate::engine::cluster::Failure;
@@ -96,7 +98,7 @@ enum Exit {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Error {
+pub enum Error {
     #[error(transparent)]
     Cluster(#[from] Failure),
     #[error(transparent)]

@@ -17,7 +17,6 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::ControllerRevision;
-use k8s_openapi::jiff::Timestamp;
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{self, Action};
 use kube::runtime::reflector::ObjectRef;
@@ -28,7 +27,7 @@ use tracing::Instrument;
 use crate::api::{SelectorMigration, keys};
 use crate::dependents::pin::{Clock, Timing};
 use crate::engine::cluster::{Cache, Cluster, Failure, Fence};
-use crate::engine::{Key, Waker};
+use crate::engine::{Key, Waker, clock};
 use crate::object::Pool;
 use crate::runtime::metrics::Metrics;
 
@@ -89,7 +88,7 @@ type Next = Result<Option<Duration>, Failure>;
 
 impl Operator {
     pub fn clock(&self) -> Clock {
-        Clock { now: Timestamp::now(), timing: self.timing }
+        Clock { now: clock::now(), timing: self.timing }
     }
 
     pub fn cluster(&self, namespace: &str) -> Cluster {

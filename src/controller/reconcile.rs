@@ -1,8 +1,8 @@
 //! One pass over one migration: drive it until there is only waiting left, and say so in status.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::records::Records;
 use super::runner::leased_by_another;
@@ -10,7 +10,7 @@ use super::{Next, Pass, pace};
 use crate::api::{GuardedLabels, Mode, Phase, Status, keys};
 use crate::dependents::pin::refusal;
 use crate::engine::cluster::Failure;
-use crate::engine::{Driver, Heed, Outcome, Propagation, Write};
+use crate::engine::{Driver, Heed, Outcome, Propagation, Write, clock};
 use crate::migration::preflight::Assessment;
 use crate::migration::protocol::Step;
 use crate::migration::report::{self, State};
@@ -275,7 +275,7 @@ impl Run<'_> {
     }
 
     async fn delete_at(&self, second: i64) -> Next {
-        match u64::try_from(second - Timestamp::now().as_second()).unwrap_or_default() {
+        match u64::try_from(second - clock::now().as_second()).unwrap_or_default() {
             0 => {
                 let deletion = Write::delete(&self.records.object, Propagation::Background);
                 self.pass.cluster.write(&deletion).await.map(|_| None)

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Pass;
 use crate::api::{COMPLETE, Counts, Plan, Reason, Spec, Status, keys, stored_time};
 use crate::engine::cluster::Failure;
-use crate::engine::{Blocker, Driver, Halt, Job, Outcome, Outlasting, Propagation, View, Write};
+use crate::engine::{Blocker, Driver, Halt, Job, Outcome, Outlasting, Propagation, View, Write, clock};
 use crate::migration::protocol::{self, Step};
 use crate::migration::report::{self, State};
 use crate::migration::state::{Input, Note, Snapshot, stored};
@@ -54,9 +54,9 @@ impl Job for Records<'_> {
             Note::Go(step) => return self.enter(step).await,
             Note::Replicas(total) => self.status.replicas = Some(total),
             Note::SourceReplicas(each) => self.status.source_replicas = each,
-            Note::Contended => contention::count_takeover(&mut self.status, Timestamp::now()),
+            Note::Contended => contention::count_takeover(&mut self.status, clock::now()),
             Note::SelectorContended(culprit) => {
-                contention::count_repair(&mut self.status, culprit, Timestamp::now())
+                contention::count_repair(&mut self.status, culprit, clock::now())
             }
             Note::Snapshot(snapshot) => self.store_snapshot(*snapshot).await?,
         }
@@ -111,7 +111,7 @@ impl<'a> Records<'a> {
             deleting: self.object.is_deleting(),
             automatic: self.object.label(keys::AUTOMATIC) == Some("true"),
             vetted: self.vetted(),
-            now: Timestamp::now(),
+            now: clock::now(),
             timing: self.pass.operator.timing,
         }
     }
@@ -120,7 +120,7 @@ impl<'a> Records<'a> {
     fn spec_change_time(&self) -> Option<Time> {
         let generation = self.object.count("/metadata/generation");
         let is_new = generation > 1 && self.stored.observed_generation != Some(generation);
-        if is_new { Some(stored_time(Timestamp::now())) } else { self.stored.spec_change_time.clone() }
+        if is_new { Some(stored_time(clock::now())) } else { self.stored.spec_change_time.clone() }
     }
 
     fn vetted(&self) -> i64 {
@@ -152,7 +152,7 @@ impl<'a> Records<'a> {
             self.store_snapshot(snapshot).await?;
         }
         (self.status.strategy, self.status.plan) = (strategy, Some(plan));
-        self.status.start_time = Some(stored_time(Timestamp::now()));
+        self.status.start_time = Some(stored_time(clock::now()));
         self.enter(first).await.map(drop)
     }
 
@@ -164,7 +164,7 @@ impl<'a> Records<'a> {
         }
         self.status.step = Some(step.as_str().into());
         if step.is_in_hand_over() {
-            self.status.hand_over_time.get_or_insert(stored_time(Timestamp::now()));
+            self.status.hand_over_time.get_or_insert(stored_time(clock::now()));
         }
         self.note_progress();
         Ok(self.entered.insert(step))
@@ -223,7 +223,7 @@ impl<'a> Records<'a> {
     }
 
     pub fn note_progress(&mut self) {
-        self.status.last_progress_time = Some(stored_time(Timestamp::now()));
+        self.status.last_progress_time = Some(stored_time(clock::now()));
     }
 
     /// Brings the ready counts up to date, with what the driver has read already.

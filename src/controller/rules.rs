@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,7 +10,7 @@ use super::Operator;
 use crate::api::{Handling, READY, Rule, RuleStatus, stored_time};
 use crate::dependents::kinds::{DependentKind, installed};
 use crate::engine::cluster::{Cluster, Failure};
-use crate::engine::{Directory, Driver, Progress, Query, View, Write, apply};
+use crate::engine::{Directory, Driver, Progress, Query, View, Write, apply, clock};
 use crate::object::{Kind, Object};
 
 /// A new right shows in nothing that we watch, and an installer may reset the webhook's configuration.
@@ -68,7 +67,7 @@ async fn report(cluster: &Cluster, directory: &Directory, object: &Object) -> Re
     let status = if reason == READY { "True" } else { "False" };
     let was_out_of_force = earlier.is_out_of_force();
     let in_force_time =
-        if was_out_of_force { Some(stored_time(Timestamp::now())) } else { earlier.in_force_time };
+        if was_out_of_force { Some(stored_time(clock::now())) } else { earlier.in_force_time };
     let unchanged = earlier.conditions.into_iter().find(|condition| condition.status == status);
     let ready = Condition {
         type_: READY.into(),
@@ -76,7 +75,7 @@ async fn report(cluster: &Cluster, directory: &Directory, object: &Object) -> Re
         reason: reason.into(),
         message,
         observed_generation: Some(object.count("/metadata/generation")),
-        last_transition_time: unchanged.map_or(stored_time(Timestamp::now()), |c| c.last_transition_time),
+        last_transition_time: unchanged.map_or(stored_time(clock::now()), |c| c.last_transition_time),
     };
     let mut status = RuleStatus { resource, conditions: vec![ready], in_force_time };
     if status.is_out_of_force() {

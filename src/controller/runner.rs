@@ -3,9 +3,8 @@
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::Timestamp;
-
 use crate::api::keys::RUNNER;
+use crate::engine::clock;
 use crate::object::Object;
 
 pub const LEASE_LASTS: Duration = Duration::from_secs(20);
@@ -19,15 +18,14 @@ pub struct Runner {
 impl Runner {
     /// The annotation's value, from now.
     pub fn lease(&self) -> String {
-        format!("{} {}", self.id, Timestamp::now().as_second().saturating_add_unsigned(LEASE_LASTS.as_secs()))
+        format!("{} {}", self.id, clock::now().as_second().saturating_add_unsigned(LEASE_LASTS.as_secs()))
     }
 }
 
 /// How long to keep off, if this migration is not ours to run.
 pub fn leased_by_another(migration: &Object, runner: Option<&Runner>) -> Option<Duration> {
     let lease = migration.annotation(RUNNER).and_then(|lease| lease.rsplit_once(' '));
-    let left =
-        lease.and_then(|(_, until)| until.parse::<i64>().ok()?.checked_sub(Timestamp::now().as_second()));
+    let left = lease.and_then(|(_, until)| until.parse::<i64>().ok()?.checked_sub(clock::now().as_second()));
     // A lease far in the future was not made by a runner, and must not switch the operator off.
     let left = left
         .and_then(|left| u64::try_from(left).ok())

@@ -98,7 +98,7 @@ pub fn apply_then<N>(writes: impl IntoIterator<Item = Write>, then: Option<N>) -
 
 /// Takes parts that don't depend on each other at once, so that many objects cost no more rounds than one.
 pub fn together<T>(parts: impl IntoIterator<Item = Progress<T>>) -> Progress<Vec<T>> {
-    let (mut done, mut reads, mut writes, mut other) = (Vec::new(), HashSet::new(), Vec::new(), None);
+    let (mut done, mut reads, mut writes, mut other) = (Vec::new(), Vec::new(), Vec::new(), None);
     for part in parts {
         match part {
             Ok(result) => done.push(result),
@@ -108,7 +108,9 @@ pub fn together<T>(parts: impl IntoIterator<Item = Progress<T>>) -> Progress<Vec
         }
     }
     if !reads.is_empty() {
-        return Err(Halt::Read(reads.into_iter().collect()));
+        let mut seen = HashSet::new();
+        reads.retain(|query| seen.insert(query.clone()));
+        return Err(Halt::Read(reads));
     }
     apply(writes)?;
     other.map_or(Ok(done), Err)
@@ -116,7 +118,12 @@ pub fn together<T>(parts: impl IntoIterator<Item = Progress<T>>) -> Progress<Vec
 
 /// Passes once the evidence is in.
 pub fn until(is_in: bool, what: impl FnOnce() -> String) -> Progress {
-    if is_in { Ok(()) } else { Err(Halt::Wait(what())) }
+    match (!is_in).then(what) {
+        #[cfg(test)]
+        Some(what) if crate::testing::skips_wait(&what) => Ok(()),
+        Some(what) => Err(Halt::Wait(what)),
+        None => Ok(()),
+    }
 }
 
 /// Passes once that millisecond has come.

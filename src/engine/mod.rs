@@ -6,6 +6,7 @@
 //! again from the top. So every step can be repeated, which is also all that resuming after a crash
 //! takes.
 
+pub mod clock;
 pub mod cluster;
 mod directory;
 mod driver;

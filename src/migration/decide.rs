@@ -95,6 +95,8 @@ fn advance(
             }
             Ok(Decision::Pause)
         }
+        #[cfg(test)]
+        _ if crate::testing::skips(step.as_str()) => Turn::Next.take(),
         _ => run(cx).and_then(|()| Turn::Next.take()),
     }
 }

@@ -32,7 +32,9 @@ pub fn after_deploy(live: &Value, manifest: &Value) -> Value {
 fn is_a_deployments_default(key: &str, value: &Value) -> bool {
     let budgets = json!({"maxSurge": "25%", "maxUnavailable": "25%"});
     let strategy = json!({"type": "RollingUpdate", "rollingUpdate": budgets});
-    json!({"progressDeadlineSeconds": 600, "revisionHistoryLimit": 10, "strategy": strategy})[key] == *value
+    json!({"progressDeadlineSeconds": 600, "revisionHistoryLimit": 10, "strategy": strategy, "type": "RollingUpdate"})
+        [key]
+        == *value
 }
 
 /// The name of a field of `old` that a patch would leave if it only set what `new` has.

@@ -51,14 +51,21 @@ fn borrowed_labels(links: &[Link], cohorts: &[Cohort], members: &[Member]) -> BT
     let mut all = BTreeMap::<_, Labels>::new();
     for link in links {
         let passage = Passage::new(link, cohorts, members);
-        let Some(live) = link.live.as_ref().filter(|_| !passage.disturbers().is_empty()) else { continue };
+        let Some(live) = &link.live else { continue };
+        let successors = link.wanted.as_ref().map(|wanted| passage.effect(&wanted.selector, Stage::End));
+        // Where other pods that run already take over, the switch is meant.
+        let successors =
+            successors.filter(|end| end.gained.is_empty()).map(|end| end.arriving).unwrap_or_default();
+        if successors.is_empty() && passage.disturbers().is_empty() {
+            continue;
+        }
         let [translation, ..] = passage.translations(live);
         let goal = link.wanted.as_ref().map_or(translation, |wanted| wanted.selector.clone());
         let soon = passage.effect(&goal, Stage::Migrated);
         for cohort in soon.lost {
             let lender = match passage.member(&cohort.maker) {
                 Some(member) if cohort.fate == Fate::Goes && !member.is_in_doubt => {
-                    soon.kept.first().and_then(|kept| kept.after.first())
+                    soon.kept.first().or(successors.first()).and_then(|heir| heir.after.first())
                 }
                 Some(member) if !member.is_workload() && member.wanted.is_some() => {
                     cohort.labels(Stage::End).first()

@@ -32,6 +32,9 @@ pub struct Verdict {
     pub notes: Vec<String>,
     /// What could not be looked at.
     pub unknown: Vec<String>,
+    /// Dependents whose trouble follows from a mistake that is reported, and is not reported again.
+    #[serde(skip)]
+    pub explained: Vec<String>,
     #[serde(skip)]
     pub cron_jobs: Vec<cron_jobs::Relabelling>,
     /// Each pod template whose labels the release changes, with its namespace.

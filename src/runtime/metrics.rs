@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -13,6 +12,7 @@ use prometheus_client::registry::Registry;
 
 use crate::api::{Phase, Status};
 use crate::engine::Key;
+use crate::engine::clock;
 use crate::migration::protocol::Step;
 use crate::object::Kind;
 
@@ -59,7 +59,7 @@ fn seconds_histogram() -> Histogram {
 }
 
 fn age(time: &Time) -> i64 {
-    Timestamp::now().as_second() - time.0.as_second()
+    clock::now().as_second() - time.0.as_second()
 }
 
 fn hand_over_began(status: &Status) -> Option<&Time> {
@@ -204,7 +204,7 @@ impl Metrics {
         for (kind, count) in pins.values().map(|(kind, _)| (*kind, 1)).chain(usual) {
             self.pins.get_or_create(&vec![("kind", kind.to_string())]).inc_by(count);
         }
-        let now = Timestamp::now().as_second();
+        let now = clock::now().as_second();
         self.longest_pin
             .set(pins.values().map(|(_, began)| now.saturating_sub(*began)).max().unwrap_or_default());
         let mut text = String::new();

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::watcher;
@@ -20,7 +19,7 @@ use crate::api::{
 use crate::dependents::kinds::{DependentKind, installed};
 use crate::dependents::pin::{self, refusal};
 use crate::engine::cluster::{Failure, timed};
-use crate::engine::{Driver, Propagation, Write, pause};
+use crate::engine::{Driver, Propagation, Write, clock, pause};
 use crate::labels::{Labels, Selector};
 use crate::object::{Kind, Object, derived_name, digest};
 
@@ -102,7 +101,7 @@ fn asks_the_same(migration: &Object, spec: &Spec) -> bool {
 fn check_flapping(history: &[Object], spec: &Spec) -> Result<(), Denied> {
     let recent = |migration: &&Object| {
         let status = Status::from(*migration);
-        let age = status.completion_time.map(|end| Timestamp::now().as_second() - end.0.as_second());
+        let age = status.completion_time.map(|end| clock::now().as_second() - end.0.as_second());
         status.phase == Some(Phase::Complete)
             && status.strategy.is_some()
             && age.is_some_and(|age| age < FLAP_WINDOW_SECONDS)
@@ -157,7 +156,7 @@ pub async fn outwait(review: &Review<'_>, workload: &WorkloadRef) -> Result<bool
 
 /// So that the pins of the update's release outlast it.
 pub async fn note_refusal(review: &Review<'_>, spec: &Spec) -> Result<(), Denied> {
-    let now = Timestamp::now().as_second();
+    let now = clock::now().as_second();
     Ok(review
         .drive(|view| refusal::note(view, spec, review.user.username.as_deref().unwrap_or_default(), now))
         .await?)

@@ -15,7 +15,6 @@ use axum::{Json, Router};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::authentication::v1::UserInfo;
-use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -26,7 +25,7 @@ use crate::api::{WorkloadKind, keys};
 use crate::dependents::kinds::{DependentKind, installed};
 use crate::dependents::pin::{Clock, Timing};
 use crate::engine::cluster::{Cache, Cluster, Failure};
-use crate::engine::{Driver, Progress, Unfinished, View};
+use crate::engine::{Driver, Progress, Unfinished, View, clock};
 use crate::labels::Labels;
 use crate::object::managed_fields::MANAGER;
 use crate::object::{Kind, Object, Pool, digest};
@@ -121,7 +120,7 @@ impl From<Unfinished> for Denied {
 
 impl Review<'_> {
     fn clock(&self) -> Clock {
-        Clock { now: Timestamp::now(), timing: self.webhook.timing }
+        Clock { now: clock::now(), timing: self.webhook.timing }
     }
 
     async fn drive<T>(&self, step: impl Fn(&View) -> Progress<T>) -> Result<T, Unfinished> {

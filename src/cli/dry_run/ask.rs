@@ -236,7 +236,15 @@ pub async fn examine(
     if live.is_some() && wanted == live {
         return Ok(());
     }
-    let (refusal, unknown) = asker.create(&manifest.json).await?;
+    let objections = match live.as_ref().zip(wanted.as_ref()) {
+        Some((live, wanted)) => asker.update(live, wanted).await?,
+        None => Vec::new(),
+    };
+    let (refusal, unknown) = match asker.create(&manifest.json).await {
+        // The right to update is enough for an update that passes.
+        Err(Failure::Refused(_)) if live.is_some() && objections.is_empty() => return Ok(()),
+        answer => answer?,
+    };
     outcome.warnings.extend(unknown.filter(|_| !gets_a_schema).map(|fields| fault(&fields)));
     let always = refusal.as_deref().map(causes).unwrap_or_default();
     let (Some(live), Some(wanted)) = (live, wanted) else {
@@ -244,7 +252,6 @@ pub async fn examine(
         outcome.errors.extend(always.iter().filter(|_| is_refused).map(invalid_because));
         return Ok(());
     };
-    let objections = asker.update(&live, &wanted).await?;
     // A refusal with no field, such as a value of the wrong type, is worded anew for each verb.
     let is_bad_input = |cause: &&Cause| {
         always.iter().any(|other| {

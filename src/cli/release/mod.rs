@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use clap::builder::styling::AnsiColor;
 
-use self::judging::{ask, verdict};
-pub use self::judging::{judge, judge_all};
+use self::judging::ask;
+pub use self::judging::{judge, judge_all, verdict};
 pub use self::render::{markdown, text};
 use super::input::{self, Reading};
 use super::output::{Format, one_line, paint, print};

@@ -25,10 +25,14 @@ const KEPT_OTHERWISE: Duration = Duration::from_secs(2);
 /// With when it was read.
 type Known = Option<(Instant, Arc<Directory>)>;
 
+/// What the requests of one process share.
 #[derive(Clone, Default)]
 pub struct Cache {
     known: Arc<Mutex<Known>>,
     pub trust: watch::Sender<Trust>,
+    /// All namespaces patch the one webhook configuration. The API server starts a patch over each time another
+    /// lands first, so patches sent at once cost the square of their number, and the last one times out.
+    pub(super) configuration_turn: Arc<Mutex<()>>,
 }
 
 #[derive(Default)]

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use http::Method;
-use tokio::sync::Mutex;
 
 use super::{Cluster, Failure, JSON, METADATA, WIDTH};
 use crate::engine::write::{Action, Batch, Write};
@@ -16,9 +15,6 @@ use crate::object::{Kind, Object, escape};
 const MERGE: &str = "application/merge-patch+json";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
 
-/// All namespaces patch the one webhook configuration. The API server starts a patch over each time another
-/// lands first, so patches sent at once cost the square of their number, and the last one times out.
-static WEBHOOK_CONFIGURATION: Mutex<()> = Mutex::const_new(());
 /// A turn lapses, so that one request that hangs holds up no other namespace.
 const TURN_LASTS: Duration = Duration::from_secs(5);
 
@@ -62,7 +58,7 @@ impl Cluster {
     pub async fn request(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
         let mut sending = pin!(self.request_now(write, dry_run));
         if write.kind == Kind::MutatingWebhookConfiguration {
-            let _turn = WEBHOOK_CONFIGURATION.lock().await;
+            let _turn = self.cache.configuration_turn.lock().await;
             if let Ok(answer) = tokio::time::timeout(TURN_LASTS, &mut sending).await {
                 return answer;
             }

@@ -11,7 +11,7 @@ pub use self::snapshot::{Merge, Snapshot, Target};
 use crate::api::{Mode, Spec, Status};
 use crate::dependents::evidence::Prober;
 use crate::dependents::pin::{Clock, Timing};
-use crate::engine::{Blocker, Halt, Notable, Write, apply_then};
+use crate::engine::{Blocker, Halt, Notable, Write, apply_then, clock};
 
 /// One migration, as it stands.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ impl<'a> Input<'a> {
             deleting: false,
             automatic: false,
             vetted: i64::MAX,
-            now: Timestamp::now(),
+            now: clock::now(),
             timing: Timing::DEFAULT,
         }
     }

@@ -171,6 +171,7 @@ impl<'a> Judge<'a> {
                 if [HARMED, Reason::DependentAmbiguous.as_str()].contains(&blocker.reason)
                     && self.has_a_cause(&passage) =>
             {
+                self.verdict.explained.push(title);
                 None
             }
             blocker => blocker,

@@ -163,11 +163,10 @@ impl Verdict {
             let acceptable = assessment.acceptable.iter().map(|blocker| (blocker, Leeway::Offered));
             for (blocker, leeway) in firm.map(|blocker| (blocker, usual)).chain(acceptable) {
                 // It sees one workload, and would only say again of a dependent what has been said.
-                let is_known = |known: &Obstacle| {
-                    known.message == blocker.message
-                        || blocker.message.starts_with(&format!("{} ", known.object)) && known.object != title
-                };
-                if !self.blockers.iter().any(is_known) {
+                let is_about =
+                    |object: &String| blocker.message.starts_with(&format!("{object} ")) && *object != title;
+                let is_known = |known: &Obstacle| known.message == blocker.message || is_about(&known.object);
+                if !self.blockers.iter().any(is_known) && !self.explained.iter().any(is_about) {
                     let obstacle = Obstacle::of_a_migration(&workload.namespace, &title, blocker);
                     self.blockers.push(Obstacle { leeway, ..obstacle });
                 }

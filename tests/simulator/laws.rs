@@ -1,0 +1,313 @@
+//! Holds a run against the three laws, after each of its writes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::facts::{self, Fact, State, ready_endpoints, service_of};
+use super::manifests::workload_of;
+use super::model::{Change, Read};
+use super::play::{self, Outcome, Run};
+use super::story::{Act, Story, Trouble, Twist, Way};
+
+/// By which two runs may differ for no better reason than their timing.
+const SLACK: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Law {
+    NothingIsLost,
+    SafeMeansSafe,
+    NeverWorseThanWithout,
+    EverythingEnds,
+}
+
+#[derive(Clone, Debug)]
+pub struct Breach {
+    pub law: Law,
+    /// The same for breaches of one sort.
+    pub sort: &'static str,
+    pub text: String,
+}
+
+type Held = Result<(), Breach>;
+
+fn breach(law: Law, sort: &'static str, text: String) -> Held {
+    Err(Breach { law, sort, text })
+}
+
+fn sort_of(fact: &Fact) -> &'static str {
+    match fact {
+        Fact::Selects(..) => "a dependent gains pods",
+        Fact::Misses(..) => "a dependent loses pods",
+        Fact::Reaches(..) => "a policy opens",
+        Fact::IsCutOff(..) => "a policy closes",
+        Fact::HasNoEndpoint(_) => "a Service is empty",
+    }
+}
+
+pub fn describe(run: &Run, change: &Change) -> String {
+    let (object, verb) = (&change.object, if change.is_deletion { "deletes" } else { "writes" });
+    let gist = match change.resource {
+        "pods" => object.labels().to_string(),
+        "services" | "poddisruptionbudgets" => object["spec"]["selector"].to_string(),
+        "networkpolicies" => object["spec"].to_string(),
+        "endpointslices" => format!("{} ready", ready_endpoints(object).count()),
+        "selectormigrations" => object["status"]["conditions"][0]["message"].to_string(),
+        _ => format!("{} {}", object["spec"]["replicas"], object["status"]),
+    };
+    let time = change.time.saturating_duration_since(run.began).as_millis();
+    format!("at {time} ms {} {verb} {}/{}: {gist}", change.writer, change.resource, object.name())
+}
+
+/// Calls `see` with the state at the start, and after each later change.
+fn replay(run: &Run, mut see: impl FnMut(&State, &Change, bool) -> Held) -> Result<State, Breach> {
+    let mut state = State::default();
+    for (place, change) in run.log.iter().enumerate() {
+        let matters = state.take_in(change);
+        if place + 1 >= run.set_up {
+            see(&state, change, matters || place + 1 == run.set_up)?;
+        }
+    }
+    Ok(state)
+}
+
+impl Story {
+    /// How much longer than usual Kubernetes may take to act.
+    fn lag(&self) -> Duration {
+        let lags =
+            self.troubles.iter().map(|trouble| if let Trouble::Lag(_, lag) = trouble { *lag } else { 0 });
+        Duration::from_millis(4 * lags.sum::<u64>())
+    }
+
+    /// Whether a user changes by hand what the first law is about, or takes the migration out of reselect's hands.
+    fn is_meddled_with(&self) -> bool {
+        self.has_act(|act| {
+            matches!(
+                act,
+                Act::PatchTerm(..)
+                    | Act::Recreate(_)
+                    | Act::ChangePeer(..)
+                    | Act::Delete(_)
+                    | Act::StripAndDeleteMigrations
+            )
+        })
+    }
+
+    /// The webhook sees one object at a time, and so can carry only what is relabelled.
+    fn is_promised(&self, run: &Run) -> bool {
+        let goes_by_webhook = self.way == Way::Webhook || self.has_act(|act| *act == Act::SendDependents);
+        !self.is_meddled_with()
+            && run.unanswered.iter().all(|resource| *resource == "pods")
+            && (self.only_relabels() || !goes_by_webhook)
+    }
+}
+
+fn nothing_is_lost(story: &Story, run: &Run) -> Held {
+    let [before, after] = [0, 1].map(|version| facts::of_manifests(&story.release(version)));
+    let outside = facts::of_manifests(&[story.release(0), story.outsiders()].concat());
+    let is_an_outsiders = |fact: &&Fact| matches!(fact, Fact::Selects(name, _) if story.outsiders().iter().any(|one| one.name() == name));
+    // A new pod of a workload that is removed and added is none that an outsider ever had.
+    let is_carried = |fact: &&Fact| matches!(fact, Fact::Selects(_, name) if story.workloads.iter().any(|w| w.name == name && matches!(w.twist, Twist::None | Twist::NewImage)));
+    let kept = BTreeSet::from_iter(
+        before.intersection(&after).chain(outside.iter().filter(is_an_outsiders).filter(is_carried)),
+    );
+    let forbidden = BTreeSet::from_iter(kept.iter().filter_map(|fact| fact.opposite()));
+    let check = |state: &State, change: &Change, matters: bool| {
+        if let Some(fact) =
+            matters.then(|| state.facts()).and_then(|facts| facts.intersection(&forbidden).next().cloned())
+        {
+            return breach(Law::NothingIsLost, sort_of(&fact), format!("{fact:?} {}", describe(run, change)));
+        }
+        let Some(old) = change.old.as_deref().filter(|_| change.resource == "endpointslices") else {
+            return Ok(());
+        };
+        let dropped =
+            ready_endpoints(old).filter(|uid| ready_endpoints(&change.object).all(|kept| kept != *uid));
+        for pod in dropped.filter_map(|uid| state.all("pods").find(|pod| pod.uid() == uid && pod.is_ready()))
+        {
+            if kept.contains(&Fact::Selects(service_of(old).into(), workload_of(pod).into())) {
+                return breach(
+                    Law::NothingIsLost,
+                    "an endpoint is lost",
+                    format!("Pod {} {}", pod.name(), describe(run, change)),
+                );
+            }
+        }
+        Ok(())
+    };
+    replay(run, check).map(drop)
+}
+
+/// In place, a pod is stopped or started only for a user's reason.
+fn pods_keep_running(story: &Story, run: &Run) -> Held {
+    let touches_pods = story.has_act(|act| {
+        matches!(act, Act::Scale(..) | Act::Deploy(_) | Act::Evict(_) | Act::StartStuckPod(..))
+    });
+    let is_calm = |name: &str| {
+        story.workloads.iter().any(|workload| workload.name == name && workload.twist == Twist::None)
+    };
+    let restarts = run.log[run.set_up..].iter().find(|change| {
+        change.resource == "pods"
+            && (change.old.is_none() || change.object.is_deleting())
+            && is_calm(workload_of(&change.object))
+    });
+    match restarts.filter(|_| !touches_pods && story.way != Way::RollingUpdate) {
+        Some(change) => breach(Law::SafeMeansSafe, "a pod is started or stopped", describe(run, change)),
+        None => Ok(()),
+    }
+}
+
+fn the_verdict_holds(story: &Story, run: &Run) -> Held {
+    let is_stopped = story
+        .has_act(|act| matches!(act, Act::AbortMigrations | Act::DeleteMigrations | Act::StartStuckPod(..)));
+    let has_quota = story.troubles.iter().any(|trouble| matches!(trouble, Trouble::Quota(..)));
+    match &run.outcome {
+        Outcome::Failed if story.way == Way::Command && !is_stopped => {
+            breach(Law::SafeMeansSafe, "a safe release fails", format!("{:?}", run.refused.last()))
+        }
+        Outcome::Blocked(why)
+            if story.only_relabels()
+                && story.acts.is_empty()
+                && !has_quota
+                && story.outsiders().is_empty() =>
+        {
+            breach(Law::SafeMeansSafe, "a sound release is blocked", why.clone())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// For how long each fact held, and those that hold at the end.
+fn durations(run: &Run, evicts: bool) -> (BTreeMap<Fact, Duration>, BTreeSet<Fact>) {
+    let (mut all, mut facts, mut since, mut is_held) = (BTreeMap::new(), BTreeSet::new(), run.began, false);
+    let mut add = |facts: &BTreeSet<Fact>, time: Duration, is_held: bool| {
+        // In a hand-over nothing replaces a pod, which the README gives as a limit.
+        for fact in facts.iter().filter(|fact| !is_held || !matches!(fact, Fact::HasNoEndpoint(_))) {
+            *all.entry(fact.clone()).or_default() += time;
+        }
+    };
+    let see = |state: &State, change: &Change, matters: bool| {
+        let hands_over = |one: &Value| {
+            one["status"]["handOverTime"].is_string() && one["status"]["completionTime"].is_null()
+        };
+        let is_held_now = evicts && state.all("selectormigrations").any(hands_over);
+        if matters || is_held_now != is_held {
+            add(&facts, change.time.saturating_duration_since(since), is_held);
+            (facts, since, is_held) = (state.facts(), change.time.max(run.began), is_held_now);
+        }
+        Ok(())
+    };
+    replay(run, see).ok();
+    add(&facts, run.ended - since, is_held);
+    (all, facts)
+}
+
+fn never_worse_than_without(story: &Story, run: &Run) -> Held {
+    let worse = |sort, text| breach(Law::NeverWorseThanWithout, sort, text);
+    let is_a_dependent = |title: &str| {
+        !["Deployment", "StatefulSet", "DaemonSet", "Scale", "Deploy(", "Delete", "Evict"]
+            .iter()
+            .any(|word| title.starts_with(word))
+    };
+    if let Some((title, refusal)) = run
+        .refused
+        .iter()
+        .find(|(title, refusal)| refusal.message.starts_with("denied") && is_a_dependent(title))
+    {
+        return worse("a dependent's update is denied", format!("{title}: {}", refusal.message));
+    }
+    let evicts = story.has_act(|act| matches!(act, Act::Evict(_)));
+    let ((ours, at_last), (plain, plain_at_last)) =
+        (durations(run, evicts), durations(&play::without_reselect(story, run), evicts));
+    let [at_first, as_written] = [0, 1].map(|version| {
+        let dependents = story.dependents.iter().map(|dependent| story.dependent(dependent, version));
+        facts::of_manifests(&Vec::from_iter(
+            dependents.chain(story.workloads.iter().filter_map(|w| story.workload(w, version))),
+        ))
+    });
+    let is_asked_for = |fact: &Fact| at_first.contains(fact) || as_written.contains(fact);
+    for (fact, time) in &ours {
+        let plain_time = plain.get(fact).copied();
+        let is_worse = match fact {
+            Fact::HasNoEndpoint(_) => *time > plain_time.unwrap_or_default() + SLACK + story.lag(),
+            Fact::Misses(name, _)
+                if name == "fence"
+                    && fact
+                        .opposite()
+                        .iter()
+                        .all(|own| at_first.contains(own) && as_written.contains(own)) =>
+            {
+                *time > plain_time.unwrap_or_default() + SLACK + story.lag()
+            }
+            Fact::Selects(..) | Fact::Reaches(..) => plain_time.is_none() && !is_asked_for(fact),
+            Fact::Misses(..) | Fact::IsCutOff(..) => false,
+        };
+        if is_worse {
+            let end =
+                if at_last.contains(fact) && !plain_at_last.contains(fact) { ", and for good" } else { "" };
+            return worse(
+                sort_of(fact),
+                format!(
+                    "{fact:?} for {time:?}{end}; without reselect for {:?}",
+                    plain_time.unwrap_or_default()
+                ),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn everything_ends(story: &Story, run: &Run) -> Held {
+    let state = replay(run, |_, _, _| Ok(()))?;
+    let is_stripped = story.has_act(|act| *act == Act::StripAndDeleteMigrations);
+    for migration in state.all("selectormigrations").filter(|one| one["status"]["completionTime"].is_null()) {
+        let condition = &migration["status"]["conditions"][0];
+        // What a user has broken waits for that user.
+        if !story.is_meddled_with() && !story.has_act(|act| matches!(act, Act::StartStuckPod(..))) {
+            return breach(
+                Law::EverythingEnds,
+                "a migration never ends",
+                format!("{}: {}", migration.name(), condition["message"]),
+            );
+        }
+    }
+    let has_trace = |object: &&Value| {
+        let is_pinned = object["metadata"]["annotations"]["reselect.io/pin"].is_string();
+        let is_ours = ["SelectorMigration", "Namespace"].iter().any(|kind| object["kind"] == *kind);
+        let mut object = (*object).clone();
+        object["metadata"]["managedFields"] = Value::Null;
+        if object["kind"] == "MutatingWebhookConfiguration" {
+            return false;
+        }
+        // A migration that is removed by force leaves what `reselect traces` finds.
+        if is_stripped {
+            is_pinned
+        } else {
+            !is_ours && !object.is_deleting() && object.to_string().contains("reselect")
+        }
+    };
+    // Otherwise a pin rightly stays, and keeps its pods.
+    let is_over = run.outcome == Outcome::Passed
+        && !story.has_act(|act| {
+            matches!(act, Act::PatchTerm(..) | Act::ChangePeer(..) | Act::SendDependents | Act::Delete(_))
+        });
+    match state.everything().find(has_trace).filter(|_| is_over) {
+        Some(left) => breach(
+            Law::EverythingEnds,
+            "a trace is left",
+            format!("{} {}: {}", left["kind"], left.name(), left["metadata"]),
+        ),
+        None => Ok(()),
+    }
+}
+
+pub fn judge(story: &Story, run: &Run) -> Held {
+    if story.is_promised(run) {
+        nothing_is_lost(story, run)?;
+        pods_keep_running(story, run)?;
+        the_verdict_holds(story, run)?;
+    }
+    everything_ends(story, run)?;
+    never_worse_than_without(story, run)
+}

@@ -1,0 +1,18 @@
+//! The real operator, webhook and plan against a model of Kubernetes, in one process, in virtual time, from one seed.
+//!
+//! A seed gives a story ([`draw`]), which is played ([`play`]) and held against the laws ([`laws`]). It is part of
+//! the library's unit tests, because it needs the crate's insides.
+
+mod campaign;
+mod dice;
+mod draw;
+mod facts;
+mod laws;
+mod manifests;
+mod model;
+mod operator;
+mod play;
+mod sabotage;
+mod story;
+mod twins;
+mod user;

@@ -1,0 +1,97 @@
+//! Calls the webhook, for the requests that the chart's configuration names.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+use tower::ServiceExt;
+
+use super::{Caller, NAMESPACE, Read, Refusal, Resource, Server, WEBHOOKS};
+
+const PIN: &str = "reselect.io/pin";
+
+impl Server {
+    /// The seconds that the webhook has, if it is called.
+    fn patience(&self, resource: Resource, old: Option<&Value>, new: &Value) -> Option<u64> {
+        let configuration = self.store().get("mutatingwebhookconfigurations", WEBHOOKS)?;
+        if resource == "pods" {
+            return (old.is_none() && configuration["webhooks"].items().len() > 1).then_some(10);
+        }
+        let is_workload = ["deployments", "statefulsets", "daemonsets"].contains(&resource);
+        if !self.is_automatic || new["metadata"]["annotations"]["reselect.io/automatic"] == "disabled" {
+            return None;
+        }
+        let Some(old) = old else { return is_workload.then_some(2) };
+        let differs = |field: &str| old["spec"][field] != new["spec"][field];
+        let is_pinned = old["metadata"]["annotations"][PIN].is_string();
+        let is_called = match resource {
+            _ if is_workload => {
+                let keeps_finalizers = old["metadata"]["finalizers"] == new["metadata"]["finalizers"];
+                differs("selector")
+                    || old.has_finalizer("reselect.io/hold") && (differs("template") || keeps_finalizers)
+            }
+            "services" => {
+                differs("selector")
+                    || is_pinned
+                    || old["spec"]["selector"].to_string().contains("reselect.io/hold-")
+            }
+            "poddisruptionbudgets" => differs("selector") || is_pinned,
+            "networkpolicies" => old["spec"] != new["spec"] || is_pinned,
+            _ => false,
+        };
+        is_called.then_some(30)
+    }
+
+    /// With no answer, the request passes as it is.
+    pub(super) async fn admit(
+        &self,
+        caller: Caller,
+        resource: Resource,
+        old: Option<&Value>,
+        new: &mut Value,
+    ) -> Result<(), Refusal> {
+        let Some(seconds) = self.patience(resource, old, new).filter(|_| caller.manager != "reselect") else {
+            return Ok(());
+        };
+        let group = new["apiVersion"].as_str().unwrap().split_once('/').map_or("", |(group, _)| group);
+        let review = json!({"request": {
+            "uid": "1", "kind": {"group": group, "kind": new["kind"]}, "namespace": NAMESPACE, "name": new.name(),
+            "userInfo": {"username": caller.manager}, "object": new, "oldObject": old, "dryRun": caller.is_dry_run,
+            "options": {"fieldManager": caller.manager},
+        }});
+        let request = http::Request::post("/")
+            .header("content-type", "application/json")
+            .body(review.to_string())
+            .unwrap();
+        let mut webhook = self.webhook.subscribe();
+        let router = webhook.borrow_and_update().clone();
+        let answer = async {
+            axum::body::to_bytes(router?.oneshot(request).await.ok()?.into_body(), usize::MAX).await.ok()
+        };
+        let answer = tokio::select! {
+            biased;
+            _ = webhook.changed() => None,
+            () = tokio::time::sleep(Duration::from_secs(seconds)) => None,
+            answer = answer => answer,
+        };
+        let Some(answer) = answer else {
+            self.note_unanswered(resource);
+            return Ok(());
+        };
+        let response = serde_json::from_slice::<Value>(&answer).unwrap()["response"].take();
+        if response["allowed"] != true {
+            let status = &response["status"];
+            return Err(Refusal::new(
+                status["code"].count() as u16,
+                format!("denied: {}", status["message"].as_str().unwrap()),
+            ));
+        }
+        if let Some(patch) = response["patch"].as_str() {
+            let patch: json_patch::Patch =
+                serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
+            json_patch::patch(new, &patch).unwrap();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,224 @@
+//! What users and their deploy tools write. Each write that lands is recorded, so that it can be sent again to
+//! a cluster that has no reselect.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::{Map, Value, json};
+use stage::manifests::{With, labels, pod};
+use tokio::time::Instant;
+
+use super::manifests::workload_of;
+use super::model::{Caller, Edit, Read, Refusal, Resource, STUCK, Server, resource_of};
+use super::story::{Act, Scope, Story};
+
+const DEPLOYER: Caller = Caller::named("deployer");
+const PERSON: Caller = Caller::named("kubectl");
+const WORKLOADS: [Resource; 3] = ["deployments", "statefulsets", "daemonsets"];
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    /// A manifest, and its version in the release before.
+    Deploy(Value, Value),
+    Prune(Value),
+    Act(Act),
+}
+
+pub struct User<'a> {
+    pub server: &'a Arc<Server>,
+    pub story: &'a Story,
+    /// Whether it deletes and creates a workload whose update Kubernetes refuses.
+    pub forces: bool,
+    pub landed: RefCell<Vec<(Instant, Write)>>,
+    /// With the kind and name of the object.
+    pub refused: RefCell<Vec<(String, Refusal)>>,
+}
+
+/// Removes what the old manifest had and the new one lacks, and sets what differs from the live object.
+fn three_way(old: &Value, new: &Value, live: &Value) -> Option<Value> {
+    let (Value::Object(fields), Value::Object(_)) = (new, live) else {
+        return (new != live).then(|| new.clone());
+    };
+    let dropped = old.as_object().into_iter().flat_map(Map::keys).filter(|key| !fields.contains_key(*key));
+    let changed = fields
+        .iter()
+        .filter_map(|(key, value)| Some((key.clone(), three_way(&old[key], value, &live[key])?)));
+    let patch = Map::from_iter(dropped.map(|key| (key.clone(), Value::Null)).chain(changed));
+    (!patch.is_empty()).then(|| patch.into())
+}
+
+fn is_same_object(one: &Value, other: &Value) -> bool {
+    one["kind"] == other["kind"] && one.name() == other.name()
+}
+
+impl<'a> User<'a> {
+    pub fn new(server: &'a Arc<Server>, story: &'a Story, forces: bool) -> Self {
+        Self { server, story, forces, landed: RefCell::default(), refused: RefCell::default() }
+    }
+
+    async fn patch(&self, caller: Caller, object: &Value, patch: &Value) -> Result<(), Refusal> {
+        let place = (resource_of(object), object.name(), Edit::Object);
+        self.server.update(caller, place, |live| json_patch::merge(live, patch)).await.map(drop)
+    }
+
+    async fn delete(&self, object: &Value) -> Result<(), Refusal> {
+        let options = json!({"propagationPolicy": "Background"});
+        self.server.delete(PERSON, resource_of(object), object.name(), &options).await.map(drop)
+    }
+
+    async fn deploy(&self, new: &Value, old: &Value) -> Result<(), Refusal> {
+        let Some(live) = self.server.get(resource_of(new), new.name()) else {
+            return self.server.create(DEPLOYER, new.clone()).await.map(drop);
+        };
+        let (applies, fixed) = (self.story.client.applies, three_way(old, new, &live));
+        let send = |live: &mut Value| {
+            let patch = if applies { three_way(old, new, live) } else { fixed.clone() };
+            json_patch::merge(live, &patch.unwrap_or(json!({})));
+            let is_sent_whole = applies
+                || new["kind"] == "PodDisruptionBudget"
+                    && fixed.as_ref().is_some_and(|p| !p["spec"]["selector"].is_null());
+            for field in ["selector", "podSelector"]
+                .into_iter()
+                .filter(|field| is_sent_whole && !new["spec"][field].is_null())
+            {
+                live["spec"][field] = new["spec"][field].clone();
+            }
+        };
+        match self.server.update(DEPLOYER, (resource_of(new), new.name(), Edit::Object), send).await {
+            Err(refusal) if self.forces && refusal.message.contains("immutable") => {
+                self.delete(new).await?;
+                self.server.create(DEPLOYER, new.clone()).await.map(drop)
+            }
+            sent => sent.map(drop),
+        }
+    }
+
+    /// Under its present name and kind. A replacement of reselect's is none of the user's.
+    fn find_workload(&self, name: &str) -> Option<Arc<Value>> {
+        let mut all = WORKLOADS.into_iter().flat_map(|resource| self.server.list(resource));
+        all.find(|one| {
+            workload_of(&one["spec"]["template"]) == name && one.labels()["reselect.io/migration"].is_null()
+        })
+    }
+
+    fn find_dependent(&self, name: &str) -> Option<Arc<Value>> {
+        ["services", "poddisruptionbudgets", "networkpolicies"]
+            .into_iter()
+            .find_map(|resource| self.server.get(resource, name))
+    }
+
+    /// `None` if there is nothing to act on.
+    async fn act(&self, act: &Act) -> Option<Result<(), Refusal>> {
+        let spec = |spec: Value| json!({"spec": spec});
+        Some(match *act {
+            Act::Scale(name, replicas) => {
+                let workload = self.find_workload(name).filter(|workload| workload["kind"] != "DaemonSet")?;
+                self.patch(PERSON, &workload, &spec(json!({"replicas": replicas}))).await
+            }
+            Act::Deploy(name) => {
+                let restart = spec(json!({"template": {"metadata": {"annotations": {"restarted": "yes"}}}}));
+                self.patch(PERSON, &*self.find_workload(name)?, &restart).await
+            }
+            Act::Evict(name) => {
+                let pods = self.server.list("pods");
+                self.delete(pods.iter().find(|pod| workload_of(pod) == name && !pod.is_deleting())?).await
+            }
+            Act::Delete(name) => self.delete(&*self.find_workload(name)?).await,
+            Act::StartStuckPod(name, how) => {
+                let group = self.story.workloads.iter().find(|workload| workload.name == name)?.group;
+                // With a controller of a kind that nothing here adopts from or collects for.
+                let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": "shop", "uid": "other", "controller": true});
+                let metadata = json!({"labels": labels(&self.story.terms(Scope::One(group, name), 1)), "annotations": {STUCK: how}, "ownerReferences": [owner]});
+                self.server
+                    .create(PERSON, pod("stuck", "").with(json!({"metadata": metadata})))
+                    .await
+                    .map(drop)
+            }
+            Act::PatchTerm(name, key, value) => {
+                self.patch(PERSON, &*self.find_dependent(name)?, &spec(json!({"selector": {key: value}})))
+                    .await
+            }
+            Act::Recreate(name) => {
+                let mut saved = (*self.find_dependent(name)?).clone();
+                saved["metadata"]
+                    .as_object_mut()?
+                    .retain(|key, _| ["name", "labels", "annotations"].contains(&key.as_str()));
+                self.delete(&saved).await.ok()?;
+                self.server.create(PERSON, saved).await.map(drop)
+            }
+            Act::ChangePeer(name, peer) => {
+                let rule = json!({"from": [{"podSelector": self.story.selector(peer, 0)}], "ports": [{"port": 80}, {"port": 22}]});
+                self.patch(PERSON, &*self.find_dependent(name)?, &spec(json!({"ingress": [rule]}))).await
+            }
+            Act::SendDependents => {
+                let (old, new) = (self.story.dependents(0), self.story.dependents(1));
+                Box::pin(self.send(&old, &new)).await;
+                return None;
+            }
+            Act::AbortMigrations | Act::DeleteMigrations | Act::StripAndDeleteMigrations => {
+                for migration in self.server.list("selectormigrations") {
+                    let patch = match act {
+                        Act::AbortMigrations => spec(json!({"mode": "Abort"})),
+                        Act::DeleteMigrations => json!({}),
+                        _ => json!({"metadata": {"finalizers": null}}),
+                    };
+                    self.patch(PERSON, &migration, &patch).await.ok();
+                    if *act != Act::AbortMigrations {
+                        self.delete(&migration).await.ok();
+                    }
+                }
+                return None;
+            }
+        })
+    }
+
+    /// Returns whether it was not refused.
+    pub async fn write(&self, write: Write) -> bool {
+        let (result, title) = match &write {
+            Write::Deploy(new, old) => {
+                (self.deploy(new, old).await, format!("{} {}", new["kind"].as_str().unwrap(), new.name()))
+            }
+            Write::Prune(old) => (self.delete(old).await.or(Ok(())), String::new()),
+            Write::Act(act) => match self.act(act).await {
+                Some(result) => (result, format!("{act:?}")),
+                None => return true,
+            },
+        };
+        match result {
+            Ok(()) => self.landed.borrow_mut().push((Instant::now(), write)),
+            Err(refusal) => {
+                self.refused.borrow_mut().push((title, refusal));
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Sends every object whatever becomes of the others, and prunes if all have passed. Returns whether they have.
+    pub async fn send(&self, old: &[Value], new: &[Value]) -> bool {
+        let earlier =
+            |new: &Value| old.iter().find(|old| is_same_object(old, new)).cloned().unwrap_or_default();
+        let mut has_passed = true;
+        for batch in new.chunks(if self.story.client.at_once { usize::MAX } else { 1 }) {
+            let writes = batch.iter().map(|new| self.write(Write::Deploy(new.clone(), earlier(new))));
+            has_passed &= join_all(writes).await.into_iter().all(|passed| passed);
+        }
+        for gone in old.iter().filter(|old| has_passed && !new.iter().any(|new| is_same_object(old, new))) {
+            self.write(Write::Prune(gone.clone())).await;
+        }
+        has_passed
+    }
+
+    /// A person whose deploy fails runs it again a few times.
+    pub async fn insist(&self, old: &[Value], new: &[Value]) -> bool {
+        for pause in [0, 5, 30] {
+            tokio::time::sleep(Duration::from_secs(pause)).await;
+            if self.send(old, new).await {
+                return true;
+            }
+        }
+        false
+    }
+}
