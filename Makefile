@@ -5,18 +5,18 @@ THREADS ?= 6
 # Several control planes run at once, and with a thread for each core they waste time on spinning.
 test faults matrix test-upgrade: export GOMAXPROCS ?= $(shell echo $$((($$(nproc) + 1) / 2)))
 PROFILE = test
-faults matrix: PROFILE = campaign
+faults matrix simulate: PROFILE = campaign
 BEHAVIOUR = cargo test --workspace --locked --profile $(PROFILE) --test behaviour --
+SIMULATOR = cargo test --locked --profile $(PROFILE) --lib -- --ignored --nocapture
 TOOLS = target/debug/examples
 
-.PHONY: build test lint generate tools demo sandbox matrix faults bench test-upgrade test-node dist test-install image
+.PHONY: build test lint generate tools demo sandbox matrix simulate faults bench test-upgrade test-node dist test-install image
 
 build:
 	cargo build --release --locked --bin reselect
 
-# LEFT_OUT names whole tests to leave out.
 test:
-	cargo test --workspace --locked -- --test-threads=$(THREADS) --exact $(addprefix --skip ,$(LEFT_OUT))
+	cargo test --workspace --locked -- --test-threads=$(THREADS)
 
 lint:
 	cargo fmt --all --check
@@ -38,7 +38,12 @@ matrix:
 	RESELECT_FULL=1 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
 	RESELECT_FULL=1 RESELECT_K8S_VERSION=1.30.3 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
 
+# DURATION=<seconds> says how long, FIRST_SEED=<n> where to begin, and SEED=<n> tells that one story write by write.
+simulate:
+	$(SIMULATOR) simulator::campaign
+
 faults:
+	$(SIMULATOR) simulator::sabotage
 	RESELECT_FULL=1 $(BEHAVIOUR) faults:: cases:: claims:: shards:: stalls:: --test-threads=2 --nocapture
 	RESELECT_FULL=1 RESELECT_FLAKY=1 $(BEHAVIOUR) --skip many_shards --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
 

@@ -186,7 +186,7 @@ impl Driver {
         self.run(&mut Plain(step)).await
     }
 
-    /// Runs a step to its end, for a caller that someone is waiting on.
+    /// Runs a step to its end, for a caller that someone is waiting on. Until the deadline it outlasts a server that fails.
     pub async fn finish<T>(
         mut self,
         deadline: Instant,
@@ -194,7 +194,11 @@ impl Driver {
     ) -> Result<T, Unfinished> {
         let began = Instant::now();
         loop {
-            match self.ask(&step).await? {
+            let outcome = match self.ask(&step).await {
+                Err(Failure::Unavailable(why)) if Instant::now() < deadline => Outcome::Spinning(why),
+                outcome => outcome?,
+            };
+            match outcome {
                 Outcome::Done(output) => return Ok(output),
                 Outcome::Blocked(blocker) | Outcome::Refused(blocker) => {
                     return Err(Unfinished::Blocked(blocker));

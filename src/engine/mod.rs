@@ -25,7 +25,7 @@ pub use driver::{Driver, Job, Outcome, Outlasting, Unfinished, pause};
 pub use halt::{Blocker, Halt, Notable, Progress, apply, apply_then, together, until, until_time};
 pub use offline::Offline;
 pub use request::{Query, Refusal};
-pub use sweep::sweep;
+pub use sweep::{migration_of, sweep, token};
 pub use view::View;
 pub use wake::{Heed, Key, Waker, keep_directory_fresh};
 pub use write::{Batch, Propagation, Write};

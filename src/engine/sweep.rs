@@ -7,10 +7,22 @@ use super::view::View;
 use super::write::{Propagation, Write};
 use crate::api::keys;
 use crate::labels::Selector;
-use crate::object::{Kind, Object};
+use crate::object::{Kind, Object, digest};
 
 fn deletions(objects: &[Object]) -> impl Iterator<Item = Write> {
     objects.iter().filter(|o| !o.is_deleting()).map(|o| Write::delete(o, Propagation::Background))
+}
+
+/// Tells this migration's objects from any other's, and fits in a label.
+pub fn token(migration_uid: &str) -> String {
+    digest(migration_uid, 10)
+}
+
+/// The migration that a snapshot is of. One that was removed by force leaves its snapshot behind.
+pub fn migration_of<'a>(view: &'a View, snapshot: &Object) -> Progress<Option<&'a Object>> {
+    let Some(name) = snapshot.annotation(keys::MIGRATION_NAME) else { return Ok(None) };
+    let migration = view.get(Kind::SelectorMigration, name)?;
+    Ok(migration.filter(|migration| snapshot.label(keys::MIGRATION) == Some(&token(migration.uid()))))
 }
 
 pub fn sweep(view: &View, token: &str) -> Progress {

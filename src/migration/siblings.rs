@@ -5,7 +5,7 @@ use super::context::Context;
 use super::selectors;
 use super::state::{Input, Snapshot, stored};
 use crate::api::{Phase, Reason, Release, Status, keys};
-use crate::engine::{Progress, View, until};
+use crate::engine::{Progress, View, migration_of, until};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 
@@ -34,10 +34,7 @@ pub fn await_earlier(cx: &Context) -> Progress {
         else {
             continue;
         };
-        // A migration that was removed by force leaves its snapshot.
-        let migration = cx.view.get(Kind::SelectorMigration, name)?;
-        let is_theirs =
-            migration.is_some_and(|m| revision.label(keys::MIGRATION) == Some(&stored::token(m.uid())));
+        let is_theirs = migration_of(cx.view, revision)?.is_some();
         if is_theirs {
             selectors::rescue(cx)?;
         }

@@ -9,6 +9,8 @@ use tokio::time::Instant;
 
 /// Nothing in a call names its request, so one that follows a denial this closely counts as the same.
 const SAME_REQUEST: Duration = Duration::from_secs(1);
+/// Longer than that, so that a client's own retry gets a full wait.
+pub(super) const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// Enough to look at the migration once more and give the reason.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 /// How long a review may run past its deadline, to word its answer.

@@ -18,7 +18,7 @@ use crate::api::{
 };
 use crate::dependents::kinds::{DependentKind, installed};
 use crate::dependents::pin::{self, refusal};
-use crate::engine::cluster::{Failure, timed};
+use crate::engine::cluster::{Failure, persistently, timed};
 use crate::engine::{Driver, Propagation, Write, clock, pause};
 use crate::labels::{Labels, Selector};
 use crate::object::{Kind, Object, derived_name, digest};
@@ -84,8 +84,8 @@ async fn may(review: &Review<'_>, verb: &str, kind: Kind) -> Result<bool, Failur
         non_resource_attributes: None,
     };
     let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-    let answer =
-        timed(Api::all(review.cluster.client.clone()).create(&Default::default(), &question)).await?;
+    let (api, options) = (Api::all(review.cluster.client.clone()), Default::default());
+    let answer = persistently(|| timed(api.create(&options, &question))).await?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }
 
@@ -241,7 +241,7 @@ async fn wait(review: &Review<'_>, spec: &Spec, name: &str) -> Result<(), Denied
                 )));
             }
             _ if Instant::now() >= review.deadline => {
-                return Err(Denied::for_now(format!(
+                return Err(Denied::for_a_moment(format!(
                     "{migration} is still running ({message}); retry when it has finished"
                 )));
             }

@@ -85,24 +85,43 @@ struct Admitted {
 /// a denial has neither those codes nor those words.
 #[derive(Debug)]
 struct Denied {
-    is_for_good: bool,
+    lasts: Lasts,
     message: String,
+}
+
+#[derive(Debug, PartialEq)]
+enum Lasts {
+    ForGood,
+    /// The client has to work out its request again, as the object will be another.
+    ForNow,
+    /// The same request will pass.
+    ForAMoment,
 }
 
 type Verdict = Result<Admitted, Denied>;
 
 impl Denied {
     fn for_now(message: String) -> Self {
-        Self { is_for_good: false, message }
+        Self { lasts: Lasts::ForNow, message }
+    }
+
+    fn for_a_moment(message: String) -> Self {
+        Self { lasts: Lasts::ForAMoment, message }
     }
 
     fn for_good(message: String) -> Self {
-        Self { is_for_good: true, message }
+        Self { lasts: Lasts::ForGood, message }
     }
 
     fn status(&self) -> Value {
-        let (code, reason) = if self.is_for_good { (403, "Forbidden") } else { (503, "ServiceUnavailable") };
-        json!({"code": code, "reason": reason, "message": self.message.replace("immutable", "unchangeable")})
+        let message = self.message.replace("immutable", "unchangeable");
+        if self.lasts == Lasts::ForGood {
+            return json!({"code": 403, "reason": "Forbidden", "message": message});
+        }
+        // With this, kubectl and Helm try ten more times by themselves.
+        let details = (self.lasts == Lasts::ForAMoment)
+            .then(|| json!({"retryAfterSeconds": deadline::RETRY_AFTER.as_secs()}));
+        json!({"code": 503, "reason": "ServiceUnavailable", "message": message, "details": details})
     }
 }
 
@@ -114,7 +133,7 @@ impl From<Failure> for Denied {
 
 impl From<Unfinished> for Denied {
     fn from(why: Unfinished) -> Self {
-        Self::for_now(format!("the selector change could not be prepared ({why}); try again"))
+        Self::for_a_moment(format!("the selector change could not be prepared ({why}); try again"))
     }
 }
 
@@ -199,7 +218,7 @@ impl Webhook {
         };
         let late = |_| match kind {
             Kind::Pod => review.unchanged(),
-            _ => Err(Denied::for_now(
+            _ => Err(Denied::for_a_moment(
                 "the API server was too slow to prepare the selector change; try again".into(),
             )),
         };

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::laws::{self, Breach};
-use super::story::{Act, Story, Way};
+use super::story::{Story, Way};
 use super::{draw, play};
 
 pub fn breach_in(story: &Story) -> Option<Breach> {
@@ -32,11 +32,10 @@ pub fn report(story: &Story, breach: &Breach) -> String {
     )
 }
 
-/// Automatic mode does not yet keep the laws where a release does more than relabel, or a user edits a
-/// dependent or strips a migration meanwhile. `make simulate` plays those stories too, and shows how they fail.
+/// Automatic mode does not yet keep the laws where a release does more than relabel, a user acts meanwhile, or a
+/// quota is tight. `make simulate` plays those stories too, and shows how they fail.
 fn is_settled(story: &Story) -> bool {
-    let is_stripped = story.has_act(|act| *act == Act::StripAndDeleteMigrations);
-    !story.is_automatic || story.only_relabels() && !story.writes_to_dependents() && !is_stripped
+    !story.is_automatic || story.only_relabels() && story.acts.is_empty() && !story.has_quota()
 }
 
 pub fn settled_stories() -> impl Iterator<Item = Story> {

@@ -161,7 +161,6 @@ fn pods_keep_running(story: &Story, run: &Run) -> Held {
 fn the_verdict_holds(story: &Story, run: &Run) -> Held {
     let is_stopped = story
         .has_act(|act| matches!(act, Act::AbortMigrations | Act::DeleteMigrations | Act::StartStuckPod(..)));
-    let has_quota = story.troubles.iter().any(|trouble| matches!(trouble, Trouble::Quota(..)));
     match &run.outcome {
         Outcome::Failed if story.way == Way::Command && !is_stopped => {
             breach(Law::SafeMeansSafe, "a safe release fails", format!("{:?}", run.refused.last()))
@@ -169,7 +168,7 @@ fn the_verdict_holds(story: &Story, run: &Run) -> Held {
         Outcome::Blocked(why)
             if story.only_relabels()
                 && story.acts.is_empty()
-                && !has_quota
+                && !story.has_quota()
                 && story.outsiders().is_empty() =>
         {
             breach(Law::SafeMeansSafe, "a sound release is blocked", why.clone())

@@ -7,6 +7,7 @@ mod campaign;
 mod dice;
 mod draw;
 mod facts;
+mod found;
 mod laws;
 mod manifests;
 mod model;

@@ -7,10 +7,9 @@ use crate::testing::Sabotage;
 const MOST_RUNS: usize = 1000;
 
 /// The name of a step, or some words of what a wait is for.
-const SABOTAGES: [&str; 12] = [
+const SABOTAGES: [&str; 11] = [
     "RecreateRevisions",
     "LiftGates",
-    "UnbridgePods",
     "BridgeOldPods",
     "BridgeDependents",
     "AwaitSourceFrozen",

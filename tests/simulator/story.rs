@@ -134,6 +134,10 @@ impl Story {
         })
     }
 
+    pub fn has_quota(&self) -> bool {
+        self.troubles.iter().any(|trouble| matches!(trouble, Trouble::Quota(..)))
+    }
+
     pub fn only_relabels(&self) -> bool {
         self.workloads.iter().all(|workload| matches!(workload.twist, Twist::None | Twist::NewImage))
     }

@@ -58,9 +58,31 @@ impl<'a> User<'a> {
         Self { server, story, forces, landed: RefCell::default(), refused: RefCell::default() }
     }
 
+    /// As kubectl and Helm do when they are told to come back.
+    async fn update(
+        &self,
+        caller: Caller,
+        object: &Value,
+        change: impl Fn(&mut Value),
+    ) -> Result<(), Refusal> {
+        let mut tries_left = 10;
+        loop {
+            match self
+                .server
+                .update(caller, (resource_of(object), object.name(), Edit::Object), &change)
+                .await
+            {
+                Err(Refusal { retry_after: Some(seconds), .. }) if tries_left > 0 => {
+                    tokio::time::sleep(Duration::from_secs(seconds)).await
+                }
+                sent => return sent.map(drop),
+            }
+            tries_left -= 1;
+        }
+    }
+
     async fn patch(&self, caller: Caller, object: &Value, patch: &Value) -> Result<(), Refusal> {
-        let place = (resource_of(object), object.name(), Edit::Object);
-        self.server.update(caller, place, |live| json_patch::merge(live, patch)).await.map(drop)
+        self.update(caller, object, |live| json_patch::merge(live, patch)).await
     }
 
     async fn delete(&self, object: &Value) -> Result<(), Refusal> {
@@ -86,12 +108,12 @@ impl<'a> User<'a> {
                 live["spec"][field] = new["spec"][field].clone();
             }
         };
-        match self.server.update(DEPLOYER, (resource_of(new), new.name(), Edit::Object), send).await {
+        match self.update(DEPLOYER, new, send).await {
             Err(refusal) if self.forces && refusal.message.contains("immutable") => {
                 self.delete(new).await?;
                 self.server.create(DEPLOYER, new.clone()).await.map(drop)
             }
-            sent => sent.map(drop),
+            sent => sent,
         }
     }
 

@@ -6,7 +6,7 @@ use super::state::Clock;
 use crate::api::{DependentAction, DependentPolicy, GuardedLabels, Mode, Phase, Spec, Status, keys};
 use crate::dependents::kinds::DependentKind;
 use crate::engine::{Progress, View, until, until_time};
-use crate::labels::{Labels, Selector};
+use crate::labels::{Cohort, Labels, Selector, Stage};
 use crate::object::{Kind, Object, Pod, derived_name};
 
 /// A pinned policy delays a revocation, so only someone who may edit it can prolong that.
@@ -43,6 +43,21 @@ impl Migration<'_> {
         labels.retain(|key, _| !target.set_labels.contains_key(key));
         labels.extend(target.retired_labels.clone());
         Some(labels)
+    }
+
+    /// Whether it is under way, and will bring each of these pods or its replacement into the selector.
+    pub fn brings(&self, pods: &[&&Pod], selector: &Selector) -> bool {
+        let Some(guard) = self.status.guard.as_ref().filter(|_| self.status.phase == Some(Phase::Migrating))
+        else {
+            return false;
+        };
+        let (own, cohort) = (
+            Selector::from(guard.old_labels.clone()),
+            Cohort::relabelled(guard.old_labels.clone(), guard.new_labels.clone()),
+        );
+        !pods.is_empty()
+            && pods.iter().all(|pod| own.matches(&pod.labels))
+            && cohort.is_covered(std::slice::from_ref(selector), Stage::Migrated)
     }
 
     /// Whether it sets or removes this label.

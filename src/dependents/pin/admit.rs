@@ -122,9 +122,10 @@ impl Admission<'_> {
         Ok(theirs)
     }
 
-    /// Whether it selects other running pods, and not just the first of a release to get the new labels.
+    /// Whether it selects other pods that are ready, and not just the first of a release to get the new labels.
     fn is_switch(&self, site: &Site, written: &Selector) -> Progress<bool> {
-        let pods = live_within(self.view, &site.within, written)?;
+        let mut pods = live_within(self.view, &site.within, written)?;
+        pods.retain(|pod| pod.is_ready);
         Ok(!(pods.is_empty()
             || activity::is_being_given(self.view, self.object.kind, written, self.update.clock)?
                 && activity::are_all_moved_in(self.view, written, &pods)?))

@@ -42,6 +42,9 @@ pub(super) fn reason_to_stay(
     }
     let lost: Vec<_> = pods.iter().filter(|pod| !wish.matches(&pod.labels)).collect();
     for migration in migrations(view, kind)? {
+        if migration.brings(&lost, wish) {
+            return stay(format!("{} to give its pods these labels", migration.object), false);
+        }
         let is_recent = migration.status.phase == Some(Phase::Complete) && migration.ended() >= Some(since);
         if is_recent
             && lost.iter().filter_map(|pod| migration.undone(&pod.labels)).any(|labels| wish.matches(&labels))

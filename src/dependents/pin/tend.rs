@@ -10,7 +10,9 @@ use crate::api::keys;
 use crate::dependents::evidence;
 use crate::dependents::kinds::{DependentKind, scope, selector_of};
 use crate::dependents::makers::{self, workloads};
-use crate::engine::{Halt, Notable, Progress, View, Write, apply, apply_then, sweep, until, until_time};
+use crate::engine::{
+    Halt, Notable, Progress, View, Write, apply, apply_then, migration_of, sweep, together, until, until_time,
+};
 use crate::labels::{self, Labels, Operator, Requirement, Selector};
 use crate::object::{Kind, Object, Pod};
 
@@ -107,7 +109,7 @@ impl Tending<'_> {
     fn until_usable(&self, site: &Pinned, selector: &Selector, pods: &[&Pod]) -> Progress {
         match self.dependent.kind {
             Kind::Service => evidence::until_pods_seen(self.view, self.pin.prober(), pods),
-            _ if selector.as_labels() == site.selector => Ok(()),
+            _ if pods.is_empty() || selector.as_labels() == site.selector => Ok(()),
             _ => self.record.until_network_sees(self.view, site.number, selector, self.clock),
         }
     }
@@ -125,7 +127,9 @@ impl Tending<'_> {
         }
         let tokens = Requirement::new(keys::MIGRATION, Operator::In, self.pin.migrations.clone());
         let theirs = Selector { match_expressions: vec![tokens], ..Selector::default() };
-        Ok(!self.view.list(Kind::ControllerRevision, theirs)?.is_empty())
+        let snapshots = self.view.list(Kind::ControllerRevision, theirs)?.iter();
+        let migrations = snapshots.map(|snapshot| migration_of(self.view, snapshot));
+        Ok(together(migrations)?.iter().any(Option::is_some))
     }
 
     /// Whether the selector has all the site's pods, and would have the next one that is made for it.
@@ -183,6 +187,14 @@ impl Tending<'_> {
             && live_within(self.view, &site.within, had)?.len() == pods.len())
     }
 
+    /// Whether nothing is left that would make a pod for it, as when a release has removed or renamed its workload.
+    fn has_no_makers(&self, site: &Pinned) -> Progress<bool> {
+        let sets = self.view.outlines(Kind::ReplicaSet)?.iter().filter(|set| set.replicas() > 0);
+        let mut makers = makers::all(self.view)?.into_iter().chain(sets);
+        Ok(!makers.any(|maker| site.entry.has_member(&maker.template_labels()))
+            && !is_awaited(self.view, self.dependent)?)
+    }
+
     /// The selector that the site can have now with no harm.
     pub fn harmless_end(&self, site: &Pinned, pods: &[&Pod]) -> Progress<Option<Selector>> {
         let planned = site.entry.planned.as_ref();
@@ -191,7 +203,9 @@ impl Tending<'_> {
         }
         let is_due = planned.map(|planned| planned.straggler(self.view)).transpose()?.flatten().is_none();
         let end = match (site.entry.wish.as_ref().filter(|_| is_due), site.entry.members.first()) {
-            (Some(wish), _) if planned.is_some() && pods.is_empty() => Some(wish),
+            (Some(wish), _) if pods.is_empty() && (planned.is_some() || self.has_no_makers(site)?) => {
+                Some(wish)
+            }
             (Some(wish), _) if planned.is_some_and(|planned| planned.narrows) => {
                 pods.iter().any(|pod| wish.matches(&pod.labels)).then_some(wish)
             }

@@ -8,7 +8,7 @@ use crate::api::{DependentAction, Spec, WorkloadKind, keys};
 use crate::dependents::kinds::local_sites;
 use crate::dependents::kinds::tests::with_custom;
 use crate::engine::memory::{Memory, object};
-use crate::engine::{Halt, Progress, View};
+use crate::engine::{Halt, Progress, View, token};
 use crate::labels::{Change, Selector, parse};
 use crate::object::{Kind, Object};
 
@@ -21,7 +21,8 @@ fn selector(text: &str) -> Selector {
 }
 
 fn pod(name: &str, labels: &str) -> Object {
-    object(Kind::Pod, name, labels, json!({})).under(Kind::ReplicaSet, name)
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    object(Kind::Pod, name, labels, ready).under(Kind::ReplicaSet, name)
 }
 
 fn service(text: &str) -> Object {
@@ -267,14 +268,17 @@ fn the_old_selector_is_pinned_while_a_migration_retires_it() {
     let movers = |_: &View| {
         let change = Change { old: parse("app=web"), new: parse("app=site"), selector: selector("app=site") };
         Ok(vec![Mover {
-            token: "theirs".into(),
+            token: token("SelectorMigration/theirs"),
             selector: selector("app=web"),
             changes: vec![change],
             bridge: ("pod-template-hash".into(), "1".into()),
         }])
     };
-    let running = object(Kind::ControllerRevision, "snapshot", "reselect.io/migration=theirs", json!({}));
-    let cluster = shop().and([budget("track=a"), running]);
+    let mut running = object(Kind::ControllerRevision, "snapshot", "", json!({}));
+    running.set_label(keys::MIGRATION, Some(&token("SelectorMigration/theirs")));
+    running.set_annotation(keys::MIGRATION_NAME, Some("theirs"));
+    let cluster =
+        shop().and([budget("track=a"), running, object(Kind::SelectorMigration, "theirs", "", json!({}))]);
     assert_eq!(
         in_force(&updated(cluster.clone(), &budget("track"), movers), Kind::PodDisruptionBudget),
         "track"
@@ -353,7 +357,9 @@ fn a_pin_expires_only_if_nothing_suggests_that_a_workload_will_follow() {
 #[test]
 fn a_policy_gets_its_wish_once_the_network_has_had_time_and_not_for_want_of_pods() {
     let pinned = after(shop(), &[policy(&[(80, "app=web")]), policy(&[(80, "app=site")])]);
-    let podless = tended(pinned.clone().without(Kind::Pod, "web"), Kind::NetworkPolicy, 1);
+    let spec = json!({"spec": {"replicas": 1, "template": {"metadata": {"labels": parse("app=web")}}}});
+    let podless = pinned.clone().without(Kind::Pod, "web").and([object(Kind::ReplicaSet, "web", "", spec)]);
+    let podless = tended(podless, Kind::NetworkPolicy, 1);
     let mut cluster = pinned.and([pod("web", "app=site")]);
     for (second, is_pinned) in [(10, true), (15, true), (16, false)] {
         cluster = tended(cluster, Kind::NetworkPolicy, second);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use http::Method;
 
-use super::{Cluster, Failure, JSON, METADATA, WIDTH};
+use super::{Cluster, DRY_RUN, Failure, JSON, METADATA, WIDTH};
 use crate::engine::write::{Action, Batch, Write};
 use crate::object::json::encode_like_go;
 use crate::object::managed_fields::MANAGER;
@@ -82,7 +82,7 @@ impl Cluster {
         if dry_run && method == Method::DELETE {
             crate::object::json::set(&mut body, "/dryRun", ["All"]);
         }
-        let dry_run = if dry_run { "&dryRun=All" } else { "" };
+        let dry_run = if dry_run { DRY_RUN } else { "" };
         let url = format!("{}{path}?fieldManager={MANAGER}{dry_run}", write.kind.path(Some(&self.namespace)));
         // Nobody reads the answer to a pod patch, and there are many.
         let accept = if write.kind == Kind::Pod && method == Method::PATCH { METADATA } else { JSON };

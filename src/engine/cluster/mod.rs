@@ -8,6 +8,7 @@ mod observe;
 use std::time::Duration;
 
 use http::Method;
+use tokio::time::Instant;
 
 pub use discover::{Cache, SOURCES};
 pub use fence::Fence;
@@ -16,6 +17,9 @@ use super::request::Refusal;
 use crate::object::Pool;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const PERSISTENCE: Duration = Duration::from_millis(500);
+const DRY_RUN: &str = "&dryRun=All";
 /// Requests of one batch in flight at once.
 const WIDTH: usize = 32;
 const JSON: &str = "application/json";
@@ -105,6 +109,22 @@ pub async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, 
     Ok(tokio::time::timeout(REQUEST_DEADLINE, call).await.map_err(late)??)
 }
 
+/// For a call that is safe to repeat. One that has failed slowly is not repeated.
+pub async fn persistently<T, F: Future<Output = Result<T, Failure>>>(
+    call: impl Fn() -> F,
+) -> Result<T, Failure> {
+    let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+    loop {
+        match call().await {
+            Err(Failure::Unavailable(_)) if began.elapsed() + pause < PERSISTENCE => {
+                tokio::time::sleep(pause).await
+            }
+            answer => return answer,
+        }
+        pause *= 2;
+    }
+}
+
 impl Cluster {
     pub fn new(client: &kube::Client, namespace: &str) -> Self {
         Self {
@@ -120,7 +140,21 @@ impl Cluster {
         Self { namespace: namespace.into(), ..self.clone() }
     }
 
+    /// A request that changes nothing is tried again, so that one failure doesn't cost a step all its reads.
     async fn send(
+        &self,
+        method: Method,
+        url: String,
+        types: [&str; 2],
+        body: String,
+    ) -> Result<String, Failure> {
+        if method != Method::GET && !url.ends_with(DRY_RUN) {
+            return self.send_once(method, url, types, body).await;
+        }
+        persistently(|| self.send_once(method.clone(), url.clone(), types, body.clone())).await
+    }
+
+    async fn send_once(
         &self,
         method: Method,
         url: String,

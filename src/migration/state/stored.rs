@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::snapshot::Snapshot;
 use crate::api::{Reason, SnapshotRef, WorkloadRef, keys};
 use crate::dependents::pin::Mover;
+pub use crate::engine::token;
 use crate::engine::{Blocker, Progress, Propagation, View, Write, apply};
 use crate::labels::Selector;
 use crate::object::{Kind, Object, RESOURCE_VERSION, derived_name, digest};
@@ -26,11 +27,6 @@ const NUMBER: &str = "/revision";
 struct Envelope<T> {
     version: u32,
     snapshot: T,
-}
-
-/// Tells this migration's objects from any other's, and fits in a label.
-pub fn token(migration_uid: &str) -> String {
-    digest(migration_uid, 10)
 }
 
 pub fn lock_name(workload: &WorkloadRef) -> String {

@@ -46,7 +46,7 @@ fn the_webhook_copes_with_time_and_with_being_away() {
         scene
             .eventually("the first certificate to be long replaced", async || (renewals() >= 2).then_some(()))
             .await;
-        a_slow_migration_asks_for_a_retry(&stage).await;
+        kubectl_outlasts_a_slow_migration_by_itself(&stage).await;
 
         operator.kill().await;
         scene
@@ -163,17 +163,21 @@ async fn a_pin_expires_into_what_the_user_wrote(stage: &Arc<Stage>) {
     scene.apply(&service("web", "app=web")).await;
 }
 
-async fn a_slow_migration_asks_for_a_retry(stage: &Arc<Stage>) {
+async fn kubectl_outlasts_a_slow_migration_by_itself(stage: &Arc<Stage>) {
     let scene = stage.automatic("slow").await;
     scene.given(&release("app=web")).await;
     let (witness, upgrade) = (scene.witness().await, deployment("web", 2, "app=site").with_image("app:2"));
     stage.delay_watch("deployments", std::time::Duration::from_secs(3600));
-    // With the default wait, and a client that shows the API server's own timeout instead of retrying.
-    let apply = "apply --server-side --field-manager=user";
-    let told = scene.kubectl_with(apply, std::slice::from_ref(&upgrade)).await.unwrap_err();
-    assert_mentions(&told, &["is still running", "retry"]);
-    stage.delay_watch("deployments", std::time::Duration::ZERO);
-    scene.completed(&scene.names("SelectorMigration").await[0]).await;
-    scene.given(&[upgrade]).await;
+    let recovery = async {
+        scene.eventually("a migration", async || scene.names("SelectorMigration").await.pop()).await;
+        // Longer than the API server gives one request.
+        tokio::time::sleep(std::time::Duration::from_secs(35)).await;
+        stage.delay_watch("deployments", std::time::Duration::ZERO);
+    };
+    let upgrade = [upgrade];
+    tokio::join!(scene.kubectl_with("apply --server-side --field-manager=user", &upgrade), recovery)
+        .0
+        .unwrap();
+    scene.until_up(&upgrade).await;
     Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(2);
 }

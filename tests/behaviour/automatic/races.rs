@@ -10,7 +10,7 @@ use stage::{Promise, Scene, Stage};
 
 use super::client::Client;
 use super::{story, webhook_stage};
-use crate::{BINARY, Seen, assert_mentions, run};
+use crate::{BINARY, Seen, run};
 
 fn release(selector: &str) -> [Value; 4] {
     [
@@ -61,7 +61,13 @@ fn helm_may_roll_back_while_the_migration_that_it_gave_up_on_still_runs() {
 
         stage.delay_watch("deployments", Duration::from_secs(3600));
         join_all(installed.iter().map(async |(client, .., scene)| {
-            assert_mentions(&client.send(scene, &old, &new).await.unwrap_err(), &["is still running"]);
+            // It would go on trying for minutes, so its user stops it.
+            let is_told = |line: &str| line.contains(&scene.namespace) && line.contains("is still running");
+            let told = async || operator.process.log().lines().any(is_told).then_some(());
+            tokio::select! {
+                sent = client.send(scene, &old, &new) => panic!("{sent:?}"),
+                () = scene.eventually("a denial", told) => {}
+            }
             scene
                 .until("Deployment", "web", "to be held", |web| {
                     web["metadata"]["deletionTimestamp"].is_string()

@@ -11,17 +11,6 @@ use crate::automatic::client::Client;
 
 pub const CONFLICT_WITH_US: &str = r#"conflict with "reselect""#;
 
-/// Sends again only if the webhook's time ran out, which says more of the machine than of the release.
-pub async fn patiently(send: impl AsyncFn() -> Result<String, String>) -> Result<String, String> {
-    for _ in 0..3 {
-        match send().await {
-            Err(told) if told.contains("when it has finished") => println!("sending again: {told}"),
-            result => return result,
-        }
-    }
-    send().await
-}
-
 /// The first version of a release, installed and watched.
 pub struct Installed {
     pub scene: Scene,
@@ -48,14 +37,14 @@ impl Installed {
 
     pub async fn forward(&self) {
         let Release { before, after, .. } = &self.release;
-        let sent = patiently(async || self.client.send(&self.scene, before, after).await).await;
+        let sent = self.client.send(&self.scene, before, after).await;
         sent.unwrap_or_else(|error| panic!("{}: {error}", self.scene.namespace));
         self.scene.assert_as_written(after).await;
     }
 
     async fn try_back(&self) -> Result<(), String> {
         let Release { before, after, .. } = &self.release;
-        patiently(async || self.client.send_back(&self.scene, after, before).await).await?;
+        self.client.send_back(&self.scene, after, before).await?;
         self.scene.assert_as_written(before).await;
         Ok(())
     }

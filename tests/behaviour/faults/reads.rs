@@ -16,20 +16,17 @@ const FAULTS: [Fault; 3] = [Fault::LoseAnswer, Fault::Refuse(429), Fault::Refuse
 
 /// The first try of each read fails, and fails again in each stretch of this many requests.
 const STRETCH: usize = 400;
-/// A stretch also lasts this long past its last fault. Each fault starts the step again, so one with many reads
-/// would otherwise never get through them all.
-const CALM: usize = 120;
 
 async fn fail_throughout(stage: &Arc<Stage>, protocol: &Protocol, fault: Fault) {
     let mut run = protocol.set_up(stage, &format!("reads-{fault:?}")).await;
     let failed = Arc::new(Mutex::new(HashSet::new()));
-    let (tried, mut stretch, mut count, mut calm) = (failed.clone(), 0, 0, 0);
+    let (tried, mut stretch, mut count) = (failed.clone(), 0, 0);
     run.scene.relay().on_reads(move |Relayed { method, path, query, .. }| {
-        if count >= STRETCH && calm >= CALM {
+        if count >= STRETCH {
             (stretch, count) = (stretch + 1, 0);
         }
         let fails = tried.lock().unwrap().insert((stretch, format!("{method} {path}?{query}")));
-        (count, calm) = (count + 1, if fails { 0 } else { calm + 1 });
+        count += 1;
         fails.then_some(fault)
     });
     run.start().await;

@@ -7,7 +7,7 @@ use stage::manifests::*;
 use stage::{Promise, Release, Stage};
 
 use super::generator::{Dice, generate};
-use super::installed::{CONFLICT_WITH_US, Installed, patiently};
+use super::installed::{CONFLICT_WITH_US, Installed};
 use super::{campaign, sample};
 use crate::automatic::client::{ALL_CLIENTS, Client};
 use crate::automatic::{PIN_LASTS, until_pins_stay, webhook_stage};
@@ -177,7 +177,7 @@ async fn play_random(stage: &Arc<Stage>, number: usize) {
         }
         1 if !client.is_helm() => {
             let sent = &release.after[..1 + dice.below(release.after.len())];
-            let sent = patiently(async || client.send(scene, &[], sent).await).await;
+            let sent = client.send(scene, &[], sent).await;
             sent.unwrap_or_else(|error| panic!("{}: {error}", scene.namespace));
             installed.back_while_pins_end().await;
         }

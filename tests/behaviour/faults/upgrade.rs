@@ -12,11 +12,7 @@ const STRETCH: usize = 4;
 fn a_migration_in_flight_finishes_after_an_upgrade() {
     let earlier = std::env::var("RESELECT_EARLIER").unwrap();
     run(async {
-        // The earlier release knows no custom kinds, claim templates or merges.
-        for protocol in Protocol::all()
-            .into_iter()
-            .filter(|protocol| !["custom", "claims"].contains(&protocol.name) && !protocol.merges())
-        {
+        for protocol in Protocol::all() {
             let stage = stage_for_many_runs().await;
             let set_up = async |what: &str| {
                 let mut run = protocol.set_up(&stage, what).await;

@@ -82,10 +82,11 @@ impl Server {
         let response = serde_json::from_slice::<Value>(&answer).unwrap()["response"].take();
         if response["allowed"] != true {
             let status = &response["status"];
-            return Err(Refusal::new(
+            let refusal = Refusal::new(
                 status["code"].count() as u16,
                 format!("denied: {}", status["message"].as_str().unwrap()),
-            ));
+            );
+            return Err(Refusal { retry_after: status["details"]["retryAfterSeconds"].as_u64(), ..refusal });
         }
         if let Some(patch) = response["patch"].as_str() {
             let patch: json_patch::Patch =

@@ -147,7 +147,7 @@ async fn serve(server: &Arc<Server>, head: &http::request::Parts, body: &[u8]) -
     Ok(serde_json::to_vec(&object).unwrap().into())
 }
 
-fn failure(Refusal { code, message }: Refusal) -> Response<Body> {
+fn failure(Refusal { code, message, .. }: Refusal) -> Response<Body> {
     let field = message.split_once(": ").filter(|_| code == 422).map(|(field, _)| field);
     let details = field.map(|field| json!({"causes": [{"field": field, "message": message}]}));
     let status =

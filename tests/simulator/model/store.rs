@@ -51,11 +51,12 @@ pub fn resource_of(object: &Value) -> Resource {
 pub struct Refusal {
     pub code: u16,
     pub message: String,
+    pub retry_after: Option<u64>,
 }
 
 impl Refusal {
     pub fn new(code: u16, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), retry_after: None }
     }
 
     pub fn not_found(resource: Resource, name: &str) -> Self {

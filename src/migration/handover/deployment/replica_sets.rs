@@ -12,6 +12,7 @@ use super::deal::redeal;
 use crate::api::keys;
 use crate::dependents::evidence;
 use crate::engine::{Progress, Propagation, Query, Write, apply, until};
+use crate::labels::Selector;
 use crate::migration::context::{Context, until_observed};
 use crate::migration::state::Target;
 use crate::object::{Kind, LABELS, Object, Pod};
@@ -247,7 +248,21 @@ pub fn lift_gates(cx: &Context) -> Progress {
     // Orphaning, in case one still has a pod that no copy could take.
     let deletions = old.iter().map(|set| Write::delete(set, Propagation::Orphan));
     apply(lifts.chain(deletions).map(Write::unguarded))?;
-    until_observed(new)
+    until_observed(new.iter().copied())?;
+    if cx.snapshot.bridged || !cx.snapshot.changes_labels() { Ok(()) } else { until_labels_counted(cx, &new) }
+}
+
+/// The user's next write may have a Service select the new labels. With no bridge nothing else shows that the pod
+/// cache has them, but the ReplicaSet controller counts from the same one.
+fn until_labels_counted(cx: &Context, sets: &[&Object]) -> Progress {
+    let pods = cx.pods_of(sets)?;
+    sets.iter().try_for_each(|set| {
+        let template = Selector::from(set.template_labels());
+        let labelled = Vec::from_iter(pods.iter().copied().filter(|pod| template.matches(&pod.labels)));
+        until(set.count("/status/fullyLabeledReplicas") >= live_count(&labelled, set), || {
+            format!("{set} to count its pods under their new labels")
+        })
+    })
 }
 
 #[cfg(test)]

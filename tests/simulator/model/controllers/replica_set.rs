@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use super::super::has_all;
 use super::{Object, Pass, Read, pod_of};
 
 pub(super) async fn sync(pass: &Pass<'_>, set: &Object) -> Option<()> {
@@ -20,7 +21,8 @@ pub(super) async fn sync(pass: &Pass<'_>, set: &Object) -> Option<()> {
             pass.delete_pod(set, surplus).await;
         }
     }
+    let labelled = pods.iter().filter(|pod| has_all(set["spec"]["template"].labels(), pod.labels())).count();
     let ready = pods.iter().filter(|pod| pod.is_ready()).count();
-    let status = json!({"replicas": pods.len(), "readyReplicas": ready, "availableReplicas": ready, "conditions": conditions});
+    let status = json!({"replicas": pods.len(), "fullyLabeledReplicas": labelled, "readyReplicas": ready, "availableReplicas": ready, "conditions": conditions});
     pass.report(set, status).await.map(drop)
 }
