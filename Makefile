@@ -8,6 +8,8 @@ PROFILE = test
 faults matrix simulate: PROFILE = campaign
 BEHAVIOUR = cargo test --workspace --locked --profile $(PROFILE) --test behaviour --
 SIMULATOR = cargo test --locked --profile $(PROFILE) --lib -- --ignored --nocapture
+# The simulator spends a quarter of its time in malloc otherwise.
+simulate: export GLIBC_TUNABLES = glibc.malloc.tcache_count=20000:glibc.malloc.mxfast=0
 TOOLS = target/debug/examples
 
 .PHONY: build test lint generate tools demo sandbox matrix simulate faults bench test-upgrade test-node dist test-install image

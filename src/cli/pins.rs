@@ -46,8 +46,8 @@ pub async fn list(cluster: &Cluster, everywhere: bool) -> Result<Vec<Waiting>, F
             namespace: stored.namespace().into(),
             kind: kind.name(),
             name: name.clone(),
-            wish: entry.wish.as_ref().map(ToString::to_string),
-            waits_for: entry.awaits.clone().unwrap_or(match entry.wish {
+            wish: entry.wish().map(ToString::to_string),
+            waits_for: entry.stay.clone().map(|stay| stay.awaits).unwrap_or(match entry.wish() {
                 Some(_) => "its pods to get these labels".into(),
                 None => "the rest of the release".into(),
             }),

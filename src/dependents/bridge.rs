@@ -2,35 +2,16 @@
 //! dependents select a label that all the pods have throughout. This moves them onto it, and off it on
 //! either side.
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::edits::{Dependent, Edit};
 use super::evidence;
 use super::kinds::{DependentKind, Site, site_at, sites};
-use super::pin::Pin;
+use super::pin::{Carrier, Pin};
 use crate::api::keys;
-use crate::engine::{Progress, View, Write};
+use crate::engine::{Progress, View, Write, together};
 use crate::labels::Selector;
-use crate::object::{Identity, Kind, Object, RESOURCE_VERSION, SELECTOR, json};
-
-/// An object of the user's that we edit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Dependent {
-    pub identity: Identity,
-    /// As they were before our first edit.
-    pub managed_fields: Vec<Value>,
-    pub edits: Vec<Edit>,
-}
-
-/// The three states of one selector field.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Edit {
-    pub pointer: String,
-    pub original: Selector,
-    pub interim: Selector,
-    pub last: Selector,
-}
+use crate::object::{Kind, Object, RESOURCE_VERSION, SELECTOR, json};
 
 #[derive(Clone, Copy)]
 pub struct Bridge<'a> {
@@ -52,17 +33,18 @@ impl<'a> Bridge<'a> {
     }
 
     fn edits_of(&self, object: &Object) -> Vec<&'a Edit> {
-        let known = self.dependents.iter().filter(|d| d.identity.uid == object.uid());
+        let known = self.dependents.iter().filter(|d| d.is(object) && object.namespace() == self.namespace);
         known.flat_map(|d| &d.edits).collect()
     }
 
     fn edited(&self) -> Progress<Vec<&'a Object>> {
-        let mut found = self
-            .view
-            .find_all(self.dependents.iter().filter(|d| !d.edits.is_empty()).map(|d| &d.identity))?;
+        let edited = self.dependents.iter().filter(|d| !d.edits.is_empty());
+        let found = together(edited.map(|d| self.view.get(d.identity.kind, &d.identity.name)))?;
+        let mut found = Vec::from_iter(found.into_iter().flatten());
         // A Service that was pinned meanwhile has left the bridge for a term of its own.
         found.retain(|object| {
-            let is_carried = |pin: Pin| pin.sites(object).iter().all(|site| site.entry.fits_on_a_bridge());
+            let is_carried =
+                |pin: Pin| pin.sites(object).iter().all(|site| site.entry.carrier == Carrier::Own);
             object.kind != Kind::Service || Pin::of(object).is_none_or(is_carried)
         });
         Ok(found)

@@ -26,6 +26,11 @@ pub fn all(view: &View) -> Progress<Vec<&Object>> {
     Ok(makers)
 }
 
+/// Whether it keeps pods running.
+pub(super) fn is_running(maker: &Object) -> bool {
+    !BATCHES.contains(&maker.kind) && (maker.kind == Kind::DaemonSet || maker.replicas() > 0)
+}
+
 /// The kinds that [`all`] has had to leave out, for lack of a right.
 pub(super) fn unseen(view: &View) -> Progress<Vec<Kind>> {
     let unseen = |kind| Ok(view.if_allowed(Query::Outlines(kind))?.is_none().then_some(kind));

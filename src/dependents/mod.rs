@@ -2,6 +2,7 @@
 //! ([`survey`]), and how they keep them meanwhile ([`bridge`], [`pin`]).
 
 pub mod bridge;
+pub mod edits;
 pub mod evidence;
 pub mod kinds;
 pub mod makers;

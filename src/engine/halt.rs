@@ -126,6 +126,14 @@ pub fn until(is_in: bool, what: impl FnOnce() -> String) -> Progress {
     }
 }
 
+/// Whether a wait is over, for a step that goes on either way.
+pub fn has_passed(wait: Progress) -> Progress<bool> {
+    match wait {
+        Err(Halt::Wait(_) | Halt::Sleep(..)) => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
 /// Passes once that millisecond has come.
 pub fn until_time(millisecond: i64, now: Timestamp, what: impl FnOnce() -> String) -> Progress {
     match u64::try_from(millisecond.saturating_sub(now.as_millisecond())).unwrap_or_default() {

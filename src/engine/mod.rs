@@ -22,7 +22,9 @@ mod write;
 
 pub use directory::{Directory, Served};
 pub use driver::{Driver, Job, Outcome, Outlasting, Unfinished, pause};
-pub use halt::{Blocker, Halt, Notable, Progress, apply, apply_then, together, until, until_time};
+pub use halt::{
+    Blocker, Halt, Notable, Progress, apply, apply_then, has_passed, together, until, until_time,
+};
 pub use offline::Offline;
 pub use request::{Query, Refusal};
 pub use sweep::{migration_of, sweep, token};

@@ -4,7 +4,7 @@
 use super::context::Context;
 use super::state::{Note, Recording, Snapshot, Target};
 use crate::api::{DependentAction, Freeze, Handling, PlannedDependent, Reason};
-use crate::dependents::bridge::Dependent;
+use crate::dependents::edits::Dependent;
 use crate::dependents::kinds::installed::{self, Found, Unseen};
 use crate::dependents::kinds::{DependentKind, Scaler};
 use crate::engine::{Blocker, Progress, Propagation, Write, apply, apply_then};
@@ -146,6 +146,7 @@ pub fn take_in(snapshot: &mut Snapshot, following: &[(Scaler, &Object)]) {
         if snapshot.dependents.iter().all(|known| known.identity.uid != object.uid()) {
             let managed_fields = object.items(managed_fields::POINTER).to_vec();
             snapshot.dependents.push(Dependent {
+                is_copied: false,
                 identity: (*object).into(),
                 managed_fields,
                 edits: Vec::new(),

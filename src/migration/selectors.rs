@@ -6,7 +6,7 @@ use super::contention;
 use super::context::Context;
 use super::state::{Note, Recording, Snapshot};
 use crate::api::{OrphanPolicy, Reason, keys};
-use crate::dependents::bridge::Dependent;
+use crate::dependents::edits::Dependent;
 use crate::dependents::{self, Origin, Relabelling, Survey, evidence, pin};
 use crate::engine::{Progress, Write, apply, apply_then, until_time};
 use crate::object::{Identity, Object, Pod};
@@ -71,8 +71,11 @@ pub fn take_in(snapshot: &mut Snapshot, survey: &Survey) {
     add(&mut snapshot.pinned, survey.stranded.iter().map(|stranded| &stranded.dependent));
     for found in &survey.edits {
         snapshot.bridged = true;
-        match snapshot.dependents.iter_mut().find(|known| known.identity == found.identity) {
+        let is_it =
+            |known: &Identity| (known.kind, &known.name) == (found.identity.kind, &found.identity.name);
+        match snapshot.dependents.iter_mut().find(|known| is_it(&known.identity)) {
             None => snapshot.dependents.push(found.clone()),
+            Some(known) if known.identity != found.identity => known.clone_from(found),
             Some(known) if found.edits.iter().all(|edit| known.edits.contains(edit)) => {}
             Some(known) => {
                 known.edits.retain(|edit| found.edits.iter().all(|new| new.pointer != edit.pointer));

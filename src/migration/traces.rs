@@ -316,7 +316,7 @@ impl Namespace<'_> {
                     || self.objects.iter().any(|object| object.label(keys::MIGRATION) == Some(&token)))
         };
         let is_at_work = |record: &Record| {
-            let dependent = self.objects.iter().find(|object| object.uid() == record.dependent.uid);
+            let dependent = self.objects.iter().find(|object| record.is_for(object));
             dependent.is_some_and(|dependent| Pin::of(dependent).is_some())
                 || now.as_second().saturating_sub(record.began) < YOUNG_SECONDS
         };

@@ -1,13 +1,15 @@
-//! An update of a Service, budget or policy, and the creation of a pod while one is pinned.
+//! A write to a Service, budget or policy, and the creation of a pod while one is pinned.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::{Admitted, Review, Verdict};
+use crate::api::keys;
 use crate::dependents::kinds::local_sites;
-use crate::dependents::pin::{self, Pin, Update, newborn};
+use crate::dependents::pin::{self, Pin, Update, Writer, newborn};
 use crate::engine::{Driver, View};
+use crate::labels::Labels;
 use crate::migration::state::stored;
 use crate::object::Object;
 
@@ -26,14 +28,13 @@ pub async fn update(review: &Review<'_>, old: &Object) -> Verdict {
     let update = Update {
         old,
         new,
-        user,
-        field_manager: review.field_manager,
+        writer: Writer { user: user.into(), program: review.field_manager.into() },
         dry_run,
         clock,
         temporary_labels,
         movers: stored::movers,
     };
-    let object = review.drive(|view| pin::admit(view, &update)).await?;
+    let mut object = review.drive(|view| pin::admit(view, &update, review.clock())).await?;
     let begins =
         Pin::of(&object).is_some_and(|pin| Pin::of(old).is_none_or(|earlier| earlier.token != pin.token));
     let warning = begins.then(|| {
@@ -49,11 +50,38 @@ pub async fn update(review: &Review<'_>, old: &Object) -> Verdict {
     let warning = warning.or(is_withdrawn.then(|| {
         format!("this write has the old selector of {old}, and so withdraws the change that was waiting")
     }));
+    let wish = |object: &Object| object.annotation(keys::WISH).map(String::from);
+    let warning = warning.or(wish(&object)
+        .filter(|new| wish(old).is_some_and(|old| old != *new))
+        .map(|wish| format!("{old} is waiting for its pods, and will then get the selector {wish}")));
     if begins && !review.dry_run {
         watch_pods_while_pinned(review).await;
+        // Pods and workloads may have come before that took effect.
+        object = review.drive(|view| pin::admit(view, &update, review.clock())).await?;
     }
     // A dry run shows the user's change, and nothing of ours.
     Ok(Admitted { object: if begins && review.dry_run { review.new.clone() } else { object }, warning })
+}
+
+pub async fn create(review: &Review<'_>) -> Verdict {
+    Ok(Admitted {
+        object: review.drive(|view| pin::without_stale_pin(view, &review.new)).await?,
+        warning: None,
+    })
+}
+
+async fn labels_for(review: &Review<'_>, labels: &Labels) -> Option<Labels> {
+    let deadline = Instant::now() + Duration::from_secs(newborn::TIMEOUT_SECONDS - 1);
+    let step = |view: &View| newborn::labels_for(view, labels, review.clock());
+    let more = Driver::new(&review.cluster).finish(deadline, step).await;
+    more.inspect_err(|why| tracing::warn!("can't have the pins cover a new pod: {why}")).ok()
+}
+
+/// Its client waits here instead of its first pod, and so removes no old workload meanwhile.
+pub async fn expect_pods(review: &Review<'_>) {
+    if !review.dry_run {
+        labels_for(review, &review.new.template_labels()).await;
+    }
 }
 
 /// Never refuses: a pod that is labelled late is better than none.
@@ -62,14 +90,10 @@ pub async fn create_pod(review: &Review<'_>) -> Verdict {
     if review.dry_run {
         return review.unchanged();
     }
-    let (labels, deadline) =
-        (object.labels(), Instant::now() + Duration::from_secs(newborn::TIMEOUT_SECONDS - 1));
-    let step = |view: &View| newborn::labels_for(view, &labels, review.clock());
-    match Driver::new(&review.cluster).finish(deadline, step).await {
+    match labels_for(review, &object.labels()).await {
         // An operator that died as the last pin ended has left the webhook in place.
-        Ok(more) if more.is_empty() => watch_pods_while_pinned(review).await,
-        Ok(more) => more.iter().for_each(|(key, value)| object.set_label(key, Some(value))),
-        Err(why) => tracing::warn!("can't label a new pod: {why}"),
+        Some(more) if more.is_empty() => watch_pods_while_pinned(review).await,
+        more => more.iter().flatten().for_each(|(key, value)| object.set_label(key, Some(value))),
     }
     Ok(Admitted { object, warning: None })
 }

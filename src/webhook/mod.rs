@@ -85,41 +85,41 @@ struct Admitted {
 /// a denial has neither those codes nor those words.
 #[derive(Debug)]
 struct Denied {
-    lasts: Lasts,
+    retry: Retry,
     message: String,
 }
 
 #[derive(Debug, PartialEq)]
-enum Lasts {
-    ForGood,
+enum Retry {
+    Never,
     /// The client has to work out its request again, as the object will be another.
-    ForNow,
+    Anew,
     /// The same request will pass.
-    ForAMoment,
+    AsItIs,
 }
 
 type Verdict = Result<Admitted, Denied>;
 
 impl Denied {
     fn for_now(message: String) -> Self {
-        Self { lasts: Lasts::ForNow, message }
+        Self { retry: Retry::Anew, message }
     }
 
     fn for_a_moment(message: String) -> Self {
-        Self { lasts: Lasts::ForAMoment, message }
+        Self { retry: Retry::AsItIs, message }
     }
 
     fn for_good(message: String) -> Self {
-        Self { lasts: Lasts::ForGood, message }
+        Self { retry: Retry::Never, message }
     }
 
     fn status(&self) -> Value {
         let message = self.message.replace("immutable", "unchangeable");
-        if self.lasts == Lasts::ForGood {
+        if self.retry == Retry::Never {
             return json!({"code": 403, "reason": "Forbidden", "message": message});
         }
         // With this, kubectl and Helm try ten more times by themselves.
-        let details = (self.lasts == Lasts::ForAMoment)
+        let details = (self.retry == Retry::AsItIs)
             .then(|| json!({"retryAfterSeconds": deadline::RETRY_AFTER.as_secs()}));
         json!({"code": 503, "reason": "ServiceUnavailable", "message": message, "details": details})
     }
@@ -133,7 +133,12 @@ impl From<Failure> for Denied {
 
 impl From<Unfinished> for Denied {
     fn from(why: Unfinished) -> Self {
-        Self::for_a_moment(format!("the selector change could not be prepared ({why}); try again"))
+        match why {
+            Unfinished::Blocked(_) => {
+                Self::for_good(format!("the selector change could not be prepared: {why}"))
+            }
+            _ => Self::for_a_moment(format!("the selector change could not be prepared ({why}); try again")),
+        }
     }
 }
 
@@ -213,7 +218,7 @@ impl Webhook {
                 (Some(kind), None) => workload::create(&review, kind).await,
                 (None, Some(old)) => dependent::update(&review, old).await,
                 (None, None) if kind == Kind::Pod => dependent::create_pod(&review).await,
-                (None, None) => review.unchanged(),
+                (None, None) => dependent::create(&review).await,
             }
         };
         let late = |_| match kind {

@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::deadline::OVERTIME;
-use super::{Admitted, Denied, Review, Verdict, migrate};
+use super::{Admitted, Denied, Review, Verdict, dependent, migrate};
 use crate::api::{ExistingClaims, Spec, StatefulSetChange, WorkloadKind, keys};
 use crate::dependents::pin;
 use crate::engine::cluster::Failure;
@@ -34,7 +34,10 @@ pub async fn create(review: &Review<'_>, kind: WorkloadKind) -> Verdict {
         Ok(Some(migration)) if migration.at("/status/step").is_string() => {
             Err(running(migration.name(), &review.new))
         }
-        _ => review.unchanged(),
+        _ => {
+            dependent::expect_pods(review).await;
+            review.unchanged()
+        }
     }
 }
 

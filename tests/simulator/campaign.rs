@@ -32,19 +32,13 @@ pub fn report(story: &Story, breach: &Breach) -> String {
     )
 }
 
-/// Automatic mode does not yet keep the laws where a release does more than relabel, a user acts meanwhile, or a
-/// quota is tight. `make simulate` plays those stories too, and shows how they fail.
-fn is_settled(story: &Story) -> bool {
-    !story.is_automatic || story.only_relabels() && story.acts.is_empty() && !story.has_quota()
-}
-
-pub fn settled_stories() -> impl Iterator<Item = Story> {
-    (0..).map(draw::story).filter(is_settled)
+pub fn stories() -> impl Iterator<Item = Story> {
+    (0..).map(draw::story)
 }
 
 #[test]
 fn the_first_stories_keep_the_laws() {
-    for story in settled_stories().take(100) {
+    for story in stories().take(100) {
         if let Some(breach) = breach_in(&story) {
             let (story, breach) = shrink(story, breach);
             panic!("{}", report(&story, &breach));
@@ -93,16 +87,19 @@ fn for_as_long_as_told() {
     if let Some(seed) = setting("SEED") {
         return tell(seed);
     }
+    let most = setting("RUNS").unwrap_or(u64::MAX);
     let (first, began) = (setting("FIRST_SEED").unwrap_or_default(), Instant::now());
-    let (next, time) = (AtomicU64::new(first), Duration::from_secs(setting("DURATION").unwrap_or(60)));
+    let (next, time) =
+        (AtomicU64::new(first), Duration::from_secs(setting("DURATION").or(setting("RUNS")).unwrap_or(60)));
     let found = Mutex::new(BTreeMap::<_, Vec<_>>::new());
     std::thread::scope(|threads| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             threads.spawn(|| {
-                while began.elapsed() < time {
+                while began.elapsed() < time && next.load(Ordering::Relaxed) - first < most {
                     let story = draw::story(next.fetch_add(1, Ordering::Relaxed));
                     if let Some(breach) = breach_in(&story) {
-                        let sort = (is_settled(&story), breach.law, breach.sort, story.way == Way::Webhook);
+                        println!("Seed {}: {}", story.seed, breach.sort);
+                        let sort = (story.is_automatic, breach.law, breach.sort, story.way == Way::Webhook);
                         found.lock().unwrap().entry(sort).or_default().push((story, breach));
                     }
                 }

@@ -97,7 +97,10 @@ impl Story {
     /// The webhook sees one object at a time, and so can carry only what is relabelled.
     fn is_promised(&self, run: &Run) -> bool {
         let goes_by_webhook = self.way == Way::Webhook || self.has_act(|act| *act == Act::SendDependents);
+        // Dependents whose workloads are never sent are a user's own change of selector.
+        let is_half_a_release = goes_by_webhook && self.way != Way::Webhook && !run.is_sent;
         !self.is_meddled_with()
+            && !is_half_a_release
             && run.unanswered.iter().all(|resource| *resource == "pods")
             && (self.only_relabels() || !goes_by_webhook)
     }
@@ -209,10 +212,11 @@ fn never_worse_than_without(story: &Story, run: &Run) -> Held {
             .iter()
             .any(|word| title.starts_with(word))
     };
-    if let Some((title, refusal)) = run
-        .refused
-        .iter()
-        .find(|(title, refusal)| refusal.message.starts_with("denied") && is_a_dependent(title))
+    // Where a quota has no room for a pin, the write that would have lost the pods is blocked, with the cure.
+    let is_denial =
+        |message: &str| message.starts_with("denied") && !message.contains("Raise that ResourceQuota");
+    if let Some((title, refusal)) =
+        run.refused.iter().find(|(title, refusal)| is_denial(&refusal.message) && is_a_dependent(title))
     {
         return worse("a dependent's update is denied", format!("{title}: {}", refusal.message));
     }

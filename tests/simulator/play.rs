@@ -41,6 +41,8 @@ pub struct Run {
     pub began: Instant,
     pub ended: Instant,
     pub outcome: Outcome,
+    /// Whether the client got as far as sending the release.
+    pub is_sent: bool,
     pub landed: Vec<(Instant, Write)>,
     pub refused: Vec<(String, Refusal)>,
     pub unanswered: Vec<Resource>,
@@ -168,6 +170,7 @@ impl Scene {
             began,
             ended: Instant::now(),
             outcome,
+            is_sent: user.has_insisted.get(),
             landed: user.landed.into_inner(),
             refused: user.refused.into_inner(),
             unanswered: self.server.unanswered.lock().unwrap().clone(),

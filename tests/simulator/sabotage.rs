@@ -1,6 +1,6 @@
 //! The simulator can fail: with a step or a wait of the product left out, it finds a story that breaks a law.
 
-use super::campaign::{breach_in, settled_stories};
+use super::campaign::{breach_in, stories};
 use crate::testing::Sabotage;
 
 /// About a minute's runs, in an optimised build.
@@ -28,7 +28,7 @@ fn runs_to_catch(name: &'static str) -> Option<usize> {
         drop(sabotage);
         is_broken && breach_in(story).is_none()
     };
-    settled_stories().take(MOST_RUNS).position(|story| is_caught(&story)).map(|place| place + 1)
+    stories().take(MOST_RUNS).position(|story| is_caught(&story)).map(|place| place + 1)
 }
 
 fn assert_caught(sabotages: &[&'static str]) {

@@ -150,11 +150,11 @@ impl Story {
             change(&mut story);
             all.extend((story != *self).then_some(story));
         };
-        (0..self.troubles.len()).for_each(|n| with(&|story| drop(story.troubles.remove(n))));
-        (0..self.acts.len()).for_each(|n| with(&|story| drop(story.acts.remove(n))));
-        (1..self.workloads.len()).for_each(|n| with(&|story| drop(story.workloads.remove(n))));
+        (0..self.troubles.len()).for_each(|n| with(&|story| _ = story.troubles.remove(n)));
+        (0..self.acts.len()).for_each(|n| with(&|story| _ = story.acts.remove(n)));
+        (1..self.workloads.len()).for_each(|n| with(&|story| _ = story.workloads.remove(n)));
         for n in 0..self.dependents.len() {
-            with(&|story| drop(story.dependents.remove(n)));
+            with(&|story| _ = story.dependents.remove(n));
             with(&|story| story.dependents[n].peer = None);
             with(&|story| story.dependents[n].is_outside = false);
         }

@@ -1,7 +1,7 @@
 //! What users and their deploy tools write. Each write that lands is recorded, so that it can be sent again to
 //! a cluster that has no reselect.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +12,10 @@ use tokio::time::Instant;
 
 use super::manifests::workload_of;
 use super::model::{Caller, Edit, Read, Refusal, Resource, STUCK, Server, resource_of};
-use super::story::{Act, Scope, Story};
+use super::story::{Act, Client, Scope, Story};
 
-const DEPLOYER: Caller = Caller::named("deployer");
-const PERSON: Caller = Caller::named("kubectl");
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const PERSON: Caller = Caller::named("kubectl-patch");
 const WORKLOADS: [Resource; 3] = ["deployments", "statefulsets", "daemonsets"];
 
 #[derive(Clone, Debug)]
@@ -31,6 +31,7 @@ pub struct User<'a> {
     pub story: &'a Story,
     /// Whether it deletes and creates a workload whose update Kubernetes refuses.
     pub forces: bool,
+    pub has_insisted: Cell<bool>,
     pub landed: RefCell<Vec<(Instant, Write)>>,
     /// With the kind and name of the object.
     pub refused: RefCell<Vec<(String, Refusal)>>,
@@ -55,7 +56,14 @@ fn is_same_object(one: &Value, other: &Value) -> bool {
 
 impl<'a> User<'a> {
     pub fn new(server: &'a Arc<Server>, story: &'a Story, forces: bool) -> Self {
-        Self { server, story, forces, landed: RefCell::default(), refused: RefCell::default() }
+        Self {
+            server,
+            story,
+            forces,
+            has_insisted: Cell::default(),
+            landed: RefCell::default(),
+            refused: RefCell::default(),
+        }
     }
 
     /// As kubectl and Helm do when they are told to come back.
@@ -91,10 +99,25 @@ impl<'a> User<'a> {
     }
 
     async fn deploy(&self, new: &Value, old: &Value) -> Result<(), Refusal> {
+        let Client { applies, at_once, .. } = self.story.client;
+        // Helm 3 patches one object at a time. Argo CD patches many, and keeps each manifest as kubectl does.
+        let deployer = Caller::named(if applies {
+            "applier"
+        } else if at_once {
+            "argocd"
+        } else {
+            "helm"
+        });
+        let kept = (deployer.manager == "argocd")
+            .then(|| json!({"metadata": {"annotations": {LAST_APPLIED: new.to_string()}}}));
+        let new = &new.clone().with(kept.unwrap_or(json!({})));
         let Some(live) = self.server.get(resource_of(new), new.name()) else {
-            return self.server.create(DEPLOYER, new.clone()).await.map(drop);
+            return self.server.create(deployer, new.clone()).await.map(drop);
         };
-        let (applies, fixed) = (self.story.client.applies, three_way(old, new, &live));
+        let applied =
+            live["metadata"]["annotations"][LAST_APPLIED].as_str().map(|text| text.parse::<Value>().unwrap());
+        let old = applied.as_ref().unwrap_or(old);
+        let fixed = three_way(old, new, &live);
         let send = |live: &mut Value| {
             let patch = if applies { three_way(old, new, live) } else { fixed.clone() };
             json_patch::merge(live, &patch.unwrap_or(json!({})));
@@ -108,10 +131,10 @@ impl<'a> User<'a> {
                 live["spec"][field] = new["spec"][field].clone();
             }
         };
-        match self.update(DEPLOYER, new, send).await {
+        match self.update(deployer, new, send).await {
             Err(refusal) if self.forces && refusal.message.contains("immutable") => {
                 self.delete(new).await?;
-                self.server.create(DEPLOYER, new.clone()).await.map(drop)
+                self.server.create(deployer, new.clone()).await.map(drop)
             }
             sent => sent,
         }
@@ -235,6 +258,7 @@ impl<'a> User<'a> {
 
     /// A person whose deploy fails runs it again a few times.
     pub async fn insist(&self, old: &[Value], new: &[Value]) -> bool {
+        self.has_insisted.set(true);
         for pause in [0, 5, 30] {
             tokio::time::sleep(Duration::from_secs(pause)).await;
             if self.send(old, new).await {

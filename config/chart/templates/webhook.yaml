@@ -71,6 +71,16 @@ webhooks:
       {{- end }}
       {{- end }}
     {{- include "reselect.webhook" . | nindent 4 }}
+  # For a copy that was saved while its object was pinned.
+  - name: copy.reselect.io
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [services]}
+      - {apiGroups: [policy], apiVersions: [v1], operations: [CREATE], resources: [poddisruptionbudgets]}
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [networkpolicies]}
+    {{- include "reselect.webhook" . | nindent 4 }}
+      - name: says-it-is-pinned
+        expression: "'reselect.io/pin' in object.metadata.?annotations.orValue({})"
   # Keeps a workload's name free between the old object and the new.
   - name: name.reselect.io
     timeoutSeconds: 2

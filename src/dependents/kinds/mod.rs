@@ -1,5 +1,6 @@
 //! The kinds of dependent. Each is a rule: in the catalogue, or in a DependentRule.
 
+mod copies;
 pub mod installed;
 mod keys;
 pub mod pairing;
@@ -10,6 +11,7 @@ mod site;
 #[cfg(test)]
 pub mod tests;
 
+pub use self::copies::is_seen_by_the_network;
 pub use self::reach::NAMESPACE_NAME;
 pub use self::reference::Scaler;
 pub use self::rule::DependentKind;

@@ -41,8 +41,7 @@ impl DependentKind {
         self.can_follow() && !self.rule.selectors.is_empty()
     }
 
-    /// Whether a network plugin or a mesh may act on it. Those see a label late, give no evidence, and may
-    /// ignore a hash. And a pin of such a kind may delay a revocation.
+    /// Whether a network plugin or a mesh may act on it. A pin of such a kind may delay a revocation.
     pub fn is_policy(kind: Kind) -> bool {
         Self::of(kind)
             .is_some_and(|k| matches!(k.rule.policy, PolicyEntry::NetworkPolicies | PolicyEntry::Others))

@@ -9,7 +9,7 @@ use crate::api::{Format, Reach, Rule, SelectorField, keys};
 use crate::engine::{Progress, View};
 use crate::labels::{Form, Labels, Operator, Requirement, Selector};
 use crate::object::path::{Path, Place};
-use crate::object::{Kind, Object, SELECTOR};
+use crate::object::{Kind, Object, SELECTOR, json};
 
 /// One selector field of a dependent.
 #[derive(Clone)]
@@ -34,6 +34,8 @@ pub struct Site {
     pub within: Option<String>,
     /// What it gives the pods, if the dependent has several sites.
     pub grants: Grant,
+    /// Where the object says that.
+    grants_at: Option<String>,
     namespaces: Selector,
     /// It may have fewer pods than its selector says, and so stands in for no other peer.
     has_foreign_terms: bool,
@@ -54,9 +56,47 @@ impl Grant {
         let all = self.what.is_empty() || other.what.is_empty();
         self.field == other.field && (all || self.what.iter().any(|port| other.what.contains(port)))
     }
+
+    /// What both give, if this one gives more than the earlier.
+    fn without_gains(&self, earlier: &Self) -> Option<Vec<Value>> {
+        let both = earlier.what.iter().filter(|port| self.what.is_empty() || self.what.contains(port));
+        let gains = self.what.is_empty() || self.what.iter().any(|port| !earlier.what.contains(port));
+        (gains && !earlier.what.is_empty()).then(|| both.cloned().collect())
+    }
 }
 
 impl Site {
+    pub fn is_peer(&self) -> bool {
+        !self.alternatives.is_empty()
+    }
+
+    /// For a peer, the list that its rule is in, and the rule's place there.
+    fn rule(&self) -> Option<(&str, usize)> {
+        let (rule, _) = self.grants_at.as_ref().filter(|_| self.is_peer())?.rsplit_once('/')?;
+        rule.rsplit_once('/').and_then(|(list, place)| Some((list, place.parse().ok()?)))
+    }
+
+    /// If this peer's rule grants more than the earlier one's, appends a copy of it that has this peer alone and
+    /// grants no more. Returns where the peer is in the copy.
+    pub fn add_spare_rule(&self, object: &mut Object, earlier: &Self) -> Option<String> {
+        let (what, (list, place)) = (self.grants.without_gains(&earlier.grants)?, self.rule()?);
+        let rule = format!("{list}/{place}");
+        let mut steps = self.pointer.strip_prefix(&rule)?.splitn(4, '/').skip(1);
+        let (peers, peer, rest) = (steps.next()?, steps.next()?, steps.next().map(|rest| format!("/{rest}")));
+        let mut spare = object.at(&rule).clone();
+        json::set(&mut spare, &format!("/{peers}"), json!([object.at(&format!("{rule}/{peers}/{peer}"))]));
+        json::set(&mut spare, self.grants_at.as_ref()?.strip_prefix(&rule)?, what);
+        let rules = object.json_mut().pointer_mut(list)?.as_array_mut()?;
+        rules.push(spare);
+        Some(format!("{list}/{}/{peers}/0{}", rules.len() - 1, rest.unwrap_or_default()))
+    }
+
+    pub fn remove_rule(&self, object: &mut Object) {
+        let Some((list, place)) = self.rule() else { return };
+        let rules = object.json_mut().pointer_mut(list).and_then(Value::as_array_mut);
+        rules.filter(|rules| place < rules.len()).map(|rules| rules.remove(place));
+    }
+
     /// Whether writing one of these in it could concern anything but this namespace's pods.
     pub fn reaches_further(&self, view: &View, namespace: &str, selectors: &[&Selector]) -> Progress<bool> {
         if self.shared || self.within.is_some() && scope(view, self.within.as_deref())?.is_empty() {
@@ -136,6 +176,7 @@ fn all_sites(object: &Object, rule: &Rule) -> Vec<Site> {
             may_be_shared: is_wide && field.reach == Reach::Callers,
             within,
             grants: Grant { field: number, what },
+            grants_at: field.grants.as_ref().and_then(|text| text.parse::<Path>().ok()?.beside(&place)),
             group: place.indices.split_last().map(|(_, outer)| outer.into()).unwrap_or_default(),
             pointer: place.pointer,
             selector,

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::state::Clock;
+use super::entry::Clock;
 use crate::api::{DependentAction, DependentPolicy, GuardedLabels, Mode, Phase, Spec, Status, keys};
 use crate::dependents::kinds::DependentKind;
 use crate::engine::{Progress, View, until, until_time};
@@ -47,7 +47,8 @@ impl Migration<'_> {
 
     /// Whether it is under way, and will bring each of these pods or its replacement into the selector.
     pub fn brings(&self, pods: &[&&Pod], selector: &Selector) -> bool {
-        let Some(guard) = self.status.guard.as_ref().filter(|_| self.status.phase == Some(Phase::Migrating))
+        let Some(guard) =
+            self.status.guard.as_ref().filter(|_| self.ended().is_none() && self.spec.mode != Mode::Abort)
         else {
             return false;
         };

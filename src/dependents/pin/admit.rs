@@ -1,47 +1,38 @@
-//! A user's update of a dependent. It never waits for anything but the cluster's own caches.
+//! A user's write to a dependent. It never waits for anything but the cluster's own caches.
 
-use super::activity;
+use super::activity::{are_all_moved_in, is_being_given};
+use super::entry::{Carrier, Clock, Entry, Goal, Writer};
+use super::facts::Tending;
 use super::join::Mover;
+use super::meaning::applied;
 use super::record::Record;
-use super::state::{Clock, Entry, Pin, Pinned, is_ours_or_a_hash, live, live_within};
-use super::tend::label_pods;
+use super::state::{Pin, Pinned, is_hash, is_ours_or_a_hash, live};
 use crate::api::keys;
-use crate::dependents::evidence;
 use crate::dependents::kinds::pairing::{Versioned, pairs};
-use crate::dependents::kinds::{Site, local_sites, selector_of, site_at, write_selector};
+use crate::dependents::kinds::{
+    Site, is_seen_by_the_network, local_sites, scope, selector_of, write_selector,
+};
+use crate::dependents::makers;
 use crate::engine::{Progress, View};
-use crate::labels::{self, Form, Labels, Selector};
+use crate::labels::{self, Cohort, Form, Labels, Selector, Stage, effect};
 use crate::object::{Kind, Object, Pod, SELECTOR};
 
 pub struct Update<'a> {
     pub old: &'a Object,
     pub new: &'a Object,
-    pub user: &'a str,
-    pub field_manager: &'a str,
+    pub writer: Writer,
     pub dry_run: bool,
+    /// When the request came.
     pub clock: Clock,
     pub temporary_labels: &'a Labels,
     /// The migrations that are running.
     pub movers: fn(&View) -> Progress<Vec<Mover>>,
 }
 
-impl Update<'_> {
-    fn is_idle(&self) -> bool {
-        let essence = |object: &Object| {
-            let mut object = object.fresh();
-            object.set_annotation(keys::LAST_APPLIED, None);
-            object
-        };
-        essence(self.old) == essence(self.new)
-    }
-}
-
 /// A site before or after the update.
 struct Version<'a> {
     site: Site,
     pinned: Option<Pinned<'a>>,
-    /// As its user has it.
-    written: Selector,
 }
 
 impl Versioned for Version<'_> {
@@ -50,7 +41,8 @@ impl Versioned for Version<'_> {
     }
 
     fn written(&self) -> &Selector {
-        &self.written
+        let theirs = self.pinned.as_ref().and_then(|pinned| pinned.merged.as_ref().or(pinned.entry.wish()));
+        theirs.unwrap_or(&self.site.selector)
     }
 
     fn number(&self) -> Option<u32> {
@@ -58,233 +50,237 @@ impl Versioned for Version<'_> {
     }
 }
 
-impl Version<'_> {
-    fn in_force(&self) -> &Selector {
-        self.pinned.as_ref().map_or(&self.site.selector, |pinned| &pinned.selector)
-    }
-}
-
+/// A spare peer stands for the user's peer that has its wish.
 fn versions<'a>(object: &Object, pin: &'a Pin) -> Vec<Version<'a>> {
-    let version = |site: Site| {
-        let pinned = pin.find(&site);
-        let written = match &pinned {
-            Some(pinned) => pinned.merged.as_ref().or(pinned.entry.wish.as_ref()).unwrap_or(&pinned.selector),
-            None => &site.selector,
-        };
-        Version { written: written.clone(), site, pinned }
-    };
-    local_sites(object).into_iter().filter(|site| !site.shared).map(version).collect()
-}
-
-/// A label that the pods have from their first moment, keep through a migration, and share with no other.
-fn exclusive_revision(view: &View, pods: &[&Pod], avoiding: [&Selector; 2]) -> Progress<Option<Selector>> {
-    let shared = labels::common(pods.iter().map(|pod| &pod.labels));
-    let mut hashes = [keys::POD_TEMPLATE_HASH, keys::REVISION_HASH].into_iter();
-    let revision = hashes.find_map(|key| Some(Selector::label(key, shared.get(key)?)));
-    // A selector that tells one pod of a revision from the next must not gain the next.
-    let is_per_pod =
-        |key: &String| is_ours_or_a_hash(key) || key.contains("pod-name") || key.contains("pod-index");
-    let Some(revision) = revision.filter(|_| !avoiding.iter().flat_map(|s| s.keys()).any(is_per_pod)) else {
-        return Ok(None);
-    };
-    Ok((live(view, &revision)?.len() == pods.len()).then_some(revision))
+    let sites = local_sites(object).into_iter().filter(|site| !site.shared);
+    let mut all = Vec::from_iter(sites.map(|site| Version { pinned: pin.find(&site), site }));
+    for spare in pin.sites(object).iter().filter(|pinned| pinned.entry.is_spare) {
+        let twin = all.iter().position(|one| one.pinned.is_none() && spare.is_spare_for(&one.site));
+        twin.map(|place| all.remove(place));
+    }
+    all
 }
 
 struct Admission<'a> {
     view: &'a View,
     update: &'a Update<'a>,
+    clock: Clock,
     record: Record,
     pin: Pin,
     object: Object,
+    /// The policy now applies to pods that its old peers had no access to.
+    has_new_subjects: bool,
 }
 
 impl Admission<'_> {
-    /// The migrations of these pods that take them into the selector, or out of it.
+    /// What the site would be without us, before the write and after. `None` if the write leaves it alone.
+    fn meaning(&self, old: &Version, new: &Version) -> Progress<Option<(Selector, Selector)>> {
+        let (Update { old: before, new: after, writer, .. }, sent) = (self.update, &new.site.selector);
+        let is_applied = before.annotation(keys::LAST_APPLIED) != after.annotation(keys::LAST_APPLIED);
+        let manifest = applied(after, &new.site.pointer).filter(|_| is_applied);
+        let Some(pinned) = &old.pinned else {
+            if *sent == old.site.selector {
+                return Ok(None);
+            }
+            let movers = (self.update.movers)(self.view)?;
+            let Some((edit, key)) = movers.iter().find_map(|mover| mover.edit_of(before, &old.site)) else {
+                return Ok(Some((old.site.selector.clone(), sent.clone())));
+            };
+            let patched =
+                || manifest.unwrap_or_else(|| writer.means(&sent.without(key), &edit.original, &edit.last));
+            let is_patch = sent.match_labels.get(key) == edit.interim.match_labels.get(key);
+            return Ok(Some((edit.original.clone(), if is_patch { patched() } else { sent.clone() })));
+        };
+        let (entry, is_idle) = (pinned.entry, before.fresh() == after.fresh());
+        // A plain map that has kept its old terms gets the new ones beside them.
+        let repeated = entry.wish().filter(|wish| *sent == wish.completed_by(&pinned.selector));
+        let meant = match new.pinned.as_ref().map(|pinned| &pinned.merged) {
+            None if new.site.form == Form::Map && !entry.term.keys().any(|key| is_ours_or_a_hash(key)) => {
+                manifest.or(repeated.cloned()).or(Some(sent.clone()))
+            }
+            None => Some(sent.clone()),
+            Some(Some(terms)) => manifest.or_else(|| Some(writer.means(terms, &entry.had, &entry.hidden()))),
+            Some(None) => manifest.or(writer.reverts(pinned, is_idle).then(|| entry.had.clone())),
+        };
+        Ok(meant.map(|meant| (entry.had.clone(), meant)))
+    }
+
+    /// The labels of the pods that the workloads are making for this selector.
+    fn templates(&self, selector: &Selector) -> Progress<Vec<Labels>> {
+        let running =
+            makers::workloads(self.view)?.into_iter().filter(|workload| makers::is_running(workload));
+        Ok(running.map(Object::template_labels).filter(|labels| selector.matches(labels)).collect())
+    }
+
+    /// The migrations of these pods, if one of them takes its pods into the selector or out of it.
     fn crossing(&self, pods: &[&Pod], selector: &Selector) -> Progress<Vec<Mover>> {
         let mut movers = (self.update.movers)(self.view)?;
         movers.retain(|mover| pods.iter().any(|pod| mover.has(&pod.labels)));
-        let crosses = |mover: &Mover| {
-            let staged =
-                |labels| selector.only(|key| mover.stages().any(|l| l.contains_key(key))).matches(labels);
-            mover.stages().any(staged) && !mover.stages().all(staged)
+        Ok(if movers.iter().any(|mover| mover.crosses(selector)) { movers } else { Vec::new() })
+    }
+
+    /// Whether the pods that it would lose look set to get its labels. Narrowing a selector, switching it to other
+    /// pods that are ready, and taking a wish back all take effect at once.
+    fn must_wait(&mut self, old: &Version, own: &[&Pod], written: &Selector) -> Progress<bool> {
+        let (view, scope) = (self.view, scope(self.view, old.site.within.as_deref())?);
+        let mut others = live(view, written)?;
+        others.retain(|pod| scope.matches(&pod.labels) && own.iter().all(|own| own.uid != pod.uid));
+        // Nothing will relabel a pod that has no controller, and one that isn't ready is no reason to drop the rest.
+        let counts = |pod: &&&Pod| {
+            if written.matches(&pod.labels) { pod.is_ready } else { pod.controller().is_some() }
         };
-        Ok(if movers.iter().any(crosses) { movers } else { Vec::new() })
-    }
-
-    /// A merge patch leaves a migration's term in among the user's.
-    fn without_bridge(&self, had: &Selector, written: &Selector) -> Progress<Selector> {
-        let mut theirs = written.clone();
-        for Mover { bridge: (key, value), .. } in (self.update.movers)(self.view)? {
-            if had.match_labels.get(&key) == Some(&value) && theirs.match_labels.get(&key) == Some(&value) {
-                theirs.match_labels.remove(&key);
-            }
+        let mut cohorts =
+            Vec::from_iter(own.iter().filter(counts).map(|pod| Cohort::of("", pod.labels.clone())));
+        if own.is_empty() {
+            cohorts
+                .extend(self.templates(&old.site.selector)?.into_iter().map(|labels| Cohort::of("", labels)));
         }
-        Ok(theirs)
-    }
-
-    /// Whether it selects other pods that are ready, and not just the first of a release to get the new labels.
-    fn is_switch(&self, site: &Site, written: &Selector) -> Progress<bool> {
-        let mut pods = live_within(self.view, &site.within, written)?;
-        pods.retain(|pod| pod.is_ready);
-        Ok(!(pods.is_empty()
-            || activity::is_being_given(self.view, self.object.kind, written, self.update.clock)?
-                && activity::are_all_moved_in(self.view, written, &pods)?))
-    }
-
-    /// Whether the pods that the new selector loses look set to get its labels. Narrowing a selector and
-    /// switching it to other pods both take effect at once.
-    fn would_strand(&self, site: &Site, had: &Selector, pods: &[&Pod], written: &Selector) -> Progress<bool> {
-        if !pods.iter().any(|pod| pod.controller().is_some() && !written.matches(&pod.labels)) {
-            return Ok(false);
-        }
-        if !pods.iter().any(|pod| written.matches(&pod.labels)) {
-            return Ok(!self.is_switch(site, written)?);
-        }
-        Ok(!written.narrows(had)
-            || activity::is_being_given(self.view, self.object.kind, written, self.update.clock)?)
-    }
-
-    /// A pinned map that keeps its old terms can't show by itself whether a write has left them or put them back.
-    fn meant_for_a_map(&self, old: &Version, new: &Version) -> Option<Selector> {
-        let entry =
-            old.pinned.as_ref().map(|pinned| pinned.entry).filter(|entry| !entry.pointer.is_empty())?;
-        let [before, applied] =
-            [self.update.old, self.update.new].map(|object| object.annotation(keys::LAST_APPLIED));
-        if let Some(manifest) = applied.filter(|_| applied != before).and_then(|text| text.parse().ok()) {
-            return Some(site_at(&Object::verbatim(self.object.kind, manifest), &new.site.pointer)?.selector);
-        }
-        let (term, wish) = (Selector::from(entry.term.clone()), entry.wish.as_ref()?);
-        if term.keys().all(|key| key.starts_with(keys::PREFIX)) {
-            None
-        } else if new.site.selector == term {
-            // Taken for a revert, it keeps its pods, and follows them if they move after all.
-            let is_its_writer =
-                entry.writer == self.update.user && entry.manager == self.update.field_manager;
-            (is_its_writer && entry.members.first() == Some(&term)).then_some(term)
+        let effect = effect(&cohorts, &Selector::everything(), written, Stage::Before);
+        let is_being_given = || is_being_given(view, self.object.kind, written, self.clock);
+        let must_wait = if effect.kept.is_empty() && !effect.lost.is_empty() {
+            let ready = Vec::from_iter(others.iter().copied().filter(|pod| pod.is_ready));
+            // The first pods of a release to get the new labels are nothing to switch to.
+            ready.is_empty() || is_being_given()? && are_all_moved_in(view, written, &ready)?
+        } else if let Some(Pinned { entry, .. }) = &old.pinned {
+            let lost = |cohort: &&Cohort| entry.has_member(&cohort.before);
+            entry.members != std::slice::from_ref(written) || effect.lost.iter().any(lost)
         } else {
-            (new.site.selector == wish.completed_by(&term)).then(|| wish.clone())
-        }
+            !effect.lost.is_empty() && (!written.narrows(&old.site.selector) || is_being_given()?)
+        };
+        self.has_new_subjects |= !must_wait && !others.is_empty() && !old.site.is_peer();
+        Ok(must_wait && !(self.has_new_subjects && old.site.is_peer()))
     }
 
     fn site(&mut self, old: &Version, new: &Version) -> Progress {
-        let meant = self.meant_for_a_map(old, new);
-        let (pointer, written, had) =
-            (&new.site.pointer, meant.as_ref().unwrap_or(&new.written), old.in_force());
-        let is_untouched =
-            meant.is_none() && new.pinned.as_ref().is_some_and(|pinned| pinned.merged.is_none());
-        // A patch back to `{}` only removes terms that aren't there, and so changes nothing at all.
-        let had_all =
-            old.pinned.iter().flat_map(|pinned| pinned.entry.members.first()).any(Selector::is_empty);
-        if is_untouched && had_all && self.update.is_idle() {
-            write_selector(&mut self.object, pointer, &Selector::everything(), None);
-            return Ok(());
-        }
-        if let Some(pinned) = &old.pinned
-            && (is_untouched || pinned.entry.wish.as_ref() == Some(written))
-        {
-            self.keep(pinned.number, pinned.entry.clone(), pointer, had);
-            return Ok(());
-        }
-        if old.pinned.is_none() && written == had {
-            return Ok(());
-        }
-        let (pods, written) =
-            (live_within(self.view, &new.site.within, had)?, &self.without_bridge(had, written)?);
-        let movers = self.crossing(&pods, written)?;
-        let must_wait = match &old.pinned {
-            _ if !movers.is_empty() => true,
-            None => self.would_strand(&new.site, had, &pods, written)?,
-            Some(pinned) => {
-                let kept = pods.iter().filter(|pod| written.matches(&pod.labels)).count();
-                let is_switch = kept == 0 && self.is_switch(&new.site, written)?;
-                let is_revert = pinned.entry.members.as_slice() == std::slice::from_ref(written);
-                !(is_switch || is_revert && kept == pods.len())
+        let (view, pointer) = (self.view, &new.site.pointer);
+        let is_repeated = |wish: &Selector| old.pinned.iter().any(|pinned| pinned.entry.wish() == Some(wish));
+        let (had, written) = match (self.meaning(old, new)?, &old.pinned) {
+            (Some((had, written)), _) if !is_repeated(&written) => (had, written),
+            (meant, Some(pinned)) => {
+                let mut entry = pinned.entry.clone();
+                meant.inspect(|(_, wish)| entry.rewrite(wish, &self.update.writer, self.clock));
+                return self.keep(old, new, entry, &pinned.selector);
             }
+            _ => return Ok(()),
         };
-        if written.is_empty() && self.object.kind == Kind::Service {
-            // Only the bridge was left, and an empty selector would select nothing.
-            return Ok(());
-        }
-        if !must_wait
+        let in_force = old.pinned.as_ref().map_or(&old.site.selector, |pinned| &pinned.selector);
+        let (scope, mut pods) = (scope(view, new.site.within.as_deref())?, live(view, in_force)?);
+        pods.retain(|pod| scope.matches(&pod.labels));
+        let movers = self.crossing(&pods, &written)?;
+        if movers.is_empty() && !self.must_wait(old, &pods, &written)?
             || old.pinned.is_none()
-                && new.site.reaches_further(self.view, self.object.namespace(), &[had, written])?
+                && new.site.reaches_further(view, self.object.namespace(), &[&had, &written])?
         {
-            write_selector(&mut self.object, pointer, written, None);
+            write_selector(&mut self.object, pointer, &written, None);
             return Ok(());
         }
-        let mut entry = match &old.pinned {
-            Some(pinned) => pinned.entry.clone(),
-            None => Entry::new(had, None, self.update.clock),
-        };
-        entry.rewish(Some(written.clone()), self.update.clock);
-        entry.writer = self.update.user.into();
-        if new.site.form == Form::Map && self.object.kind != Kind::Service {
-            entry.manager = self.update.field_manager.into();
-        }
+        let begun = || Entry::new(&had, Goal::Follow, self.clock);
+        let mut entry = old.pinned.as_ref().map_or_else(begun, |pinned| pinned.entry.clone());
+        entry.rewrite(&written, &self.update.writer, self.clock);
         for mover in &movers {
             let own: Vec<_> = pods.iter().map(|pod| &pod.labels).filter(|pod| mover.has(pod)).collect();
-            entry.add_members(mover.members(entry.members.first().unwrap_or(had), &own));
+            entry.add_members(mover.members(&had, &own));
             self.pin.migrations.insert(mover.token.clone());
         }
-        let number = match &old.pinned {
-            Some(pinned) => pinned.number,
-            None => self.pin.add(entry.clone()),
-        };
-        let selector = match (&old.pinned, self.object.kind) {
-            (Some(_), Kind::Service) => had.clone(),
-            (None, Kind::Service) => self.service_term(number, &entry, had, &pods)?,
-            _ if new.site.form == Form::Map => had.clone(),
-            _ => had.union(written).unwrap_or(had.clone()),
-        };
-        self.keep(number, entry, pointer, &selector);
-        Ok(())
+        let both = in_force.union(&written).filter(|_| new.site.form == Form::Full);
+        let mut selector = both.unwrap_or(in_force.clone());
+        let is_short = self.templates(&written)?.iter().any(|labels| !selector.matches(labels));
+        // A Service can't keep its old selector, or a revert would not show as a change.
+        if entry.carrier == Carrier::Own
+            && (is_short && movers.is_empty() || self.object.kind == Kind::Service)
+        {
+            let hash = self.hash(&pods, [in_force, &written])?.filter(|_| old.pinned.is_none() && !is_short);
+            entry.carrier = if hash.is_some() { Carrier::Hash } else { Carrier::Label };
+            selector = hash.unwrap_or(selector);
+        }
+        self.keep(old, new, entry, &selector)
     }
 
-    fn keep(&mut self, number: u32, entry: Entry, pointer: &str, selector: &Selector) {
+    /// A label that the pods have from their first moment, keep through a migration, and share with no other.
+    fn hash(&self, pods: &[&Pod], avoiding: [&Selector; 2]) -> Progress<Option<Selector>> {
+        let hash =
+            Selector::from(labels::common(pods.iter().map(|pod| &pod.labels))).only(|key| is_hash(key));
+        // A selector that tells one pod of a revision from the next must not gain the next.
+        let is_per_pod =
+            |key: &String| is_ours_or_a_hash(key) || key.contains("pod-name") || key.contains("pod-index");
+        let suits = !hash.is_empty()
+            && self.pin.migrations.is_empty()
+            && !avoiding.iter().flat_map(|s| s.keys()).any(is_per_pod);
+        Ok((suits
+            && !is_seen_by_the_network(self.view, self.update.new)?
+            && live(self.view, &hash)?.len() == pods.len())
+        .then_some(hash))
+    }
+
+    /// Leaves the site pinned, on this selector unless it is to begin on a label.
+    fn keep(&mut self, old: &Version, new: &Version, mut entry: Entry, selector: &Selector) -> Progress {
+        let (mut pointer, mut selector) = (new.site.pointer.clone(), selector.clone());
+        entry.is_spare = false;
+        if let Goal::Written(wish) = &entry.goal
+            && let Some(spare) = new.site.add_spare_rule(&mut self.object, &old.site)
+        {
+            write_selector(&mut self.object, &pointer, wish, None);
+            (pointer, entry.is_spare) = (spare, true);
+        }
+        let number = old.number().unwrap_or_else(|| self.pin.add(entry.clone()));
+        if old.pinned.is_none() && entry.carrier == Carrier::Label {
+            let (Self { view, record, pin, clock, .. }, dependent) = (&*self, self.update.new);
+            let pinned = &pin.pinned(number, &entry, &old.site, selector);
+            if !self.update.dry_run {
+                record.create(view, dependent)?;
+                Tending { view, record, dependent, pin, pinned, clock: *clock }.label_pods()?;
+            }
+            selector = self.pin.label(number);
+        }
         self.pin.entries.insert(number, entry);
-        self.pin.select(&mut self.object, pointer, number, selector);
-    }
-
-    /// A Service can't keep its old selector, or a revert would not show as a change.
-    fn service_term(&self, number: u32, entry: &Entry, had: &Selector, pods: &[&Pod]) -> Progress<Selector> {
-        let avoiding = [had, entry.wish.as_ref().unwrap_or(had)];
-        let is_calm = self.pin.migrations.is_empty();
-        if let Some(revision) = exclusive_revision(self.view, pods, avoiding)?.filter(|_| is_calm) {
-            return Ok(revision);
-        }
-        let label = self.pin.label(number);
-        if !self.update.dry_run {
-            self.record.create(self.view, self.update.new)?;
-            label_pods(self.view, &self.record, number, entry, had)?;
-            evidence::until_pods_seen(self.view, self.pin.prober(), &live(self.view, &label)?)?;
-        }
-        Ok(label)
+        self.pin.select(&mut self.object, &pointer, number, &selector);
+        Ok(())
     }
 }
 
+/// A copy that was saved while its dependent was pinned gets the selectors that its user wrote, once that pin has ended.
+pub fn without_stale_pin(view: &View, object: &Object) -> Progress<Object> {
+    let mut plain = object.clone();
+    let stated = Pin::of(object).filter(|_| object.annotation(keys::PIN).is_some());
+    if let (Some(pin), None) = (stated, Record::vouching_for(view, object)?) {
+        let mut left = pin.clone();
+        for site in pin.sites(object).iter().rev() {
+            left.unpin(&mut plain, site, site.entry.wish().unwrap_or(&site.entry.had));
+        }
+        Pin::default().store(&mut plain);
+    }
+    Ok(plain)
+}
+
 /// The object to store. For a dry run that would begin a pin, it is what the real update would store.
-pub fn admit(view: &View, update: &Update) -> Progress<Object> {
+pub fn admit(view: &View, update: &Update, clock: Clock) -> Progress<Object> {
     let (record, before) = Record::vouching_for(view, update.old)?.unwrap_or_else(|| {
         let record = Record::new(update.old, &update.clock.now.to_string(), update.clock);
         (record.clone(), Pin::new(&record.token))
     });
-    let mut admission = Admission { view, update, record, pin: before.clone(), object: update.new.clone() };
-    admission.pin.entries.clear();
-    admission.pin.temporary_labels.extend(update.temporary_labels.clone());
-    let sites = pairs(versions(update.old, &before), versions(update.new, &before));
-    if sites.is_empty() && update.new.kind == Kind::Service {
+    let mut object = without_stale_pin(view, update.new)?;
+    for spare in before.sites(&object).iter().rev().filter(|pinned| pinned.entry.is_spare) {
+        spare.site.remove_rule(&mut object);
+    }
+    let mut sites = pairs(versions(update.old, &before), versions(&object, &before));
+    sites.sort_by_key(|(_, new)| new.site.is_peer());
+    if sites.is_empty() && object.kind == Kind::Service {
         // It has stopped selecting, but a merge patch leaves our term behind.
-        let mut rest = selector_of(update.new);
+        let mut rest = selector_of(&object);
         rest.retain(|key, _| before.entries.values().all(|entry| !entry.term.contains_key(key)));
-        if rest != selector_of(update.new) {
-            admission.object.set(SELECTOR, (!rest.is_empty()).then(|| serde_json::json!(rest)));
+        if rest != selector_of(&object) {
+            object.set(SELECTOR, (!rest.is_empty()).then(|| serde_json::json!(rest)));
         }
     }
+    let mut admission =
+        Admission { view, update, clock, record, pin: before.clone(), object, has_new_subjects: false };
+    admission.pin.entries.clear();
+    admission.pin.temporary_labels.extend(update.temporary_labels.clone());
     for (old, new) in &sites {
         match old {
             Some(old) => admission.site(old, new)?,
             None if new.pinned.is_some() => {
-                write_selector(&mut admission.object, &new.site.pointer, &new.written, None)
+                write_selector(&mut admission.object, &new.site.pointer, new.written(), None)
             }
             None => {}
         }

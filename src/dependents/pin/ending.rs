@@ -1,8 +1,10 @@
 //! Waiting for the pins that could end now.
 
+use super::entry::Clock;
+use super::facts::Tending;
+use super::next::{Transition, next};
 use super::record::Record;
-use super::state::{Clock, live_within};
-use super::tend::{Tending, until_selector_seen};
+use super::tend::until_selector_seen;
 use crate::engine::{Halt, Progress, View, until};
 use crate::labels::Labels;
 use crate::object::{Kind, Object};
@@ -12,7 +14,7 @@ fn recorded(view: &View) -> Progress<Vec<(Record, &Object)>> {
     let mut found = Vec::new();
     for record in view.list(Kind::ControllerRevision, Record::any())?.iter().filter_map(Record::open) {
         let mut outlines = view.outlines(record.dependent.kind)?.iter();
-        found.extend(outlines.find(|o| o.uid() == record.dependent.uid).map(|outline| (record, outline)));
+        found.extend(outlines.find(|outline| record.is_for(outline)).map(|outline| (record, outline)));
     }
     Ok(found)
 }
@@ -23,7 +25,7 @@ fn has_ended(record: &Record, dependent: &Object) -> bool {
 
 /// The client's rollout comes next, and its pods have another hash.
 fn until_handed_back(view: &View, record: &Record) -> Progress {
-    let Some(dependent) = view.find(&record.dependent)? else { return Ok(()) };
+    let Some(dependent) = view.get(record.dependent.kind, &record.dependent.name)? else { return Ok(()) };
     match record.return_fields(view, dependent) {
         Err(Halt::Write(..)) => until(false, || format!("{dependent} to get its field managers back")),
         returned => returned.and_then(|()| until_selector_seen(view, dependent)),
@@ -40,11 +42,10 @@ pub fn until_as_written(view: &View, labels: Option<&Labels>, clock: Clock) -> P
             }
             continue;
         };
-        let tending = Tending { view, record, dependent, pin, clock };
         let sites = pin.sites(dependent);
-        for site in sites.iter().filter(|site| labels.is_none_or(|labels| site.entry.may_want(labels))) {
-            let pods = live_within(view, &site.within, &site.selector)?;
-            until(tending.harmless_end(site, &pods)?.is_none(), what)?;
+        for pinned in sites.iter().filter(|site| labels.is_none_or(|labels| site.entry.wants(labels))) {
+            let facts = Tending { view, record, dependent, pin, pinned, clock }.facts()?;
+            until(!matches!(next(pinned.entry, &facts), Transition::Release(_)), what)?;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Whether anything suggests that a workload will yet follow a pin's wish.
 
 use super::activity::{Migration, may_prolong, migrations};
+use super::entry::Stay;
 use super::refusal::{self, Refused};
 use super::state::Pinned;
 use crate::api::Phase;
@@ -13,32 +14,25 @@ use crate::object::{Kind, Pod};
 /// For how long a refusal or a migration explains a selector that is written after it.
 const MEMORY_SECONDS: i64 = 600;
 
-/// Why a pin must not expire.
-pub(super) struct Stay {
-    /// Completes "waits for ...".
-    pub awaited: String,
-    pub for_good: bool,
-}
-
 /// A policy's pin delays a revocation, so it stays only for a reason that is plainly its own, and only for
 /// as long as that lasts. For any other, staying is the safe side.
 pub(super) fn reason_to_stay(
     view: &View,
     kind: Kind,
-    site: &Pinned,
+    pinned: &Pinned,
     wish: &Selector,
     pods: &[&Pod],
 ) -> Progress<Option<Stay>> {
     let (is_policy, since) =
-        (DependentKind::is_policy(kind), site.entry.since.saturating_sub(MEMORY_SECONDS));
-    let stay = |awaited, for_good| Ok(Some(Stay { awaited, for_good }));
-    let is_of_its_release = |refused: &Refused| {
-        refused.user == site.entry.writer || refused.selector.iter().any(|s| wish.matches(&s.match_labels))
-    };
-    for refused in refusal::all(view)?.iter().filter(|r| r.time >= since && may_prolong(kind, &r.policy)) {
-        if !is_policy || is_of_its_release(refused) {
-            return stay(format!("{}, whose update was refused", refused.workload), !is_policy);
-        }
+        (DependentKind::is_policy(kind), pinned.entry.since.saturating_sub(MEMORY_SECONDS));
+    let stay = |awaits, for_good| Ok(Some(Stay { awaits, for_good }));
+    let is_for_its_pods = |refused: &Refused| refused.selector.iter().any(|s| wish.matches(&s.match_labels));
+    let refusals = refusal::all(view)?.into_iter().filter(|refused| {
+        let is_of_its_release = refused.user == pinned.entry.writer.user || is_for_its_pods(refused);
+        refused.time >= since && may_prolong(kind, &refused.policy) && (!is_policy || is_of_its_release)
+    });
+    if let Some(refused) = refusals.max_by_key(is_for_its_pods) {
+        return stay(format!("{}, whose update was refused", refused.workload), !is_policy);
     }
     let lost: Vec<_> = pods.iter().filter(|pod| !wish.matches(&pod.labels)).collect();
     for migration in migrations(view, kind)? {
@@ -54,7 +48,7 @@ pub(super) fn reason_to_stay(
         }
     }
     // Anyone who may edit a workload could start this one, so it keeps pods isolated but gives no peer access.
-    let may_await_rollout = !is_policy || !site.is_peer;
+    let may_await_rollout = !is_policy || !pinned.site.is_peer();
     let rolling = workloads(view)?.into_iter().filter(|_| may_await_rollout).find(|workload| {
         wish.matches(&workload.template_labels())
             && lost.iter().any(|pod| workload.selector().matches(&pod.labels))

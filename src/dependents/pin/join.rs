@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::entry::{Carrier, Clock, Entry, Goal, Plan};
+use super::facts::Tending;
 use super::record::Record;
-use super::state::{Clock, Entry, Planned, is_ours_or_a_hash, pinned};
-use super::tend::label_pods;
+use super::state::{is_ours_or_a_hash, pinned};
+use crate::dependents::edits::{Dependent, Edit};
 use crate::dependents::evidence::{self, Prober};
 use crate::dependents::kinds::{Site, local_sites};
 use crate::engine::{Halt, Progress, View, Write, apply, until};
@@ -17,18 +19,35 @@ pub struct Mover {
     /// The workload's selector before.
     pub selector: Selector,
     pub changes: Vec<Change>,
-    /// The label by which dependents on its bridge select the pods.
-    pub bridge: (String, String),
+    /// The key by which the dependents on its bridge select the pods.
+    pub bridge_key: &'static str,
+    pub bridged: Vec<Dependent>,
 }
 
 impl Mover {
     /// The template's labels, before and after.
-    pub(super) fn stages(&self) -> impl Iterator<Item = &Labels> {
+    fn stages(&self) -> impl Iterator<Item = &Labels> {
         self.changes.iter().flat_map(|change| [&change.old, &change.new])
     }
 
     pub(super) fn has(&self, pod: &Labels) -> bool {
         self.stages().any(|labels| Selector::from(labels.clone()).matches(pod))
+    }
+
+    /// Whether it takes its pods into the selector, or out of it.
+    pub(super) fn crosses(&self, selector: &Selector) -> bool {
+        let staged = selector.only(|key| self.stages().any(|labels| labels.contains_key(key)));
+        self.stages().any(|labels| staged.matches(labels))
+            && !self.stages().all(|labels| staged.matches(labels))
+    }
+
+    /// If it has the site on its bridge.
+    pub(super) fn edit_of(&self, dependent: &Object, site: &Site) -> Option<(&Edit, &str)> {
+        let mut edits =
+            self.bridged.iter().filter(|known| known.is(dependent)).flat_map(|known| &known.edits);
+        edits
+            .find(|edit| edit.pointer == site.pointer && edit.interim == site.selector)
+            .zip(Some(self.bridge_key))
     }
 
     /// What selects, before and after, those of the workload's pods that `had` selects. It leaves out
@@ -62,7 +81,7 @@ pub struct Joining {
     pub planned: Option<(Selector, bool)>,
 }
 
-pub(super) fn as_surveyed(dependent: &Object, pointer: &str, selector: &Selector) -> Progress<Site> {
+fn as_surveyed(dependent: &Object, pointer: &str, selector: &Selector) -> Progress<Site> {
     let mut sites = local_sites(dependent).into_iter();
     let site = sites.find(|site| site.pointer == pointer && site.selector == *selector);
     site.ok_or_else(|| Halt::Wait(format!("{dependent} to stop changing")))
@@ -75,27 +94,30 @@ pub fn join(view: &View, migration: Prober, joinings: &[Joining], clock: Clock) 
         let Some(dependent) = view.find(&joining.dependent)? else { continue };
         let site = as_surveyed(dependent, &joining.pointer, &joining.selector)?;
         let (_, mut pin) = Record::found_or_begun(view, dependent, migration, clock)?;
-        let narrows =
-            joining.planned.as_ref().filter(|_| pin.find(&site).is_none()).map(|(_, narrows)| *narrows);
-        let planned = narrows.map(|narrows| Planned::of(view, dependent, &site, narrows)).transpose()?;
-        apply(Write::edit(dependent, |dependent| {
-            let number = pin.find(&site).map(|pinned| pinned.number).unwrap_or_else(|| {
-                let mut entry =
-                    Entry::new(&site.selector, joining.planned.clone().map(|(wish, _)| wish), clock);
-                if let Some((planned, members)) = planned {
-                    entry.planned = Some(planned);
-                    entry.add_members(members);
-                }
-                let number = pin.add(entry);
-                pin.select(dependent, &site.pointer, number, &site.selector);
-                number
-            });
-            if let Some(entry) = pin.entries.get_mut(&number) {
-                let is_planned = entry.planned.is_some();
-                entry.add_members(joining.members.iter().filter(|_| !is_planned).cloned());
-                entry.needs_label |= joining.needs_label;
+        let number = match (pin.find(&site).map(|pinned| pinned.number), &joining.planned) {
+            (Some(number), _) => number,
+            (None, None) => pin.add(Entry::new(&site.selector, Goal::Follow, clock)),
+            (None, Some((wish, narrows))) => {
+                let (plan, members) = Plan::of(view, dependent, &site, *narrows)?;
+                pin.add(Entry {
+                    plan: Some(plan),
+                    members,
+                    ..Entry::new(&site.selector, Goal::Planned(wish.clone()), clock)
+                })
             }
-            pin.migrations.insert(migration.token.into());
+        };
+        let entry = pin.entries.entry(number).or_default();
+        if entry.plan.is_none() {
+            entry.add_members(joining.members.clone());
+        }
+        if joining.needs_label {
+            entry.carrier = Carrier::Label;
+        }
+        pin.migrations.insert(migration.token.into());
+        apply(Write::edit(dependent, |dependent| {
+            if pin.find(&site).is_none() {
+                pin.select(dependent, &site.pointer, number, &site.selector);
+            }
             pin.store(dependent);
         }))?;
     }
@@ -106,9 +128,9 @@ pub fn join(view: &View, migration: Prober, joinings: &[Joining], clock: Clock) 
             evidence::until_service_seen(view, dependent)?;
         }
         // A roll stops an old pod only after this, so the new one must not wait for the pin's own turn.
-        if let Some((record, pin)) = Record::vouching_for(view, dependent)? {
-            for site in pin.sites(dependent).iter().filter(|site| site.selector == pin.label(site.number)) {
-                label_pods(view, &record, site.number, site.entry, &site.selector)?;
+        if let Some((record, pin)) = &Record::vouching_for(view, dependent)? {
+            for pinned in pin.sites(dependent).iter().filter(|pinned| pinned.is_labelled) {
+                Tending { view, record, dependent, pin, pinned, clock }.label_pods()?;
             }
         }
     }
@@ -122,6 +144,45 @@ pub fn leave(view: &View, token: &str) -> Progress {
         let Some((_, mut pin)) = Record::vouching_for(view, dependent)? else { continue };
         pin.migrations.remove(token);
         apply(Write::edit(dependent, |dependent| pin.store(dependent)))?;
+    }
+    Ok(())
+}
+
+/// A site that lacks a migration's pods, and whose user has written the labels that they are to get.
+#[derive(Debug)]
+pub struct Stranded {
+    pub dependent: Identity,
+    pub pointer: String,
+    /// What the site selected when it was surveyed.
+    pub selector: Selector,
+    /// Selects the migration's pods as they are now.
+    pub back: Selector,
+    /// Whether that also selects all that the site has. If not, it takes a label.
+    pub suffices: bool,
+}
+
+/// With no webhook, a dependent may get its new selector before the pods have the labels. This pins it to those pods.
+pub fn rescue(view: &View, migration: Prober, stranded: &[Stranded], clock: Clock) -> Progress {
+    for Stranded { dependent, pointer, selector, back, suffices } in stranded {
+        let Some(dependent) = view.find(dependent)? else { continue };
+        let site = as_surveyed(dependent, pointer, selector)?;
+        let (record, pin) = Record::found_or_begun(view, dependent, migration, clock)?;
+        apply(record.edit(view, dependent, &pin, |pin, dependent| {
+            let number = pin.find(&site).map(|pinned| pinned.number).unwrap_or_else(|| {
+                let mut entry = Entry::new(back, Goal::Rescued(selector.clone()), clock);
+                // The pods that it has are to stay even if the wish is dropped.
+                entry.add_members((!suffices).then(|| selector.clone()));
+                pin.add(entry)
+            });
+            let entry = pin.entries.entry(number).or_default();
+            entry.add_members([back.clone()]);
+            entry.had = back.clone();
+            if !suffices {
+                entry.carrier = Carrier::Label;
+            }
+            let in_force = if entry.carrier == Carrier::Label { selector } else { back };
+            pin.select(dependent, pointer, number, in_force);
+        })?)?;
     }
     Ok(())
 }

@@ -3,12 +3,14 @@
 
 use serde_json::{Value, json};
 
+use super::entry::{Carrier, Clock};
+use super::facts::Tending;
 use super::record::Record;
-use super::state::{Clock, pinned};
-use super::tend::Tending;
+use super::state::pinned;
 use crate::engine::{Progress, Query, View, Write, apply};
 use crate::labels::Labels;
 use crate::object::{Kind, Object};
+use crate::workload::WORKLOADS;
 
 /// Enough for a policy to wait for the network and switch to its label.
 pub const TIMEOUT_SECONDS: u64 = 10;
@@ -56,6 +58,7 @@ pub fn removal(configuration: &Object, namespace: &str) -> Option<Write> {
 }
 
 fn hook(name: &str, namespace: &str, client: &Value) -> Value {
+    let creation = |group, resources: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": resources});
     json!({
         "name": name,
         "clientConfig": client,
@@ -64,7 +67,8 @@ fn hook(name: &str, namespace: &str, client: &Value) -> Value {
         "sideEffects": "NoneOnDryRun",
         "timeoutSeconds": TIMEOUT_SECONDS,
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+        "matchConditions": [{"name": "not-from-reselect", "expression": "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"}],
+        "rules": [creation("", &["pods"]), creation("apps", &WORKLOADS.map(Kind::plural))],
     })
 }
 
@@ -74,18 +78,17 @@ pub fn labels_for(view: &View, pod: &Labels, clock: Clock) -> Progress<Labels> {
     let mut labels = Labels::new();
     for (outline, _) in pinned(view)?
         .into_iter()
-        .filter(|(_, pin)| pin.entries.values().any(|e| e.planned.is_some() || e.may_want(pod)))
+        .filter(|(_, pin)| pin.entries.values().any(|e| e.plan.is_some() || e.wants(pod)))
     {
         let Some(dependent) = view.find(&outline.into())? else { continue };
         let Some((record, pin)) = &Record::vouching_for(view, dependent)? else { continue };
         let pin = &pin.clone().with_new_revisions(view)?;
-        let tending = Tending { view, record, dependent, pin, clock };
-        for site in pin.sites(dependent).iter().filter(|site| site.entry.may_want(pod)) {
-            if !site.selector.matches(pod) && !tending.is_labelled(site) && tending.should_have(site, pod)? {
-                tending.use_label(site)?;
+        for pinned in pin.sites(dependent).iter().filter(|pinned| pinned.entry.wants(pod)) {
+            if !pinned.selector.matches(pod) && !pinned.is_labelled {
+                Tending { view, record, dependent, pin, pinned, clock }.use_label()?;
             }
-            if tending.is_labelled(site) || site.entry.needs_label {
-                labels.extend(pin.label(site.number).match_labels);
+            if pinned.entry.carrier == Carrier::Label {
+                labels.extend(pin.label(pinned.number).match_labels);
             }
         }
     }

@@ -2,20 +2,22 @@
 //! makes us do nothing. It outlives the pin until the pods have lost its labels.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::state::{Clock, Pin, label_key};
+use super::entry::Clock;
+use super::state::{Pin, label_key};
 use crate::api::keys;
 use crate::dependents::evidence::Prober;
-use crate::dependents::kinds::DependentKind;
 use crate::engine::{Progress, View, Write, apply, until_time};
 use crate::labels::{Labels, Selector};
 use crate::object::managed_fields;
 use crate::object::{Identity, Kind, Object, RESOURCE_VERSION, digest};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// Longer than any admission request lasts. After this, an unchanged dependent will stay unchanged.
 const ADMISSION_SECONDS: i64 = 45;
 
@@ -105,11 +107,16 @@ impl Record {
         Ok(record.and_then(|record| Some((record.clone(), record.pin_of(dependent)?))))
     }
 
+    /// By name, because `kubectl replace --force` makes another object of it.
+    pub fn is_for(&self, object: &Object) -> bool {
+        object.kind == self.dependent.kind && object.name() == self.dependent.name
+    }
+
     pub fn pin_of(&self, dependent: &Object) -> Option<Pin> {
-        let mut pin = Pin::of(dependent)
-            .filter(|pin| pin.token == self.token && dependent.uid() == self.dependent.uid)?;
+        let mut pin = Pin::of(dependent).filter(|pin| pin.token == self.token && self.is_for(dependent))?;
         for entry in pin.entries.values_mut().filter(|entry| self.version == 1 && entry.since == 0) {
-            entry.members.insert(0, self.previous.clone().into());
+            entry.had = self.previous.clone().into();
+            entry.add_members([entry.had.clone()]);
             (entry.since, entry.expires) = (self.began, self.expires);
         }
         Some(pin)
@@ -146,9 +153,22 @@ impl Record {
         )
     }
 
-    /// Before a write of ours to the dependent, which takes the selector from its field manager.
-    pub(super) fn note_managers(&self, view: &View, dependent: &Object) -> Progress {
-        managers(dependent).map_or(Ok(()), |managers| self.annotate(view, keys::SELECTOR_MANAGERS, &managers))
+    /// A write of ours takes the selector from its field manager, so this notes first who that is.
+    pub(super) fn edit(
+        &self,
+        view: &View,
+        dependent: &Object,
+        pin: &Pin,
+        change: impl FnOnce(&mut Pin, &mut Object),
+    ) -> Progress<Option<Write>> {
+        let write = Write::edit(dependent, |dependent| {
+            let mut pin = pin.clone();
+            change(&mut pin, dependent);
+            pin.store(dependent);
+        });
+        let managers = managers(dependent).filter(|_| write.is_some());
+        managers.map_or(Ok(()), |managers| self.annotate(view, keys::SELECTOR_MANAGERS, &managers))?;
+        Ok(write)
     }
 
     /// Otherwise the user's next server-side apply would conflict with us.
@@ -187,25 +207,22 @@ impl Record {
         Ok(())
     }
 
-    /// Passes once a network plugin has had time to see the labels that this selector relies on.
-    pub(super) fn until_network_sees(
+    /// Passes once this timer has run for that long, from the first time that it was asked to wait for `what`.
+    pub(super) fn until_waited(
         &self,
         view: &View,
-        number: u32,
-        selector: &Selector,
+        timer: impl Display,
+        what: &str,
+        time: Duration,
         clock: Clock,
     ) -> Progress {
-        if !DependentKind::is_policy(self.dependent.kind) || clock.timing.network.is_zero() {
-            return Ok(());
+        let (key, mark) = (format!("{}{timer}", keys::PIN_TIMER), digest(what, 10));
+        let began =
+            self.annotation(view, &key)?.and_then(|text| text.strip_prefix(&mark)?.trim().parse().ok());
+        match began.map(|began: i64| began.saturating_add_unsigned(time.as_secs().saturating_mul(1000))) {
+            _ if time.is_zero() => Ok(()),
+            Some(end) => until_time(end, clock.now, || what.into()),
+            None => self.annotate(view, &key, &format!("{mark} {}", clock.now.as_millisecond())),
         }
-        let (key, what) = (format!("{}{number}", keys::PIN_TIMER), digest(&selector.to_string(), 10));
-        let began = self
-            .annotation(view, &key)?
-            .and_then(|text| text.strip_prefix(&what)?.trim().parse::<i64>().ok());
-        let Some(began) = began else {
-            return self.annotate(view, &key, &format!("{what} {}", clock.now.as_millisecond()));
-        };
-        let end = began.saturating_add_unsigned(clock.timing.network.as_secs().saturating_mul(1000));
-        until_time(end, clock.now, || format!("the network plugin to see the labels {selector}"))
     }
 }

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::activity::until_quiet;
+use super::entry::Clock;
 use super::record::Record;
-use super::state::Clock;
 use crate::api::{DependentPolicy, Spec, WorkloadRef, keys};
 use crate::engine::{Progress, Propagation, View, Write, apply, until, until_time};
 use crate::labels::Selector;
@@ -31,7 +31,7 @@ impl Refused {
 }
 
 pub(super) fn all(view: &View) -> Progress<Vec<Refused>> {
-    let stored = view.list(Kind::ControllerRevision, Selector::label(keys::PIN_RECORD, KIND_OF_RECORD))?;
+    let stored = view.list(Kind::ControllerRevision, Selector::having(keys::PIN_RECORD))?;
     Ok(stored.iter().filter_map(Refused::open).collect())
 }
 
@@ -51,7 +51,12 @@ pub fn note(view: &View, spec: &Spec, user: &str, time: i64) -> Progress {
         stored.set("/revision", 1);
         stored.set("/data", serde_json::Map::new());
         annotate(&mut stored);
-        return apply([Write::create(stored)]);
+        // Where a quota has no room for it, the pins' own records carry it.
+        if view.objections(&[Write::create(stored.clone())])?.is_empty() {
+            return apply([Write::create(stored)]);
+        }
+        let pins = view.list(Kind::ControllerRevision, Record::any())?;
+        return apply(pins.iter().filter_map(|record| Write::edit(record, annotate)));
     };
     apply(
         Write::edit(stored, annotate)

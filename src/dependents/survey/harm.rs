@@ -2,7 +2,7 @@
 
 use super::Surveyor;
 use crate::api::keys;
-use crate::dependents::bridge::Edit;
+use crate::dependents::edits::Edit;
 use crate::dependents::kinds::{DependentKind, Site, scope};
 use crate::dependents::makers;
 use crate::engine::Progress;

@@ -8,11 +8,12 @@ mod stranded;
 use std::collections::HashSet;
 
 use self::moves::Moves;
-use super::bridge::{Bridge, Dependent, Edit};
+use super::bridge::Bridge;
+use super::edits::{Dependent, Edit};
 use super::kinds::installed::{self, Found, Unseen};
-use super::kinds::{DependentKind, Site, scope, sites};
+use super::kinds::{DependentKind, Site, is_seen_by_the_network, scope, sites};
 use super::makers;
-use super::pin::{Joining, Mover, Pin, Stranded};
+use super::pin::{Carrier, Joining, Mover, Pin, Stranded};
 use crate::api::{DependentAction, DependentPolicy, PlannedDependent, Reason, Shard, Wish, keys};
 use crate::engine::{Blocker, Progress};
 use crate::labels::{self, Form, Selector, Stage, effect, translate};
@@ -155,7 +156,7 @@ impl Surveyor<'_> {
 
     /// What the user has written for the site, if that selects its pods after the change.
     fn fitting_wish(&self, object: &Object, site: &Site) -> Option<Selector> {
-        let pinned = Pin::of(object).and_then(|pin| pin.find(site)?.entry.wish.clone());
+        let pinned = Pin::of(object).and_then(|pin| pin.find(site)?.entry.wish().cloned());
         let wish = pinned.or_else(|| Selector::printed(&self.planned(object, site)?.to))?;
         effect(self.moves(site), &site.selector, &wish, Stage::Migrated).lost.is_empty().then_some(wish)
     }
@@ -172,19 +173,18 @@ impl Surveyor<'_> {
             return;
         }
         let (Relabelling { bridge, workload, .. }, changes) = (self.change, self.changes(site));
-        let (key, value) = bridge.term();
         let mover = Mover {
             token: bridge.token.into(),
             selector: workload.selector(),
             changes,
-            bridge: (key.into(), value.into()),
+            bridge_key: bridge.term().0,
+            bridged: Vec::new(),
         };
         self.survey.pins.push(Joining {
             dependent: object.into(),
             pointer: site.pointer.clone(),
             selector: site.selector.clone(),
-            members: mover
-                .members(entry.and_then(|entry| entry.members.first()).unwrap_or(&site.selector), &pods),
+            members: mover.members(entry.map_or(&site.selector, |entry| &entry.had), &pods),
             needs_label,
             planned: None,
         });
@@ -296,7 +296,7 @@ impl Surveyor<'_> {
             let may_pin = entry.is_some() || kind.can_be_pinned() && is_pressed && !object.is_opted_out();
             let harm = self.harm(site, &edit)?;
             if may_pin && harm.is_some()
-                || site.form == Form::Map && entry.is_some_and(|e| !e.fits_on_a_bridge())
+                || site.form == Form::Map && entry.is_some_and(|e| e.carrier != Carrier::Own)
             {
                 self.join(object, site, true);
                 changes
@@ -329,7 +329,9 @@ impl Surveyor<'_> {
             .filter(|_| action == DependentAction::Update && !edits.is_empty())
         {
             let managed_fields = whole.items(managed_fields::POINTER).to_vec();
-            self.survey.edits.push(Dependent { identity: whole.into(), managed_fields, edits });
+            let is_copied =
+                whole.kind == Kind::Service && is_seen_by_the_network(self.change.bridge.view, whole)?;
+            self.survey.edits.push(Dependent { identity: whole.into(), managed_fields, edits, is_copied });
         }
         Ok(())
     }

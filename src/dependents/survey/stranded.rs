@@ -3,7 +3,7 @@
 use super::Surveyor;
 use crate::api::{DependentAction, keys};
 use crate::dependents::kinds::{DependentKind, Site};
-use crate::dependents::pin::{self, Pin, Stranded};
+use crate::dependents::pin::{self, Carrier, Goal, Pin, Stranded};
 use crate::engine::Progress;
 use crate::labels::{self, Cohort, Form, Selector, Stage, exact, translate};
 use crate::object::{Kind, Object, Pod};
@@ -54,14 +54,15 @@ impl Surveyor<'_> {
         let pin = Pin::of(object);
         let entry = pin.as_ref().and_then(|pin| pin.find(site)).map(|pinned| pinned.entry);
         let wish = match entry {
-            Some(entry) => entry.wish.as_ref().filter(|_| entry.rescued),
+            Some(entry) => entry.wish().filter(|_| matches!(entry.goal, Goal::Rescued(_))),
             None => Some(&site.selector),
         };
         let Some(wish) = wish.filter(|_| self.may_rescue(kind, object)) else {
             return Ok(None);
         };
         let is_left_out = |m: &&Cohort| {
-            let is_member = entry.is_some_and(|entry| entry.needs_label && entry.has_member(&m.before));
+            let is_member =
+                entry.is_some_and(|entry| entry.carrier == Carrier::Label && entry.has_member(&m.before));
             let mut ways_in = site.alternatives.iter().chain([&site.selector]);
             m.after.iter().all(|labels| wish.matches(labels))
                 && !is_member

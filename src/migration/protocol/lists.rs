@@ -3,8 +3,7 @@
 use self::Entry::{Do, On, When};
 use super::step::Step::{self, *};
 use crate::api::keys;
-use crate::dependents::bridge::Edit;
-use crate::dependents::kinds::DependentKind;
+use crate::dependents::edits::Edit;
 use crate::migration::state::{Snapshot, Turn};
 
 #[derive(Clone, Copy)]
@@ -173,7 +172,7 @@ fn has_orphans(snapshot: &Snapshot) -> bool {
 }
 
 fn policy_edits(snapshot: &Snapshot) -> impl Iterator<Item = &Edit> {
-    let policies = snapshot.dependents.iter().filter(|d| DependentKind::is_policy(d.identity.kind));
+    let policies = snapshot.dependents.iter().filter(|d| d.is_seen_by_the_network());
     policies.flat_map(|policy| &policy.edits)
 }
 

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{ExistingClaims, Shard, StatefulSetChange, StrategyType};
-use crate::dependents::bridge::Dependent;
+use crate::dependents::edits::Dependent;
 use crate::labels::{self, Change, Labels, Selector};
 use crate::migration::budget;
 use crate::object::{Identity, Kind, Object};

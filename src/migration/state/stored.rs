@@ -113,13 +113,13 @@ pub fn movers(view: &View) -> Progress<Vec<Mover>> {
     let mut movers = Vec::new();
     for stored in snapshots(view, Selector::having(keys::MIGRATION))? {
         let (Ok(snapshot), Some(token)) = (decode(stored), stored.label(keys::MIGRATION)) else { continue };
-        let hash = snapshot.bridge_hash.clone().map(|hash| (keys::POD_TEMPLATE_HASH.into(), hash));
-        let bridge = hash.unwrap_or((keys::BRIDGE.into(), token.into()));
+        let bridge_key = if snapshot.bridge_hash.is_some() { keys::POD_TEMPLATE_HASH } else { keys::BRIDGE };
         movers.extend(snapshot.sources().enumerate().map(|(index, source)| Mover {
             token: token.into(),
             selector: source.selector(),
             changes: snapshot.relabeller(index).changes,
-            bridge: bridge.clone(),
+            bridge_key,
+            bridged: snapshot.dependents.clone(),
         }));
     }
     Ok(movers)

@@ -15,14 +15,21 @@ impl Server {
     /// The seconds that the webhook has, if it is called.
     fn patience(&self, resource: Resource, old: Option<&Value>, new: &Value) -> Option<u64> {
         let configuration = self.store().get("mutatingwebhookconfigurations", WEBHOOKS)?;
-        if resource == "pods" {
-            return (old.is_none() && configuration["webhooks"].items().len() > 1).then_some(10);
-        }
         let is_workload = ["deployments", "statefulsets", "daemonsets"].contains(&resource);
+        if old.is_none() && (is_workload || resource == "pods") && configuration["webhooks"].items().len() > 1
+        {
+            return Some(10);
+        }
         if !self.is_automatic || new["metadata"]["annotations"]["reselect.io/automatic"] == "disabled" {
             return None;
         }
-        let Some(old) = old else { return is_workload.then_some(2) };
+        let Some(old) = old else {
+            return if is_workload {
+                Some(2)
+            } else {
+                new["metadata"]["annotations"][PIN].as_str().map(|_| 5)
+            };
+        };
         let differs = |field: &str| old["spec"][field] != new["spec"][field];
         let is_pinned = old["metadata"]["annotations"][PIN].is_string();
         let is_called = match resource {

@@ -10,10 +10,12 @@ use tokio::time::Instant;
 
 use super::hash;
 
+type Turn = oneshot::Sender<()>;
+
 pub struct Turns {
     seed: u64,
     began: Instant,
-    waiting: Mutex<BTreeMap<(Instant, u64), Vec<oneshot::Sender<()>>>>,
+    waiting: Mutex<BTreeMap<(Instant, u64), Vec<Turn>>>,
     arrival: Notify,
 }
 

@@ -2,7 +2,6 @@
 //! patches to each pod. At any doubt the steps that follow add the bridge label instead.
 
 use crate::api::keys::POD_TEMPLATE_HASH;
-use crate::dependents::kinds::DependentKind;
 use crate::engine::Progress;
 use crate::labels::Selector;
 use crate::migration::context::Context;
@@ -30,7 +29,7 @@ fn exclusive_hash(cx: &Context) -> Progress<Option<String>> {
 fn suits_the_dependents(hashed: &Context) -> Progress<bool> {
     let survey = selectors::survey(hashed)?;
     // Cilium leaves the hash out of a pod's identity, so such a policy would select nothing.
-    if !survey.blockers.is_empty() || survey.edits.iter().any(|d| DependentKind::is_policy(d.identity.kind)) {
+    if !survey.blockers.is_empty() || survey.edits.iter().any(|d| d.is_seen_by_the_network()) {
         return Ok(false);
     }
     // Only the label was rehearsed before the hold.

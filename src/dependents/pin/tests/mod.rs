@@ -3,8 +3,12 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+mod rules;
+mod writes;
+
 use super::*;
 use crate::api::{DependentAction, Spec, WorkloadKind, keys};
+use crate::dependents::edits::{Dependent, Edit};
 use crate::dependents::kinds::local_sites;
 use crate::dependents::kinds::tests::with_custom;
 use crate::engine::memory::{Memory, object};
@@ -68,14 +72,13 @@ fn updated(cluster: Memory, new: &Object, movers: fn(&View) -> Progress<Vec<Move
     let update = Update {
         old: &old,
         new,
-        user: "deployer",
-        field_manager: new.label("via").unwrap_or("helm"),
+        writer: Writer { user: "deployer".into(), program: new.label("via").unwrap_or("helm").into() },
         dry_run: false,
         clock: clock(0),
         temporary_labels: &Default::default(),
         movers,
     };
-    let (cluster, admitted) = settle(cluster, |view| admit(view, &update));
+    let (cluster, admitted) = settle(cluster, |view| admit(view, &update, clock(0)));
     cluster.and([admitted.unwrap().with(json!({"metadata": {"resourceVersion": "2"}}))])
 }
 
@@ -179,7 +182,7 @@ fn a_pinned_map_keeps_its_old_terms_and_tells_a_revert_from_a_repeat() {
             cluster = updated(cluster, &new, |_| Ok(Vec::new()));
         }
         let wishes = Pin::of(&cluster.get(kind, "d")).into_iter().flat_map(|pin| pin.entries.into_values());
-        let wishing: String = wishes.map(|entry| format!(" wishing {}", entry.wish.unwrap())).collect();
+        let wishing: String = wishes.map(|entry| format!(" wishing {}", entry.wish().unwrap())).collect();
         assert_eq!(in_force(&cluster, kind) + &wishing, expected, "{selectors:?}");
     }
 }
@@ -267,11 +270,19 @@ fn a_client_waits_for_its_selector_and_its_fields_and_a_migration_for_the_traces
 fn the_old_selector_is_pinned_while_a_migration_retires_it() {
     let movers = |_: &View| {
         let change = Change { old: parse("app=web"), new: parse("app=site"), selector: selector("app=site") };
+        let [original, interim, last] = ["app=web", "pod-template-hash=1", "app=site"].map(selector);
+        let edit = Edit { pointer: "/spec/selector".into(), original, interim, last };
         Ok(vec![Mover {
             token: token("SelectorMigration/theirs"),
             selector: selector("app=web"),
             changes: vec![change],
-            bridge: ("pod-template-hash".into(), "1".into()),
+            bridge_key: keys::POD_TEMPLATE_HASH,
+            bridged: vec![Dependent {
+                identity: (&service("")).into(),
+                managed_fields: Vec::new(),
+                edits: vec![edit],
+                is_copied: false,
+            }],
         }])
     };
     let mut running = object(Kind::ControllerRevision, "snapshot", "", json!({}));
@@ -372,12 +383,13 @@ fn a_policy_gets_its_wish_once_the_network_has_had_time_and_not_for_want_of_pods
 }
 
 #[test]
-fn a_new_pod_of_a_rollout_is_covered_as_it_is_created() {
+fn a_new_pod_that_the_wish_would_have_is_covered_as_it_is_created() {
     let workload = object(Kind::Deployment, "web", "", json!({"spec": {"selector": selector("track=a")}}));
     let pinned = after(shop().and([workload]), &[budget("app=web"), budget("name=web")]);
     for (labels, labelled, selected) in [
         ("app=web,track=a", false, "pinned app=web"),
-        ("name=web,track=b", false, "pinned app=web"),
+        ("name=other,track=a", false, "pinned app=web"),
+        ("name=web,track=b", true, "pinned LABEL=true"),
         ("name=web,track=a", true, "pinned LABEL=true"),
     ] {
         let (cluster, added) =

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::activity::migrations;
-use super::state::{Pin, Planned, live};
+use super::entry::Plan;
+use super::state::{Pin, is_hash, live};
 use crate::api::{WorkloadRef, keys};
 use crate::dependents::kinds::Site;
 use crate::dependents::makers;
@@ -35,7 +36,7 @@ fn revisions(view: &View, workloads: &[WorkloadRef]) -> Progress<Vec<Selector>> 
     Ok(hashes)
 }
 
-impl Planned {
+impl Plan {
     /// With the selectors for the site's pods, which hold whatever labels the migrations give them.
     pub(super) fn of(
         view: &View,
@@ -43,18 +44,16 @@ impl Planned {
         site: &Site,
         narrows: bool,
     ) -> Progress<(Self, Vec<Selector>)> {
-        let mut planned = Self { narrows, ..Self::default() };
+        let mut plan = Self { narrows, ..Self::default() };
         for migration in migrations(view, Kind::Service)?.into_iter().filter(|m| m.ended().is_none()) {
             let spec = migration.spec;
             let is_concerned =
                 spec.release.iter().flat_map(|r| &r.wishes).any(|wish| wish.is_for(dependent, &site.pointer));
-            planned
-                .movers
+            plan.movers
                 .extend(spec.selector.filter(|_| is_concerned).map(|selector| (spec.workload_ref, selector)));
         }
         let revision = |pod: &&Pod| {
-            let hash = Selector::from(pod.labels.clone())
-                .only(|key| [keys::POD_TEMPLATE_HASH, keys::REVISION_HASH].contains(&key.as_str()));
+            let hash = Selector::from(pod.labels.clone()).only(|key| is_hash(key));
             if hash.is_empty() { pod.labels.clone() } else { hash.match_labels }
         };
         let mut members: BTreeSet<_> = live(view, &site.selector)?.iter().map(revision).collect();
@@ -62,33 +61,29 @@ impl Planned {
             makers::all(view)?.into_iter().filter(|maker| site.selector.matches(&maker.template_labels()))
         {
             match WorkloadRef::deserialize(json!({"kind": maker.kind, "name": maker.name()})) {
-                Ok(workload) => planned.workloads.push(workload),
+                Ok(workload) => plan.workloads.push(workload),
                 Err(_) => drop(members.insert(maker.template_labels())),
             }
         }
-        let members =
-            members.into_iter().map(Into::into).chain(revisions(view, &planned.workloads)?).collect();
-        Ok((planned, members))
+        let members = members.into_iter().map(Into::into).chain(revisions(view, &plan.workloads)?).collect();
+        Ok((plan, members))
     }
 
-    /// A workload that has not got the selector that the wish counts on.
-    pub(super) fn straggler(&self, view: &View) -> Progress<Option<&(WorkloadRef, Selector)>> {
-        for mover @ (workload, selector) in &self.movers {
-            if view
-                .get(workload.kind.into(), &workload.name)?
-                .is_some_and(|live| live.selector() != *selector)
-            {
-                return Ok(Some(mover));
+    /// A workload that has not got the selector that the wish counts on. Completes "waits for ...".
+    pub(super) fn straggler(&self, view: &View) -> Progress<Option<String>> {
+        for (workload, selector) in &self.movers {
+            let live = view.get(workload.kind.into(), &workload.name)?;
+            if live.is_some_and(|live| live.selector() != *selector) {
+                return Ok(Some(format!("{workload} to get the selector {selector}")));
             }
         }
         Ok(None)
     }
 
-    /// Whether the selector has the next pod of each of its workloads.
-    pub(super) fn are_all_in(&self, view: &View, selector: &Selector) -> Progress<bool> {
-        let live: Vec<_> =
-            self.workloads.iter().map(|w| view.get(w.kind.into(), &w.name)).collect::<Progress<_>>()?;
-        Ok(live.into_iter().flatten().all(|workload| selector.matches(&workload.template_labels())))
+    pub(super) fn has(&self, maker: &Object) -> bool {
+        self.workloads
+            .iter()
+            .any(|workload| maker.kind == workload.kind.into() && maker.name() == workload.name)
     }
 }
 
@@ -96,8 +91,7 @@ impl Pin {
     /// With the revisions that its workloads have rolled out since.
     pub(super) fn with_new_revisions(mut self, view: &View) -> Progress<Self> {
         for entry in self.entries.values_mut() {
-            let new =
-                entry.planned.as_ref().map(|planned| revisions(view, &planned.workloads)).transpose()?;
+            let new = entry.plan.as_ref().map(|plan| revisions(view, &plan.workloads)).transpose()?;
             entry.add_members(new.unwrap_or_default());
         }
         Ok(self)
