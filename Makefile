@@ -7,9 +7,8 @@ test faults matrix test-upgrade: export GOMAXPROCS ?= $(shell echo $$((($$(nproc
 PROFILE = test
 faults matrix simulate: PROFILE = campaign
 BEHAVIOUR = cargo test --workspace --locked --profile $(PROFILE) --test behaviour --
-SIMULATOR = cargo test --locked --profile $(PROFILE) --lib -- --ignored --nocapture
-# The simulator spends a quarter of its time in malloc otherwise.
-simulate: export GLIBC_TUNABLES = glibc.malloc.tcache_count=20000:glibc.malloc.mxfast=0
+# The larger cache makes the simulator a tenth faster.
+SIMULATOR = GLIBC_TUNABLES=glibc.malloc.tcache_count=2000 cargo test --locked --profile $(PROFILE) --lib -- --ignored --nocapture
 TOOLS = target/debug/examples
 
 .PHONY: build test lint generate tools demo sandbox matrix simulate faults bench test-upgrade test-node dist test-install image
@@ -40,14 +39,15 @@ matrix:
 	RESELECT_FULL=1 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
 	RESELECT_FULL=1 RESELECT_K8S_VERSION=1.30.3 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
 
-# DURATION=<seconds> says how long, FIRST_SEED=<n> where to begin, and SEED=<n> tells that one story write by write.
+# DURATION=<seconds> or RUNS=<n> says how long, FIRST_SEED=<n> where to begin, and SEED=<n> tells that one story write by write.
 simulate:
 	$(SIMULATOR) simulator::campaign
 
 faults:
 	$(SIMULATOR) simulator::sabotage
-	RESELECT_FULL=1 $(BEHAVIOUR) faults:: cases:: claims:: shards:: stalls:: --test-threads=2 --nocapture
-	RESELECT_FULL=1 RESELECT_FLAKY=1 $(BEHAVIOUR) --skip many_shards --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
+	RUNS=3000 $(SIMULATOR) simulator::campaign
+	RESELECT_SAMPLES=2 $(BEHAVIOUR) faults:: cases:: claims:: shards:: stalls:: --test-threads=$(THREADS) --nocapture
+	RESELECT_FLAKY=1 $(BEHAVIOUR) --skip many_shards --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
 
 # ONLY=<word> picks the benchmarks whose name has that word, and RUNS=<n> says how often each runs.
 bench: build tools

@@ -46,7 +46,7 @@ pub const PIN_PREFIX: &str = "reselect.io/hold-";
 pub const PIN: &str = "reselect.io/pin";
 /// Annotation on the record of a pin: the pod labels that it has used, besides the first.
 pub const PIN_LABELS: &str = "reselect.io/pin-labels";
-/// Start of an annotation on the record of a pin: since when the network has had time to see a label.
+/// Start of an annotation on the record of a pin: since when it has waited for something that gives no evidence.
 pub const PIN_TIMER: &str = "reselect.io/since-";
 /// Annotation on the record of a refusal: which update, and when.
 pub const REFUSED: &str = "reselect.io/refused";

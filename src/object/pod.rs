@@ -21,6 +21,8 @@ pub struct Pod {
     pub affinity: Option<Box<Value>>,
     pub has_address: bool,
     pub is_deleting: bool,
+    /// For one that is deleted, the second by which it is to have stopped.
+    pub grace_ends: Option<i64>,
     /// Neither terminating nor finished.
     pub is_live: bool,
     /// Live and ready.
@@ -71,7 +73,7 @@ struct WireMetadata {
     labels: Labels,
     owner_references: Vec<OwnerReference>,
     creation_timestamp: Option<Time>,
-    deletion_timestamp: Option<String>,
+    deletion_timestamp: Option<Time>,
 }
 
 #[derive(Default, Deserialize)]
@@ -212,6 +214,7 @@ impl From<Wire> for Pod {
             affinity: spec.affinity.filter(|affinity| about_pods(affinity)),
             has_address: !status.address.is_empty(),
             is_deleting: metadata.deletion_timestamp.is_some(),
+            grace_ends: metadata.deletion_timestamp.map(|end| end.0.as_second()),
             is_live,
             is_ready: is_live && ready,
         }

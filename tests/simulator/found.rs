@@ -107,3 +107,68 @@ fn a_pin_ends_though_its_migration_was_removed_by_force() {
         });
     }
 }
+
+fn with_sibling(mut story: Story, twist: Twist) -> Story {
+    story.workloads.push(Workload { name: "api", twist, ..story.workloads[0].clone() });
+    story
+}
+
+#[test]
+fn a_patch_there_and_back_takes_no_other_pods() {
+    let mut shop = with_sibling(Story { schemes: [5, 1], ..story(Way::Webhook, "Service") }, Twist::None);
+    shop.workloads[1].group = Group::Back;
+    for way in [Way::Webhook, Way::InPlace, Way::RollingUpdate] {
+        for time in [0, 400, 2000] {
+            let acts = vec![
+                (time, Act::PatchTerm("front", "version", "2")),
+                (time + 30, Act::PatchTerm("front", "version", "1")),
+            ];
+            assert_keeps_the_laws(Story { way, acts, ..shop.clone() });
+        }
+    }
+}
+
+#[test]
+fn a_dependent_may_be_replaced_by_force_at_any_moment() {
+    for (way, time) in
+        [(Way::Webhook, 55), (Way::Webhook, 650), (Way::Command, 500), (Way::RollingUpdate, 600)]
+    {
+        let acts = vec![(time, Act::Recreate("front"))];
+        let shared = story(way, "Service");
+        assert_keeps_the_laws(Story {
+            acts,
+            ..if way == Way::RollingUpdate { shared } else { with_sibling(shared, Twist::None) }
+        });
+    }
+}
+
+#[test]
+fn a_workload_that_the_release_adds_is_isolated_from_its_first_moment() {
+    for at_once in [false, true] {
+        let mut story = with_sibling(story(Way::Webhook, "NetworkPolicy"), Twist::Added);
+        story.client.at_once = at_once;
+        assert_keeps_the_laws(story);
+    }
+}
+
+#[test]
+fn a_pod_that_is_not_ready_makes_no_narrowing() {
+    let acts = vec![(0, Act::StartStuckPod("web", "pending"))];
+    assert_keeps_the_laws(Story { schemes: [0, 5], acts, ..story(Way::Webhook, "Service") });
+}
+
+#[test]
+fn a_refusal_counts_where_a_quota_has_no_room_for_its_record() {
+    assert_keeps_the_laws(Story {
+        troubles: vec![Trouble::Quota("controllerrevisions", 1)],
+        ..story(Way::Webhook, "Service")
+    });
+}
+
+#[test]
+fn a_stateful_set_is_not_held_while_its_rollout_replaces_a_pod() {
+    let mut story = Story { acts: vec![(60, Act::Deploy("web"))], ..story(Way::InPlace, "Service") };
+    story.dependents.push(Dependent { name: "fence", kind: "NetworkPolicy", ..story.dependents[0].clone() });
+    story.workloads[0] = Workload { kind: "StatefulSet", replicas: 1, ..story.workloads[0].clone() };
+    assert_keeps_the_laws(story);
+}

@@ -91,6 +91,20 @@ impl Scene {
         Self { server, conditions }
     }
 
+    fn impose_quotas(&self, story: &Story) {
+        for trouble in &story.troubles {
+            if let Trouble::Quota(resource, room) = trouble {
+                let most = self.server.list(resource).len() + room;
+                self.server.store().quotas.insert(resource, most);
+            }
+        }
+        let server = self.server.clone();
+        tokio::task::spawn_local(async move {
+            sleep(FAULTS_LAST).await;
+            server.store().quotas.clear();
+        });
+    }
+
     /// Returns whether they have all completed. One that is blocked is given up.
     async fn migrate(&self, migrations: Vec<Value>) -> bool {
         let mut names = Vec::new();
@@ -184,12 +198,7 @@ pub fn with_reselect(story: &Story) -> Run {
         tokio::task::spawn_local(operator::run(scene.server.clone(), troubles.clone(), story.is_automatic));
         sleep(Duration::from_secs(3)).await;
         troubles.lock().unwrap().clone_from(&story.troubles);
-        for trouble in &story.troubles {
-            if let Trouble::Quota(resource, room) = trouble {
-                let most = scene.server.list(resource).len() + room;
-                scene.server.store().quotas.insert(resource, most);
-            }
-        }
+        scene.impose_quotas(story);
         let (user, start) =
             (User::new(&scene.server, story, false), (scene.server.version(), Instant::now()));
         let release = async {
@@ -204,11 +213,10 @@ pub fn with_reselect(story: &Story) -> Run {
             sleep(Duration::from_millis(*time)).await;
             user.write(Write::Act(act.clone())).await;
         }));
-        let (server, conditions) = (scene.server.clone(), scene.conditions.clone());
+        let conditions = scene.conditions.clone();
         tokio::task::spawn_local(async move {
             sleep(FAULTS_LAST).await;
             troubles.lock().unwrap().clear();
-            server.store().quotas.clear();
             conditions.lock().unwrap().lags.clear();
         });
         let (outcome, _) = futures::join!(release, acts);
@@ -224,6 +232,7 @@ pub fn with_reselect(story: &Story) -> Run {
 pub fn without_reselect(story: &Story, with: &Run) -> Run {
     in_virtual_time(async {
         let scene = Scene::set_up(story, false).await;
+        scene.impose_quotas(story);
         let (user, start) = (User::new(&scene.server, story, true), (scene.server.version(), Instant::now()));
         for (time, write) in &with.landed {
             sleep_until(start.1 + (*time - with.began)).await;

@@ -39,7 +39,7 @@ pub struct User<'a> {
 
 /// Removes what the old manifest had and the new one lacks, and sets what differs from the live object.
 fn three_way(old: &Value, new: &Value, live: &Value) -> Option<Value> {
-    let (Value::Object(fields), Value::Object(_)) = (new, live) else {
+    let Value::Object(fields) = new else {
         return (new != live).then(|| new.clone());
     };
     let dropped = old.as_object().into_iter().flat_map(Map::keys).filter(|key| !fields.contains_key(*key));
@@ -47,7 +47,7 @@ fn three_way(old: &Value, new: &Value, live: &Value) -> Option<Value> {
         .iter()
         .filter_map(|(key, value)| Some((key.clone(), three_way(&old[key], value, &live[key])?)));
     let patch = Map::from_iter(dropped.map(|key| (key.clone(), Value::Null)).chain(changed));
-    (!patch.is_empty()).then(|| patch.into())
+    (!patch.is_empty() || !live.is_object()).then(|| patch.into())
 }
 
 fn is_same_object(one: &Value, other: &Value) -> bool {
@@ -99,11 +99,11 @@ impl<'a> User<'a> {
     }
 
     async fn deploy(&self, new: &Value, old: &Value) -> Result<(), Refusal> {
-        let Client { applies, at_once, .. } = self.story.client;
-        // Helm 3 patches one object at a time. Argo CD patches many, and keeps each manifest as kubectl does.
+        let Client { applies, at_once, workloads_first } = self.story.client;
+        // Helm 3 patches one object at a time, dependents first. Argo CD and kubectl keep each manifest in its object.
         let deployer = Caller::named(if applies {
             "applier"
-        } else if at_once {
+        } else if at_once || workloads_first {
             "argocd"
         } else {
             "helm"

@@ -15,7 +15,7 @@ use crate::dependents::kinds::{
 use crate::dependents::makers;
 use crate::engine::{Progress, View};
 use crate::labels::{self, Cohort, Form, Labels, Selector, Stage, effect};
-use crate::object::{Kind, Object, Pod, SELECTOR};
+use crate::object::{Kind, Object, Pod, RESOURCE_VERSION, SELECTOR};
 
 pub struct Update<'a> {
     pub old: &'a Object,
@@ -99,7 +99,7 @@ impl Admission<'_> {
                 manifest.or(repeated.cloned()).or(Some(sent.clone()))
             }
             None => Some(sent.clone()),
-            Some(Some(terms)) => manifest.or_else(|| Some(writer.means(terms, &entry.had, &entry.hidden()))),
+            Some(Some(terms)) => manifest.or_else(|| Some(entry.patched(terms, writer, self.clock))),
             Some(None) => manifest.or(writer.reverts(pinned, is_idle).then(|| entry.had.clone())),
         };
         Ok(meant.map(|meant| (entry.had.clone(), meant)))
@@ -179,16 +179,16 @@ impl Admission<'_> {
         entry.rewrite(&written, &self.update.writer, self.clock);
         for mover in &movers {
             let own: Vec<_> = pods.iter().map(|pod| &pod.labels).filter(|pod| mover.has(pod)).collect();
-            entry.add_members(mover.members(&had, &own));
+            entry.follow(mover.members(&had, &own));
             self.pin.migrations.insert(mover.token.clone());
         }
         let both = in_force.union(&written).filter(|_| new.site.form == Form::Full);
         let mut selector = both.unwrap_or(in_force.clone());
-        let is_short = self.templates(&written)?.iter().any(|labels| !selector.matches(labels));
+        let is_missed =
+            |labels: &Labels| !selector.matches(labels) && !movers.iter().any(|mover| mover.has(labels));
+        let is_short = self.templates(&written)?.iter().any(is_missed);
         // A Service can't keep its old selector, or a revert would not show as a change.
-        if entry.carrier == Carrier::Own
-            && (is_short && movers.is_empty() || self.object.kind == Kind::Service)
-        {
+        if entry.carrier == Carrier::Own && (is_short || self.object.kind == Kind::Service) {
             let hash = self.hash(&pods, [in_force, &written])?.filter(|_| old.pinned.is_none() && !is_short);
             entry.carrier = if hash.is_some() { Carrier::Hash } else { Carrier::Label };
             selector = hash.unwrap_or(selector);
@@ -226,7 +226,9 @@ impl Admission<'_> {
         if old.pinned.is_none() && entry.carrier == Carrier::Label {
             let (Self { view, record, pin, clock, .. }, dependent) = (&*self, self.update.new);
             let pinned = &pin.pinned(number, &entry, &old.site, selector);
-            if !self.update.dry_run {
+            // If it has changed meanwhile, the API server drops this answer and asks again.
+            let present = view.get(dependent.kind, dependent.name())?.map(|now| now.text(RESOURCE_VERSION));
+            if !self.update.dry_run && present == Some(self.update.old.text(RESOURCE_VERSION)) {
                 record.create(view, dependent)?;
                 Tending { view, record, dependent, pin, pinned, clock: *clock }.label_pods()?;
             }

@@ -145,6 +145,13 @@ impl Entry {
         }
     }
 
+    /// Takes in the labels that a migration gives its pods. Under a plan, other pods may have those too.
+    pub(super) fn follow(&mut self, members: Vec<Selector>) {
+        if self.plan.is_none() {
+            self.add_members(members);
+        }
+    }
+
     pub fn has_member(&self, labels: &Labels) -> bool {
         self.members.iter().any(|member| member.matches(labels))
     }

@@ -107,9 +107,7 @@ pub fn join(view: &View, migration: Prober, joinings: &[Joining], clock: Clock) 
             }
         };
         let entry = pin.entries.entry(number).or_default();
-        if entry.plan.is_none() {
-            entry.add_members(joining.members.clone());
-        }
+        entry.follow(joining.members.clone());
         if joining.needs_label {
             entry.carrier = Carrier::Label;
         }

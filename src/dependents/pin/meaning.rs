@@ -1,6 +1,6 @@
 //! What a user means by a write to a selector that we have changed. A patch lands on our terms, not on theirs.
 
-use super::entry::{Carrier, Entry, Writer};
+use super::entry::{Carrier, Clock, Entry, Writer};
 use super::state::Pinned;
 use crate::api::keys;
 use crate::dependents::kinds::site_at;
@@ -18,15 +18,10 @@ impl Writer {
         self.program.starts_with("helm")
     }
 
-    /// For terms that a patch has put beside ours. `hidden` is what they would have landed on without us.
+    /// For terms that a patch has put beside ours. `hidden` is what they would have landed on without us. Helm
+    /// sends every term that it misses.
     pub(super) fn means(&self, terms: &Selector, had: &Selector, hidden: &Selector) -> Selector {
-        if terms == had {
-            return had.clone();
-        }
-        // Helm sends every term that it misses, but it may have looked before we hid those that don't change.
-        let unchanged = hidden.only(|key| had.match_labels.get(key) == hidden.match_labels.get(key));
-        let is_whole = self.is_helm() && terms.completed_by(&unchanged) != *hidden;
-        if is_whole { terms.clone() } else { terms.completed_by(hidden) }
+        if terms == had || self.is_helm() { terms.clone() } else { terms.completed_by(hidden) }
     }
 
     /// Whether a write that leaves a pinned selector as it is takes the wish back. It may have removed terms that
@@ -49,20 +44,25 @@ impl Entry {
         self.carrier != Carrier::Own && (self.term.is_empty() || has_new_key || !self.writer.is_helm())
     }
 
-    /// As the selector would be without us.
-    pub(super) fn hidden(&self) -> Selector {
+    /// The wish in terms that a patch has put beside ours.
+    pub(super) fn patched(&self, terms: &Selector, writer: &Writer, clock: Clock) -> Selector {
         let lasts = |key: &String| self.members.iter().all(|member| member.keys().any(|other| other == key));
-        self.wish().cloned().unwrap_or_else(|| self.had.only(lasts))
+        let hidden = self.wish().cloned().unwrap_or_else(|| self.had.only(lasts));
+        // A client that looked just before we hid them leaves out the terms that don't change.
+        let unchanged = hidden.only(|key| self.had.match_labels.get(key) == hidden.match_labels.get(key));
+        let has_crossed =
+            clock.now.as_second() <= self.since.saturating_add(1) && terms.completed_by(&unchanged) == hidden;
+        if has_crossed && self.wish().is_some() { hidden } else { writer.means(terms, &self.had, &hidden) }
     }
 }
 
 /// The wish in a patch that the webhook did not see.
-pub(super) fn merged_unseen(dependent: &Object, pinned: &Pinned) -> Option<(Selector, Writer)> {
+pub(super) fn merged_unseen(dependent: &Object, pinned: &Pinned, clock: Clock) -> Option<(Selector, Writer)> {
     let (terms, entry) = (pinned.merged.as_ref()?, pinned.entry);
     let managers = ["", "/matchLabels"]
         .map(|part| managed_fields::managers(dependent, &(pinned.site.pointer.clone() + part)));
     let program = managers.concat().into_iter().rfind(|manager| *manager != managed_fields::MANAGER);
     let writer = Writer { user: String::new(), program: program.unwrap_or_default().into() };
     let manifest = applied(dependent, &pinned.site.pointer).filter(|manifest| manifest.narrows(terms));
-    Some((manifest.unwrap_or_else(|| writer.means(terms, &entry.had, &entry.hidden())), writer))
+    Some((manifest.unwrap_or_else(|| entry.patched(terms, &writer, clock)), writer))
 }

@@ -2,7 +2,6 @@
 //! makes us do nothing. It outlives the pin until the pods have lost its labels.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -207,22 +206,17 @@ impl Record {
         Ok(())
     }
 
-    /// Passes once this timer has run for that long, from the first time that it was asked to wait for `what`.
-    pub(super) fn until_waited(
-        &self,
-        view: &View,
-        timer: impl Display,
-        what: &str,
-        time: Duration,
-        clock: Clock,
-    ) -> Progress {
-        let (key, mark) = (format!("{}{timer}", keys::PIN_TIMER), digest(what, 10));
-        let began =
-            self.annotation(view, &key)?.and_then(|text| text.strip_prefix(&mark)?.trim().parse().ok());
-        match began.map(|began: i64| began.saturating_add_unsigned(time.as_secs().saturating_mul(1000))) {
+    /// Passes once this long has gone by since it first waited for `what`.
+    pub(super) fn until_waited(&self, view: &View, what: &str, time: Duration, clock: Clock) -> Progress {
+        let key = format!("{}{}", keys::PIN_TIMER, digest(what, 10));
+        match self.annotation(view, &key)?.and_then(|began| began.parse::<i64>().ok()) {
             _ if time.is_zero() => Ok(()),
-            Some(end) => until_time(end, clock.now, || what.into()),
-            None => self.annotate(view, &key, &format!("{mark} {}", clock.now.as_millisecond())),
+            Some(began) => until_time(
+                began.saturating_add_unsigned(time.as_secs().saturating_mul(1000)),
+                clock.now,
+                || what.into(),
+            ),
+            None => self.annotate(view, &key, &clock.now.as_millisecond().to_string()),
         }
     }
 }

@@ -75,13 +75,7 @@ impl Tending<'_> {
         let is_new = !pods.is_empty() && selector.as_labels() != self.pinned.selector;
         if is_new && is_seen_by_the_network(self.view, self.dependent)? {
             let what = format!("the network plugin to see the labels {selector}");
-            self.record.until_waited(
-                self.view,
-                self.pinned.number,
-                &what,
-                self.clock.timing.network,
-                self.clock,
-            )?;
+            self.record.until_waited(self.view, &what, self.clock.timing.network, self.clock)?;
         }
         Ok(())
     }
@@ -92,7 +86,7 @@ impl Tending<'_> {
 
     fn step(&self) -> Telling {
         let (pinned, entry, dependent) = (self.pinned, self.pinned.entry, self.dependent);
-        if let Some((wish, writer)) = merged_unseen(dependent, pinned) {
+        if let Some((wish, writer)) = merged_unseen(dependent, pinned, self.clock) {
             apply(self.edit(|pin, dependent| {
                 pin.entries.entry(pinned.number).or_default().rewrite(&wish, &writer, self.clock);
                 pin.select(dependent, &pinned.site.pointer, pinned.number, &pinned.selector);
@@ -168,7 +162,7 @@ pub fn tend(view: &View, record: &Record, clock: Clock) -> Telling {
         record.until_too_late(dependent, clock)?;
         until_selector_seen(view, dependent)?;
     } else {
-        record.until_waited(view, "gone", "its dependent to be created again", TIME_TO_RETURN, clock)?;
+        record.until_waited(view, "its dependent to be created again", TIME_TO_RETURN, clock)?;
     }
     record.unlabel_pods(view)?;
     Ok(sweep(view, &record.token)?)

@@ -186,6 +186,8 @@ fn last_checks(cx: &Context) -> Recording {
     }
     if cx.snapshot.is_deployment() {
         park::mark(cx)?;
+    } else {
+        revisioned::until_none_is_stopping(cx)?;
     }
     autoscalers::survey(cx)?.blockers.into_iter().next().map_or(Ok(()), Err)?;
     if cx.snapshot.is_rolling() {

@@ -22,6 +22,9 @@ const WOKEN: &str = "reselect.io/Woken";
 /// Long, because a report conflicts until the controller's cache has the latest wake.
 const MILLISECONDS_BETWEEN_WAKES: i64 = 10_000;
 
+/// For a kubelet to remove a pod whose grace period is over.
+const SECONDS_TO_GO: i64 = 10;
+
 /// What the snapshot needs of a StatefulSet or DaemonSet besides the object itself.
 #[derive(Default)]
 pub struct History {
@@ -91,6 +94,15 @@ pub(super) fn await_report(cx: &Context, held: &Object) -> Progress {
     until_time(next, cx.now, || format!("Kubernetes to act on the last change to {held}"))
 }
 
+/// Nothing would replace it during the hand-over. One that outlasts its grace period may never go.
+pub(super) fn until_none_is_stopping(cx: &Context) -> Progress {
+    cx.source_pods()?.into_iter().try_for_each(|pod| {
+        let is_stopping =
+            pod.grace_ends.is_some_and(|end| cx.now.as_second() <= end.saturating_add(SECONDS_TO_GO));
+        until(!is_stopping, || format!("Pod {} to stop and be replaced", pod.name))
+    })
+}
+
 pub fn relabel_pods(cx: &Context) -> Progress {
     let (pods, namespace) = (cx.source_pods()?, cx.namespace_object()?);
     let relabel = |pod: &Pod, target: &Target| {
@@ -123,11 +135,16 @@ fn relabelled(cx: &Context) -> Vec<Object> {
 pub fn recreate(cx: &Context) -> Recording {
     let (originals, present) = (originals(cx)?, present(cx)?);
     // Even a deleted StatefulSet makes its revision again, old labels and all, if it finds none.
-    let outdated =
-        present.iter().filter(|r| originals.contains(r) || r.is_owned_by(cx.snapshot.source.uid()));
+    // A collector that lags may have taken its owner off, too.
+    let wanted = relabelled(cx);
+    let differs =
+        |r: &Object| wanted.iter().any(|new| new.name() == r.name() && new.at("/data") != r.at("/data"));
+    let outdated = present
+        .iter()
+        .filter(|r| originals.contains(r) || r.is_owned_by(cx.snapshot.source.uid()) || differs(r));
     apply(outdated.map(|old| Write::delete(old, Propagation::Background)))?;
     let namespace = cx.namespace_object()?;
-    let missing = relabelled(cx).into_iter().filter(|new| present.iter().all(|r| r.name() != new.name()));
+    let missing = wanted.into_iter().filter(|new| present.iter().all(|r| r.name() != new.name()));
     apply(missing.map(|mut revision| {
         if cx.parks_pods() {
             revision.park(namespace)

@@ -8,6 +8,7 @@ mod pins;
 mod pod_hook;
 mod races;
 mod upgrades;
+mod writes;
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The fault campaign. `make faults` runs all of it; `make test` runs a seeded sample.
+//! The fault campaign. `make test` plays a seeded sample of it, and `make faults` a larger one.
 
 mod automatic;
 mod cluster;
@@ -60,6 +60,7 @@ pub fn sample<T>(topic: impl Hash, few: usize, mut all: Vec<T>) -> Vec<T> {
     if is_full_run() {
         return all;
     }
+    let few = few * std::env::var("RESELECT_SAMPLES").map_or(1, |factor| factor.parse().unwrap());
     (0..few.min(all.len())).map(|turn| all.swap_remove(draw((&topic, turn), all.len()))).collect()
 }
 
@@ -87,7 +88,9 @@ pub async fn campaign<F: Future<Output = ()>>(
 }
 
 fn command_to_repeat(run: &str) -> String {
-    let settings = ["RESELECT_FULL", "RESELECT_PROTOCOL", "RESELECT_EVERY", "RESELECT_EARLIER"].into_iter();
+    let settings =
+        ["RESELECT_FULL", "RESELECT_SAMPLES", "RESELECT_PROTOCOL", "RESELECT_EVERY", "RESELECT_EARLIER"]
+            .into_iter();
     let given: String =
         settings.filter_map(|name| Some(format!("{name}='{}' ", std::env::var(name).ok()?))).collect();
     format!(
