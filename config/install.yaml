@@ -2033,6 +2033,29 @@ webhooks:
         expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
       - name: not-opted-out
         expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+  # For a copy that was saved while its object was pinned.
+  - name: copy.reselect.io
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [services]}
+      - {apiGroups: [policy], apiVersions: [v1], operations: [CREATE], resources: [poddisruptionbudgets]}
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [networkpolicies]}
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: reselect, namespace: "reselect-system", port: 443}
+    # With the operator down, Kubernetes behaves as it does without it.
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    namespaceSelector:
+      matchLabels:
+        reselect.io/automatic: enabled
+    matchConditions:
+      - name: not-from-reselect
+        expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
+      - name: not-opted-out
+        expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+      - name: says-it-is-pinned
+        expression: "'reselect.io/pin' in object.metadata.?annotations.orValue({})"
   # Keeps a workload's name free between the old object and the new.
   - name: name.reselect.io
     timeoutSeconds: 2

@@ -37,9 +37,9 @@ impl KeySyntax {
         rekeyed(written, |key| self.pod_key(key))
     }
 
-    /// Whether it asks for something that no label of a pod or a namespace tells.
-    pub(super) fn has_foreign_terms(&self, written: &Selector) -> bool {
-        written.keys().any(|key| self.pod_key(key).is_none() && self.namespace_key(key).is_none())
+    /// What it asks for that no label of a pod or a namespace tells.
+    pub(super) fn foreign_terms(&self, written: &Selector) -> Selector {
+        written.only(|key| self.pod_key(key).is_none() && self.namespace_key(key).is_none())
     }
 
     pub(super) fn of_namespaces(&self, written: &Selector) -> Selector {

@@ -15,5 +15,5 @@ pub use self::copies::is_seen_by_the_network;
 pub use self::reach::NAMESPACE_NAME;
 pub use self::reference::Scaler;
 pub use self::rule::DependentKind;
-pub(super) use self::site::scope;
 pub use self::site::{Site, local_sites, selector_fields, selector_of, site_at, sites, write_selector};
+pub(super) use self::site::{every_site, scope};

@@ -37,8 +37,6 @@ pub struct Site {
     /// Where the object says that.
     grants_at: Option<String>,
     namespaces: Selector,
-    /// It may have fewer pods than its selector says, and so stands in for no other peer.
-    has_foreign_terms: bool,
     /// The items of all lists but the last.
     group: Vec<usize>,
 }
@@ -49,12 +47,15 @@ pub struct Grant {
     field: usize,
     /// Such as ports. None stands for all.
     what: Vec<Value>,
+    /// Such as a service account. With these it may have fewer pods than its selector says, and stands in for no other peer.
+    foreign_terms: Selector,
 }
 
 impl Grant {
     pub fn overlaps(&self, other: &Self) -> bool {
         let all = self.what.is_empty() || other.what.is_empty();
-        self.field == other.field && (all || self.what.iter().any(|port| other.what.contains(port)))
+        (self.field, &self.foreign_terms) == (other.field, &other.foreign_terms)
+            && (all || self.what.iter().any(|port| other.what.contains(port)))
     }
 
     /// What both give, if this one gives more than the earlier.
@@ -168,14 +169,13 @@ fn all_sites(object: &Object, rule: &Rule) -> Vec<Site> {
         let host = beside(object, &place, &field.host).as_str();
         let within = host.and_then(service_of).map(|(name, _)| name.to_string());
         Some(Site {
-            has_foreign_terms: syntax.has_foreign_terms(&written),
             form: if field.format == Format::Map { Form::Map } else { Form::Full },
             expression: object.at(&place.pointer).as_str().map(String::from),
             alternatives: Vec::from_iter(field.alternatives.then(|| selector.clone())),
             shared: is_wide && field.reach != Reach::Callers || host.is_some() && within.is_none(),
             may_be_shared: is_wide && field.reach == Reach::Callers,
             within,
-            grants: Grant { field: number, what },
+            grants: Grant { field: number, what, foreign_terms: syntax.foreign_terms(&written) },
             grants_at: field.grants.as_ref().and_then(|text| text.parse::<Path>().ok()?.beside(&place)),
             group: place.indices.split_last().map(|(_, outer)| outer.into()).unwrap_or_default(),
             pointer: place.pointer,
@@ -202,7 +202,7 @@ pub fn sites(object: &Object, rule: &Rule, namespace: &Object) -> Vec<Site> {
         let peers = reaching
             .iter()
             .filter(|peer| (peer.grants.field, &peer.group) == (site.grants.field, &site.group))
-            .filter(|peer| !peer.has_foreign_terms || peer.pointer == site.pointer);
+            .filter(|peer| peer.grants.foreign_terms.is_empty() || peer.pointer == site.pointer);
         sites.push(Site {
             alternatives: peers.flat_map(|peer| peer.alternatives.clone()).collect(),
             ..site.clone()
@@ -211,8 +211,13 @@ pub fn sites(object: &Object, rule: &Rule, namespace: &Object) -> Vec<Site> {
     sites
 }
 
+/// Whichever namespaces they apply to.
+pub fn every_site(object: &Object) -> Vec<Site> {
+    DependentKind::of(object.kind).map(|kind| all_sites(object, &kind.rule)).unwrap_or_default()
+}
+
 pub fn site_at(object: &Object, pointer: &str) -> Option<Site> {
-    all_sites(object, &DependentKind::of(object.kind)?.rule).into_iter().find(|site| site.pointer == pointer)
+    every_site(object).into_iter().find(|site| site.pointer == pointer)
 }
 
 /// The sites by which an object picks pods of its own namespace.

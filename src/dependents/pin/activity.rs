@@ -45,20 +45,16 @@ impl Migration<'_> {
         Some(labels)
     }
 
-    /// Whether it is under way, and will bring each of these pods or its replacement into the selector.
+    /// Whether it has yet to end, and is to bring one of these pods or its replacement into the selector.
     pub fn brings(&self, pods: &[&&Pod], selector: &Selector) -> bool {
-        let Some(guard) =
-            self.status.guard.as_ref().filter(|_| self.ended().is_none() && self.spec.mode != Mode::Abort)
-        else {
-            return false;
-        };
-        let (own, cohort) = (
-            Selector::from(guard.old_labels.clone()),
-            Cohort::relabelled(guard.old_labels.clone(), guard.new_labels.clone()),
-        );
-        !pods.is_empty()
-            && pods.iter().all(|pod| own.matches(&pod.labels))
-            && cohort.is_covered(std::slice::from_ref(selector), Stage::Migrated)
+        let asked = || self.spec.selector.iter().map(|asked| asked.match_labels.clone()).collect();
+        let labels = self.status.guard.as_ref().map_or_else(asked, |guard| guard.new_labels.clone());
+        let stem = derived_name(&self.spec.workload_ref.name, "");
+        self.ended().is_none()
+            && self.spec.mode != Mode::Abort
+            && pods.iter().any(|pod| pod.name.starts_with(&stem))
+            && Cohort::relabelled(Labels::new(), labels)
+                .is_covered(std::slice::from_ref(selector), Stage::Migrated)
     }
 
     /// Whether it sets or removes this label.

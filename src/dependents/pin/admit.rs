@@ -10,7 +10,7 @@ use super::state::{Pin, Pinned, is_hash, is_ours_or_a_hash, live};
 use crate::api::keys;
 use crate::dependents::kinds::pairing::{Versioned, pairs};
 use crate::dependents::kinds::{
-    Site, is_seen_by_the_network, local_sites, scope, selector_of, write_selector,
+    Site, every_site, is_seen_by_the_network, local_sites, scope, selector_of, write_selector,
 };
 use crate::dependents::makers;
 use crate::engine::{Progress, View};
@@ -86,22 +86,36 @@ impl Admission<'_> {
             let Some((edit, key)) = movers.iter().find_map(|mover| mover.edit_of(before, &old.site)) else {
                 return Ok(Some((old.site.selector.clone(), sent.clone())));
             };
-            let patched =
-                || manifest.unwrap_or_else(|| writer.means(&sent.without(key), &edit.original, &edit.last));
-            let is_patch = sent.match_labels.get(key) == edit.interim.match_labels.get(key);
+            let patched = || {
+                manifest.unwrap_or_else(|| {
+                    writer.means(after.kind, &sent.without(key), &edit.original, &edit.last)
+                })
+            };
+            let is_patch = edit
+                .interim
+                .match_labels
+                .get(key)
+                .is_some_and(|ours| sent.match_labels.get(key) == Some(ours));
             return Ok(Some((edit.original.clone(), if is_patch { patched() } else { sent.clone() })));
         };
         let (entry, is_idle) = (pinned.entry, before.fresh() == after.fresh());
         // A plain map that has kept its old terms gets the new ones beside them.
-        let repeated = entry.wish().filter(|wish| *sent == wish.completed_by(&pinned.selector));
-        let meant = match new.pinned.as_ref().map(|pinned| &pinned.merged) {
-            None if new.site.form == Form::Map && !entry.term.keys().any(|key| is_ours_or_a_hash(key)) => {
-                manifest.or(repeated.cloned()).or(Some(sent.clone()))
+        let repeated = entry
+            .wish()
+            .filter(|wish| new.site.form == Form::Map && *sent == wish.completed_by(&pinned.selector));
+        let patched = |terms: &Selector| entry.patched(after.kind, terms, writer, self.clock);
+        // An earlier copy differs too, but so does its annotation.
+        let is_edited =
+            *sent != old.site.selector && before.annotation(keys::PIN) == after.annotation(keys::PIN);
+        let own = sent.only(|key| !key.starts_with(keys::PIN_PREFIX));
+        let meant = manifest.or_else(|| match new.pinned.as_ref().map(|pinned| &pinned.merged) {
+            None => Some(repeated.unwrap_or(sent).clone()),
+            Some(Some(terms)) => Some(patched(terms)),
+            Some(None) if is_edited && new.site.form == Form::Full => {
+                Some(if own == *sent { own } else { patched(&own) })
             }
-            None => Some(sent.clone()),
-            Some(Some(terms)) => manifest.or_else(|| Some(entry.patched(terms, writer, self.clock))),
-            Some(None) => manifest.or(writer.reverts(pinned, is_idle).then(|| entry.had.clone())),
-        };
+            Some(None) => writer.reverts(pinned, is_idle).then(|| entry.had.clone()),
+        });
         Ok(meant.map(|meant| (entry.had.clone(), meant)))
     }
 
@@ -112,23 +126,23 @@ impl Admission<'_> {
         Ok(running.map(Object::template_labels).filter(|labels| selector.matches(labels)).collect())
     }
 
-    /// The migrations of these pods, if one of them takes its pods into the selector or out of it.
-    fn crossing(&self, pods: &[&Pod], selector: &Selector) -> Progress<Vec<Mover>> {
-        let mut movers = (self.update.movers)(self.view)?;
-        movers.retain(|mover| pods.iter().any(|pod| mover.has(&pod.labels)));
-        Ok(if movers.iter().any(|mover| mover.crosses(selector)) { movers } else { Vec::new() })
-    }
-
     /// Whether the pods that it would lose look set to get its labels. Narrowing a selector, switching it to other
     /// pods that are ready, and taking a wish back all take effect at once.
-    fn must_wait(&mut self, old: &Version, own: &[&Pod], written: &Selector) -> Progress<bool> {
+    fn must_wait(
+        &mut self,
+        old: &Version,
+        own: &[&Pod],
+        movers: &[Mover],
+        written: &Selector,
+    ) -> Progress<bool> {
         let (view, scope) = (self.view, scope(self.view, old.site.within.as_deref())?);
         let mut others = live(view, written)?;
         others.retain(|pod| scope.matches(&pod.labels) && own.iter().all(|own| own.uid != pod.uid));
+        let ready = Vec::from_iter(others.iter().copied().filter(|pod| pod.is_ready));
         // Nothing will relabel a pod that has no controller, and one that isn't ready is no reason to drop the rest.
-        let counts = |pod: &&&Pod| {
-            if written.matches(&pod.labels) { pod.is_ready } else { pod.controller().is_some() }
-        };
+        let may_move =
+            |pod: &Pod| pod.controller().is_some() || movers.iter().any(|mover| mover.has(&pod.labels));
+        let counts = |pod: &&&Pod| if written.matches(&pod.labels) { pod.is_ready } else { may_move(pod) };
         let mut cohorts =
             Vec::from_iter(own.iter().filter(counts).map(|pod| Cohort::of("", pod.labels.clone())));
         if own.is_empty() {
@@ -137,8 +151,9 @@ impl Admission<'_> {
         }
         let effect = effect(&cohorts, &Selector::everything(), written, Stage::Before);
         let is_being_given = || is_being_given(view, self.object.kind, written, self.clock);
-        let must_wait = if effect.kept.is_empty() && !effect.lost.is_empty() {
-            let ready = Vec::from_iter(others.iter().copied().filter(|pod| pod.is_ready));
+        let must_wait = if movers.iter().any(|mover| mover.crosses(written)) {
+            true
+        } else if effect.kept.is_empty() && !effect.lost.is_empty() {
             // The first pods of a release to get the new labels are nothing to switch to.
             ready.is_empty() || is_being_given()? && are_all_moved_in(view, written, &ready)?
         } else if let Some(Pinned { entry, .. }) = &old.pinned {
@@ -147,14 +162,21 @@ impl Admission<'_> {
         } else {
             !effect.lost.is_empty() && (!written.narrows(&old.site.selector) || is_being_given()?)
         };
-        self.has_new_subjects |= !must_wait && !others.is_empty() && !old.site.is_peer();
-        Ok(must_wait && !(self.has_new_subjects && old.site.is_peer()))
+        self.has_new_subjects |= !old.site.is_peer()
+            && if must_wait { !are_all_moved_in(view, written, &ready)? } else { !others.is_empty() };
+        Ok(must_wait)
     }
 
     fn site(&mut self, old: &Version, new: &Version) -> Progress {
         let (view, pointer) = (self.view, &new.site.pointer);
+        let is_written = old.pinned.iter().any(|pinned| matches!(pinned.entry.goal, Goal::Written(_)));
         let is_repeated = |wish: &Selector| old.pinned.iter().any(|pinned| pinned.entry.wish() == Some(wish));
         let (had, written) = match (self.meaning(old, new)?, &old.pinned) {
+            (meant, _) if self.has_new_subjects && old.site.is_peer() && (meant.is_some() || is_written) => {
+                let written = meant.as_ref().map_or(old.written(), |(_, written)| written);
+                write_selector(&mut self.object, pointer, written, None);
+                return Ok(());
+            }
             (Some((had, written)), _) if !is_repeated(&written) => (had, written),
             (meant, Some(pinned)) => {
                 let mut entry = pinned.entry.clone();
@@ -166,8 +188,9 @@ impl Admission<'_> {
         let in_force = old.pinned.as_ref().map_or(&old.site.selector, |pinned| &pinned.selector);
         let (scope, mut pods) = (scope(view, new.site.within.as_deref())?, live(view, in_force)?);
         pods.retain(|pod| scope.matches(&pod.labels));
-        let movers = self.crossing(&pods, &written)?;
-        if movers.is_empty() && !self.must_wait(old, &pods, &written)?
+        let mut movers = (self.update.movers)(view)?;
+        movers.retain(|mover| pods.iter().any(|pod| mover.has(&pod.labels)));
+        if !self.must_wait(old, &pods, &movers, &written)?
             || old.pinned.is_none()
                 && new.site.reaches_further(view, self.object.namespace(), &[&had, &written])?
         {
@@ -264,9 +287,22 @@ pub fn admit(view: &View, update: &Update, clock: Clock) -> Progress<Object> {
     for spare in before.sites(&object).iter().rev().filter(|pinned| pinned.entry.is_spare) {
         spare.site.remove_rule(&mut object);
     }
-    let mut sites = pairs(versions(update.old, &before), versions(&object, &before));
+    let paired = pairs(versions(update.old, &before), versions(&object, &before)).into_iter();
+    let mut sites = Vec::from_iter(paired.filter_map(|(old, new)| Some((old?, new))));
     sites.sort_by_key(|(_, new)| new.site.is_peer());
-    if sites.is_empty() && object.kind == Kind::Service {
+    // One that has our terms but continues no pinned site is a copy, or has moved out of the pin's reach.
+    let continues =
+        |site: &Site| sites.iter().any(|(old, new)| old.pinned.is_some() && new.site.pointer == site.pointer);
+    let left = Vec::from_iter(every_site(&object).into_iter().filter(|site| !continues(site)));
+    for Pinned { site, entry, merged, .. } in left.iter().filter_map(|site| before.find(site)) {
+        write_selector(
+            &mut object,
+            &site.pointer,
+            merged.as_ref().or(entry.wish()).unwrap_or(&entry.had),
+            None,
+        );
+    }
+    if local_sites(&object).is_empty() && object.kind == Kind::Service {
         // It has stopped selecting, but a merge patch leaves our term behind.
         let mut rest = selector_of(&object);
         rest.retain(|key, _| before.entries.values().all(|entry| !entry.term.contains_key(key)));
@@ -279,13 +315,7 @@ pub fn admit(view: &View, update: &Update, clock: Clock) -> Progress<Object> {
     admission.pin.entries.clear();
     admission.pin.temporary_labels.extend(update.temporary_labels.clone());
     for (old, new) in &sites {
-        match old {
-            Some(old) => admission.site(old, new)?,
-            None if new.pinned.is_some() => {
-                write_selector(&mut admission.object, &new.site.pointer, new.written(), None)
-            }
-            None => {}
-        }
+        admission.site(old, new)?;
     }
     let Admission { record, pin, mut object, .. } = admission;
     if !pin.entries.is_empty() && !update.dry_run {

@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use crate::api::keys;
 use crate::dependents::kinds::selector_of;
+use crate::labels::Selector;
 use crate::object::Object;
 
 /// Format 1 pinned Services only, always by label, and kept the rest in the record.
 pub(super) fn of_format_1(service: &Object) -> Option<Value> {
     let key = selector_of(service).into_keys().find(|key| key.starts_with(keys::PIN_PREFIX))?;
     let wish = service.annotation(keys::WISH).and_then(|text| text.parse::<Value>().ok());
-    let entry =
-        json!({"wish": wish.map(|wish| json!({"matchLabels": wish})), "term": {&key: "true"}, "members": []});
+    let entry = json!({"wish": wish.map(|wish| json!({"matchLabels": wish})), "term": {&key: "true"}, "members": [], "had": Selector::nothing()});
     Some(json!({"token": key.strip_prefix(keys::PIN_PREFIX), "next": 1, "entries": {"0": entry}}))
 }
 

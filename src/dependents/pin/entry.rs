@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::WorkloadRef;
 use crate::labels::{Labels, Selector};
+use crate::object::Pod;
 
 #[derive(Clone, Copy)]
 pub struct Timing {
@@ -154,6 +155,11 @@ impl Entry {
 
     pub fn has_member(&self, labels: &Labels) -> bool {
         self.members.iter().any(|member| member.matches(labels))
+    }
+
+    /// Whether someone has relabelled this pod to take it out of service, so that its controller has let it go.
+    pub(super) fn has_lost(&self, pod: &Pod) -> bool {
+        pod.controller().is_none() && !self.wants(&pod.labels)
     }
 
     /// Its own pods, and those that its wish would have without us. A plan's wish may match others until they move.

@@ -4,12 +4,12 @@ use super::activity::{Migration, may_prolong, migrations};
 use super::entry::Stay;
 use super::refusal::{self, Refused};
 use super::state::Pinned;
-use crate::api::Phase;
+use crate::api::{Phase, WorkloadRef};
 use crate::dependents::kinds::DependentKind;
 use crate::dependents::makers::workloads;
 use crate::engine::{Progress, View};
 use crate::labels::Selector;
-use crate::object::{Kind, Pod};
+use crate::object::{Kind, Object, Pod};
 
 /// For how long a refusal or a migration explains a selector that is written after it.
 const MEMORY_SECONDS: i64 = 600;
@@ -40,7 +40,10 @@ pub(super) fn reason_to_stay(
             return stay(format!("{} to give its pods these labels", migration.object), false);
         }
         let is_recent = migration.status.phase == Some(Phase::Complete) && migration.ended() >= Some(since);
+        let WorkloadRef { kind, name, .. } = &migration.spec.workload_ref;
+        let is_it = |workload: &&Object| workload.kind == (*kind).into() && workload.name() == name;
         if is_recent
+            && !workloads(view)?.into_iter().filter(is_it).any(|back| wish.matches(&back.template_labels()))
             && lost.iter().filter_map(|pod| migration.undone(&pod.labels)).any(|labels| wish.matches(&labels))
         {
             let Migration { object, spec, .. } = migration;

@@ -108,7 +108,8 @@ impl Tending<'_> {
         let (view, pinned, entry, kind) = (self.view, self.pinned, self.pinned.entry, self.dependent.kind);
         let (is_relied_on, has_expired) = (self.is_relied_on()?, has_passed(self.until_expired())?);
         let mut facts = Facts {
-            is_opted_out: self.dependent.is_opted_out(),
+            is_opted_out: self.dependent.is_opted_out()
+                && (entry.wish().is_some() || entry.had != Selector::nothing()),
             is_policy: DependentKind::is_policy(kind),
             is_migrating: is_relied_on,
             is_short: entry.carrier == Carrier::Label && !pinned.is_labelled,
@@ -121,7 +122,9 @@ impl Tending<'_> {
         let pods = pinned.pods(view)?;
         facts.is_migrating |= (entry.plan.is_some() || pods.is_empty()) && is_awaited(view, self.dependent)?;
         // During a migration the bridge has them, and the two reads may just disagree.
-        facts.is_short |= !is_relied_on && pods.iter().any(|pod| !pinned.selector.matches(&pod.labels));
+        facts.is_short |= !is_relied_on
+            && (pods.iter().any(|pod| !pinned.selector.matches(&pod.labels))
+                || !pinned.is_labelled && !pinned.strays(view)?.is_empty());
         let straggler = entry.plan.as_ref().map(|plan| plan.straggler(view)).transpose()?.flatten();
         (facts.wish_fits, facts.is_early) = (self.wish_fits(&pods)?, straggler.is_some());
         facts.old_fits = self.fit(&entry.had, &pods)?.is_exact;

@@ -5,12 +5,16 @@ use super::state::Pinned;
 use crate::api::keys;
 use crate::dependents::kinds::site_at;
 use crate::labels::Selector;
-use crate::object::{Object, managed_fields};
+use crate::object::{Kind, Object, managed_fields};
 
-/// The selector in the manifest that kubectl says it applied.
+/// The selector in the manifest that kubectl says it applied, unless that is a copy of the pinned object.
 pub(super) fn applied(object: &Object, pointer: &str) -> Option<Selector> {
-    let manifest = object.annotation(keys::LAST_APPLIED)?.parse().ok()?;
-    Some(site_at(&Object::verbatim(object.kind, manifest), pointer)?.selector)
+    let manifest = Object::verbatim(object.kind, object.annotation(keys::LAST_APPLIED)?.parse().ok()?);
+    site_at(&manifest, pointer).filter(|_| manifest.annotation(keys::PIN).is_none()).map(|site| site.selector)
+}
+
+fn unchanged(had: &Selector, hidden: &Selector) -> Selector {
+    hidden.only(|key| had.match_labels.get(key) == hidden.match_labels.get(key))
 }
 
 impl Writer {
@@ -19,9 +23,13 @@ impl Writer {
     }
 
     /// For terms that a patch has put beside ours. `hidden` is what they would have landed on without us. Helm
-    /// sends every term that it misses.
-    pub(super) fn means(&self, terms: &Selector, had: &Selector, hidden: &Selector) -> Selector {
-        if terms == had || self.is_helm() { terms.clone() } else { terms.completed_by(hidden) }
+    /// sends every term that it misses, but to a custom kind only those that its chart changes.
+    pub(super) fn means(&self, kind: Kind, terms: &Selector, had: &Selector, hidden: &Selector) -> Selector {
+        match (terms == had, self.is_helm(), kind.is_optional()) {
+            (true, ..) | (_, true, false) => terms.clone(),
+            (_, true, true) => terms.completed_by(&unchanged(had, hidden)),
+            _ => terms.completed_by(hidden),
+        }
     }
 
     /// Whether a write that leaves a pinned selector as it is takes the wish back. It may have removed terms that
@@ -31,28 +39,34 @@ impl Writer {
         let only_adds = pinned.entry.wish().is_some_and(|wish| wish.narrows(had));
         let shows_old_terms = !term.is_empty() && pinned.selector == *had;
         let sends_all = !self.program.starts_with("kubectl-");
+        // Different operators may have one manager's name, whereas anybody may roll a Helm release back.
+        let is_the_same = self.program == writer.program
+            && (self.is_helm() || [&self.user, ""].contains(&writer.user.as_str()));
         is_idle && had.is_empty()
-            || self.program == writer.program
-                && (is_idle && only_adds || shows_old_terms && (is_idle || sends_all))
+            || is_the_same && (is_idle && only_adds || shows_old_terms && (is_idle || sends_all))
     }
 }
 
 impl Entry {
-    /// Helm 3 sends nothing to go back to a map's old terms unless it has a key to remove.
+    /// Most clients would send nothing to go back to a map's old terms. kubectl does, and Helm with a key to remove.
     pub(super) fn can_rest(&self) -> bool {
         let has_new_key = self.wish().is_some_and(|wish| self.had.completed_by(wish) != self.had);
-        self.carrier != Carrier::Own && (self.term.is_empty() || has_new_key || !self.writer.is_helm())
+        let would_revert = self.writer.program.starts_with("kubectl") || self.writer.is_helm() && has_new_key;
+        self.carrier != Carrier::Own && (self.term.is_empty() || would_revert)
     }
 
     /// The wish in terms that a patch has put beside ours.
-    pub(super) fn patched(&self, terms: &Selector, writer: &Writer, clock: Clock) -> Selector {
+    pub(super) fn patched(&self, kind: Kind, terms: &Selector, writer: &Writer, clock: Clock) -> Selector {
         let lasts = |key: &String| self.members.iter().all(|member| member.keys().any(|other| other == key));
         let hidden = self.wish().cloned().unwrap_or_else(|| self.had.only(lasts));
         // A client that looked just before we hid them leaves out the terms that don't change.
-        let unchanged = hidden.only(|key| self.had.match_labels.get(key) == hidden.match_labels.get(key));
-        let has_crossed =
-            clock.now.as_second() <= self.since.saturating_add(1) && terms.completed_by(&unchanged) == hidden;
-        if has_crossed && self.wish().is_some() { hidden } else { writer.means(terms, &self.had, &hidden) }
+        let has_crossed = clock.now.as_second() <= self.since.saturating_add(1)
+            && terms.completed_by(&unchanged(&self.had, &hidden)) == hidden;
+        if has_crossed && self.wish().is_some() {
+            hidden
+        } else {
+            writer.means(kind, terms, &self.had, &hidden)
+        }
     }
 }
 
@@ -64,5 +78,5 @@ pub(super) fn merged_unseen(dependent: &Object, pinned: &Pinned, clock: Clock) -
     let program = managers.concat().into_iter().rfind(|manager| *manager != managed_fields::MANAGER);
     let writer = Writer { user: String::new(), program: program.unwrap_or_default().into() };
     let manifest = applied(dependent, &pinned.site.pointer).filter(|manifest| manifest.narrows(terms));
-    Some((manifest.unwrap_or_else(|| entry.patched(terms, &writer, clock)), writer))
+    Some((manifest.unwrap_or_else(|| entry.patched(dependent.kind, terms, &writer, clock)), writer))
 }

@@ -16,7 +16,7 @@ pub struct Facts {
     pub is_early: bool,
     /// Its old selector has exactly its pods.
     pub old_fits: bool,
-    /// It lacks a pod that it should have, or has yet to go over to its label.
+    /// It lacks a pod that it should have, has one that it shouldn't, or has yet to go over to its label.
     pub is_short: bool,
     /// Its time is up, and something suggests that a workload will yet follow.
     pub reason: Option<Stay>,

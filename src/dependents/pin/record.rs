@@ -19,6 +19,8 @@ use crate::object::{Identity, Kind, Object, RESOURCE_VERSION, digest};
 const VERSION: u32 = 3;
 /// Longer than any admission request lasts. After this, an unchanged dependent will stay unchanged.
 const ADMISSION_SECONDS: i64 = 45;
+/// A wait that ended longer ago was broken off, and pods may have been labelled since.
+const WAIT_COUNTS_FOR_MS: i64 = 15_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -206,16 +208,14 @@ impl Record {
         Ok(())
     }
 
-    /// Passes once this long has gone by since it first waited for `what`.
+    /// Passes once this long has gone by since it began to wait for `what`.
     pub(super) fn until_waited(&self, view: &View, what: &str, time: Duration, clock: Clock) -> Progress {
         let key = format!("{}{}", keys::PIN_TIMER, digest(what, 10));
-        match self.annotation(view, &key)?.and_then(|began| began.parse::<i64>().ok()) {
+        let began = self.annotation(view, &key)?.and_then(|began| began.parse::<i64>().ok());
+        let end = began.map(|began| began.saturating_add_unsigned(time.as_secs().saturating_mul(1000)));
+        match end.filter(|end| clock.now.as_millisecond() < end.saturating_add(WAIT_COUNTS_FOR_MS)) {
             _ if time.is_zero() => Ok(()),
-            Some(began) => until_time(
-                began.saturating_add_unsigned(time.as_secs().saturating_mul(1000)),
-                clock.now,
-                || what.into(),
-            ),
+            Some(end) => until_time(end, clock.now, || what.into()),
             None => self.annotate(view, &key, &clock.now.as_millisecond().to_string()),
         }
     }

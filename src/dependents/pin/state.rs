@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::earlier;
-use super::entry::Entry;
+use super::entry::{Carrier, Entry};
 use crate::api::keys;
 use crate::dependents::evidence::Prober;
 use crate::dependents::kinds::{Site, local_sites, scope, site_at, write_selector};
@@ -58,8 +58,18 @@ impl Pinned<'_> {
         for selector in lists {
             pods.extend(live(view, &selector)?.into_iter().map(|pod| (&pod.uid, pod)));
         }
-        let is_its = |labels| scope.matches(labels) && (self.selector.matches(labels) || entry.wants(labels));
-        Ok(pods.into_values().filter(|pod| is_its(&pod.labels)).collect())
+        let is_its = |pod: &Pod| {
+            entry.wants(&pod.labels) || self.selector.matches(&pod.labels) && !entry.has_lost(pod)
+        };
+        Ok(pods.into_values().filter(|pod| scope.matches(&pod.labels) && is_its(pod)).collect())
+    }
+
+    /// The pods that it selects only because of our label or their hash.
+    pub(super) fn strays<'a>(&self, view: &'a View) -> Progress<Vec<&'a Pod>> {
+        let mut pods =
+            if self.entry.carrier == Carrier::Own { Vec::new() } else { live(view, &self.selector)? };
+        pods.retain(|pod| self.entry.has_lost(pod));
+        Ok(pods)
     }
 
     pub(super) fn is_spare_for(&self, peer: &Site) -> bool {
@@ -176,12 +186,12 @@ impl Pin {
             || self.entries.iter().filter(|(_, entry)| !entry.term.is_empty() && site.form == Form::Map);
         let (number, entry) =
             maps().find(|(number, _)| has_label(number)).or_else(|| maps().find(|(_, e)| is_here(e)))?;
-        let (term, mut merged) = (Selector::from(entry.term.clone()), site.selector.match_labels.clone());
-        let is_intact = term.matches(&merged);
-        merged.retain(|key, _| !entry.term.contains_key(key));
-        // Beside the user's own former terms, a new one is no whole wish.
-        let is_readable = merged.is_empty() || entry.term.keys().all(|key| is_ours_or_a_hash(key));
-        (is_intact && is_readable).then(|| found(*number, entry, term, merged))
+        let (term, sent) = (Selector::from(entry.term.clone()), &site.selector);
+        // A patch leaves a term of ours in place. Beside the user's own former terms, a new one tells nothing.
+        let ours = term.only(|key| is_ours_or_a_hash(key) && entry.had.keys().all(|own| own != key));
+        let merged = sent.only(|key| *sent != term && !ours.match_labels.contains_key(key));
+        let is_intact = *sent == term || !ours.is_empty() && ours.matches(&sent.match_labels);
+        is_intact.then(|| found(*number, entry, term, merged.match_labels))
     }
 
     pub fn sites(&self, object: &Object) -> Vec<Pinned<'_>> {

@@ -92,8 +92,12 @@ impl Tending<'_> {
                 pin.select(dependent, &pinned.site.pointer, pinned.number, &pinned.selector);
             })?)?;
         }
-        if pinned.is_labelled {
+        if pinned.is_labelled && !dependent.is_opted_out() {
             self.label_pods()?;
+            // In a hand-over, a pod may have no controller for other reasons.
+            let strays = if self.pin.migrations.is_empty() { pinned.strays(self.view)? } else { Vec::new() };
+            let key = label_key(&self.record.token, pinned.number);
+            apply(strays.into_iter().filter_map(|pod| Write::pod_label(pod, &key, None)))?;
         }
         match next(entry, &self.facts()?) {
             Transition::GiveUp(selector) => self.unpin(&selector, None),

@@ -183,3 +183,8 @@ fn a_pin_of_format_1_ends_properly() {
 fn a_pin_of_format_2_ends_properly() {
     pin_ends_from(include_str!("../../fixtures/pin-format-2.json"));
 }
+
+#[test]
+fn a_pin_of_format_3_ends_properly() {
+    pin_ends_from(include_str!("../../fixtures/pin-format-3.json"));
+}

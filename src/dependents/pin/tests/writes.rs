@@ -6,7 +6,7 @@ use crate::dependents::kinds::is_seen_by_the_network;
 use crate::object::json;
 
 /// A merge patch of `d` by this program.
-fn patched(cluster: Memory, kind: Kind, program: &str, spec: Value) -> Memory {
+pub(super) fn patched(cluster: Memory, kind: Kind, program: &str, spec: Value) -> Memory {
     let has_terms =
         spec["selector"]["matchLabels"].as_object().is_none_or(|terms| !terms.values().all(Value::is_null));
     let patch = json!({"metadata": {"labels": {"via": program}}, "spec": spec});
@@ -16,7 +16,7 @@ fn patched(cluster: Memory, kind: Kind, program: &str, spec: Value) -> Memory {
     updated(cluster, &new, |_| Ok(Vec::new()))
 }
 
-fn wish(cluster: &Memory, kind: Kind) -> String {
+pub(super) fn wish(cluster: &Memory, kind: Kind) -> String {
     let entries = Pin::of(&cluster.get(kind, "d")).into_iter().flat_map(|pin| pin.entries.into_values());
     entries.filter_map(|entry| entry.wish().map(ToString::to_string)).collect()
 }
