@@ -44,7 +44,7 @@ simulate:
 	$(SIMULATOR) simulator::campaign
 
 faults:
-	$(SIMULATOR) simulator::sabotage
+	$(SIMULATOR) simulator::sabotage simulator::sweeps
 	RUNS=3000 $(SIMULATOR) simulator::campaign
 	RESELECT_SAMPLES=2 $(BEHAVIOUR) faults:: cases:: claims:: shards:: stalls:: --test-threads=$(THREADS) --nocapture
 	RESELECT_FLAKY=1 $(BEHAVIOUR) --skip many_shards --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)

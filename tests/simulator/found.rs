@@ -4,33 +4,7 @@ use super::campaign::{breach_in, report};
 use super::story::*;
 
 fn story(way: Way, kind: &'static str) -> Story {
-    let name = if kind == "Service" { "front" } else { "fence" };
-    Story {
-        seed: 0,
-        way,
-        is_automatic: true,
-        client: Client { applies: false, workloads_first: false, at_once: false },
-        schemes: [0, 1],
-        workloads: vec![Workload {
-            name: "web",
-            kind: "Deployment",
-            group: Group::Shop,
-            replicas: 2,
-            has_history: false,
-            twist: Twist::None,
-        }],
-        dependents: vec![Dependent {
-            name,
-            kind,
-            scope: Scope::All(Group::Shop),
-            peer: None,
-            is_outside: false,
-        }],
-        start_ms: 200,
-        acts: Vec::new(),
-        troubles: Vec::new(),
-        rolls_back: false,
-    }
+    Story::plain(way, &[kind])
 }
 
 fn twisted(mut story: Story, twist: Twist) -> Story {
@@ -108,14 +82,9 @@ fn a_pin_ends_though_its_migration_was_removed_by_force() {
     }
 }
 
-fn with_sibling(mut story: Story, twist: Twist) -> Story {
-    story.workloads.push(Workload { name: "api", twist, ..story.workloads[0].clone() });
-    story
-}
-
 #[test]
 fn a_patch_there_and_back_takes_no_other_pods() {
-    let mut shop = with_sibling(Story { schemes: [5, 1], ..story(Way::Webhook, "Service") }, Twist::None);
+    let mut shop = Story { schemes: [5, 1], ..story(Way::Webhook, "Service") }.with_sibling(Twist::None);
     shop.workloads[1].group = Group::Back;
     for way in [Way::Webhook, Way::InPlace, Way::RollingUpdate] {
         for time in [0, 400, 2000] {
@@ -137,7 +106,7 @@ fn a_dependent_may_be_replaced_by_force_at_any_moment() {
         let shared = story(way, "Service");
         assert_keeps_the_laws(Story {
             acts,
-            ..if way == Way::RollingUpdate { shared } else { with_sibling(shared, Twist::None) }
+            ..if way == Way::RollingUpdate { shared } else { shared.with_sibling(Twist::None) }
         });
     }
 }
@@ -145,7 +114,7 @@ fn a_dependent_may_be_replaced_by_force_at_any_moment() {
 #[test]
 fn a_workload_that_the_release_adds_is_isolated_from_its_first_moment() {
     for at_once in [false, true] {
-        let mut story = with_sibling(story(Way::Webhook, "NetworkPolicy"), Twist::Added);
+        let mut story = story(Way::Webhook, "NetworkPolicy").with_sibling(Twist::Added);
         story.client.at_once = at_once;
         assert_keeps_the_laws(story);
     }
@@ -167,8 +136,10 @@ fn a_refusal_counts_where_a_quota_has_no_room_for_its_record() {
 
 #[test]
 fn a_stateful_set_is_not_held_while_its_rollout_replaces_a_pod() {
-    let mut story = Story { acts: vec![(60, Act::Deploy("web"))], ..story(Way::InPlace, "Service") };
-    story.dependents.push(Dependent { name: "fence", kind: "NetworkPolicy", ..story.dependents[0].clone() });
+    let mut story = Story {
+        acts: vec![(60, Act::Deploy("web"))],
+        ..Story::plain(Way::InPlace, &["Service", "NetworkPolicy"])
+    };
     story.workloads[0] = Workload { kind: "StatefulSet", replicas: 1, ..story.workloads[0].clone() };
     assert_keeps_the_laws(story);
 }

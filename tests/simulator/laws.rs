@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use stage::manifests::With;
 
 use super::facts::{self, Fact, State, ready_endpoints, service_of};
 use super::manifests::workload_of;
 use super::model::{Change, Read};
 use super::play::{self, Outcome, Run};
-use super::story::{Act, Story, Trouble, Twist, Way};
+use super::story::{Act, Scope, Story, Trouble, Twist, Way};
 
 /// By which two runs may differ for no better reason than their timing.
 const SLACK: Duration = Duration::from_secs(5);
 
 /// The one sort of breach that has no cure yet. A campaign counts and shows these, and fails for any other.
-pub const UNATTENDED: &str = "a pin misses a pod that is created while no replica answers";
+pub const UNATTENDED: &str = "a pinned selector misses pods while the operator is down";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Law {
@@ -90,9 +91,10 @@ impl Story {
 
     /// Forcing a StatefulSet's or DaemonSet's selector cuts short a rollout that an update has to wait for.
     fn second_rollout(&self) -> Duration {
-        let is_one_by_one =
-            |name: &str| self.workloads.iter().any(|w| w.name == name && w.kind != "Deployment");
-        let rolls = self.has_act(|act| matches!(act, Act::Deploy(name) if is_one_by_one(name)));
+        let rolls = self.workloads.iter().filter(|workload| workload.kind != "Deployment").any(|workload| {
+            self.rolls_back && workload.twist == Twist::NewImage
+                || self.has_act(|act| *act == Act::Deploy(workload.name))
+        });
         Duration::from_millis(if rolls { 2 * self.start_ms } else { 0 })
     }
 
@@ -239,13 +241,25 @@ fn never_worse_than_without(story: &Story, run: &Run) -> Held {
     let evicts = story.has_act(|act| matches!(act, Act::Evict(_)));
     let ((ours, at_last), (plain, plain_at_last)) =
         (durations(run, evicts), durations(&play::without_reselect(story, run), evicts));
-    let [at_first, as_written] = [0, 1].map(|version| {
-        let dependents = story.dependents.iter().map(|dependent| story.dependent(dependent, version));
+    let facts_with = |version, peer: Option<Scope>| {
+        let dependents = story.dependents.iter().map(|dependent| {
+            let changed =
+                peer.filter(|_| dependent.name == "fence").map(|peer| story.changed_peer(peer, version));
+            story.dependent(dependent, version).with_spec(changed.unwrap_or(json!({})))
+        });
         facts::of_manifests(&Vec::from_iter(
             dependents.chain(story.workloads.iter().filter_map(|w| story.workload(w, version))),
         ))
-    });
-    let is_asked_for = |fact: &Fact| at_first.contains(fact) || as_written.contains(fact);
+    };
+    let [at_first, as_written] = [0, 1].map(|version| facts_with(version, None));
+    // A peer that a user writes in the old labels follows its pods.
+    let peers = story
+        .acts
+        .iter()
+        .filter_map(|(_, act)| if let Act::ChangePeer(_, peer) = act { Some(*peer) } else { None });
+    let followed = BTreeSet::from_iter(peers.flat_map(|peer| facts_with(1, Some(peer))));
+    let is_asked_for =
+        |fact: &Fact| [&at_first, &as_written, &followed].iter().any(|facts| facts.contains(fact));
     for (fact, time) in &ours {
         let plain_time = plain.get(fact).copied();
         let is_worse = match fact {
@@ -310,6 +324,7 @@ fn everything_ends(story: &Story, run: &Run) -> Held {
     };
     // Otherwise a pin rightly stays, and keeps its pods.
     let is_over = run.outcome == Outcome::Passed
+        && (story.only_relabels() || story.way != Way::Webhook || story.outsiders().is_empty())
         && !story.has_act(|act| {
             matches!(act, Act::PatchTerm(..) | Act::ChangePeer(..) | Act::SendDependents | Act::Delete(_))
         });
@@ -323,6 +338,24 @@ fn everything_ends(story: &Story, run: &Run) -> Held {
     }
 }
 
+/// Whether a pod was created, or a Service patched, while there was a pin and no operator.
+fn is_unattended(run: &Run) -> bool {
+    run.outages.iter().any(|outage| {
+        let is_pinned = |change: &Change| {
+            change.time < outage.end
+                && change.object["metadata"]["annotations"]["reselect.io/pin"].is_string()
+        };
+        let needs_it = |change: &Change| match change.resource {
+            "pods" => change.old.is_none(),
+            "services" => change.writer != "reselect",
+            _ => false,
+        };
+        let during = outage.start - Duration::from_millis(100)..outage.end;
+        run.log.iter().any(is_pinned)
+            && run.log.iter().any(|change| during.contains(&change.time) && needs_it(change))
+    })
+}
+
 pub fn judge(story: &Story, run: &Run) -> Held {
     let is_promised = story.is_promised(run);
     if is_promised {
@@ -331,10 +364,8 @@ pub fn judge(story: &Story, run: &Run) -> Held {
     }
     everything_ends(story, run)?;
     let kept = if is_promised { nothing_is_lost(story, run) } else { Ok(()) };
-    kept.and_then(|()| never_worse_than_without(story, run)).map_err(|breach| {
-        match run.unanswered.contains(&"pods") {
-            true => Breach { sort: UNATTENDED, ..breach },
-            false => breach,
-        }
+    kept.and_then(|()| never_worse_than_without(story, run)).map_err(|breach| match is_unattended(run) {
+        true => Breach { sort: UNATTENDED, ..breach },
+        false => breach,
     })
 }

@@ -89,6 +89,12 @@ impl Story {
         if *is_outside { manifest } else { of_the_release(manifest) }
     }
 
+    /// The spec by which a user changes a policy's peer.
+    pub fn changed_peer(&self, peer: Scope, version: usize) -> Value {
+        let rule = json!({"from": [{"podSelector": self.selector(peer, version)}], "ports": [{"port": 80}, {"port": 22}]});
+        json!({"ingress": [rule]})
+    }
+
     pub fn dependents(&self, version: usize) -> Vec<Value> {
         self.dependents.iter().filter(|one| !one.is_outside).map(|one| self.dependent(one, version)).collect()
     }

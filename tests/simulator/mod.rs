@@ -15,5 +15,6 @@ mod operator;
 mod play;
 mod sabotage;
 mod story;
+mod sweeps;
 mod twins;
 mod user;

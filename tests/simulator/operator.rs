@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use super::model::{self, Mishap, Server, WEBHOOKS};
 use super::story::Trouble;
@@ -74,6 +75,7 @@ impl Life {
             return Some(Mishap::Fatal);
         }
         troubles.iter().find_map(|trouble| match trouble {
+            Trouble::Fails(write, mishap) => (is_write && *write == writes).then_some(*mishap),
             Trouble::Refusals(code, one_in) => {
                 chance.is_multiple_of(*one_in).then_some(Mishap::Refused(*code))
             }
@@ -101,6 +103,7 @@ pub async fn run(server: Arc<Server>, troubles: Troubles, has_webhook: bool) {
         }
         server.webhook.send_replace(None);
         let downtime = *life.downtime.lock().unwrap();
+        server.outages.lock().unwrap().push(Instant::now()..Instant::now() + downtime);
         tokio::time::sleep(downtime).await;
     }
 }

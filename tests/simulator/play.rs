@@ -1,5 +1,6 @@
 //! Plays a story, with reselect or without, in virtual time.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -46,6 +47,7 @@ pub struct Run {
     pub landed: Vec<(Instant, Write)>,
     pub refused: Vec<(String, Refusal)>,
     pub unanswered: Vec<Resource>,
+    pub outages: Vec<Range<Instant>>,
 }
 
 /// On a runtime of its own, whose time passes only when everything waits.
@@ -187,6 +189,7 @@ impl Scene {
             is_sent: user.has_insisted.get(),
             landed: user.landed.into_inner(),
             refused: user.refused.into_inner(),
+            outages: self.server.outages.lock().unwrap().clone(),
             unanswered: self.server.unanswered.lock().unwrap().clone(),
         }
     }

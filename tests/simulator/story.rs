@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::model::Resource;
+use super::model::{Mishap, Resource};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Story {
@@ -119,11 +119,50 @@ pub enum Trouble {
     LostAnswers(u64),
     /// The operator dies at this write, and is back so many milliseconds later.
     Crash(usize, u64),
+    /// This write of the operator's meets it.
+    Fails(usize, Mishap),
     /// There is room for so many more objects of this resource.
     Quota(Resource, usize),
 }
 
 impl Story {
+    /// One Deployment under dependents of these kinds, in automatic mode. Nothing goes wrong.
+    pub fn plain(way: Way, kinds: &[&'static str]) -> Self {
+        let dependent = |kind: &&'static str| {
+            let name = match *kind {
+                "Service" => "front",
+                "NetworkPolicy" => "fence",
+                _ => "budget",
+            };
+            Dependent { name, kind, scope: Scope::All(Group::Shop), peer: None, is_outside: false }
+        };
+        Self {
+            seed: 0,
+            way,
+            is_automatic: true,
+            client: Client { applies: false, workloads_first: false, at_once: false },
+            schemes: [0, 1],
+            workloads: vec![Workload {
+                name: "web",
+                kind: "Deployment",
+                group: Group::Shop,
+                replicas: 2,
+                has_history: false,
+                twist: Twist::None,
+            }],
+            dependents: kinds.iter().map(dependent).collect(),
+            start_ms: 200,
+            acts: Vec::new(),
+            troubles: Vec::new(),
+            rolls_back: false,
+        }
+    }
+
+    pub fn with_sibling(mut self, twist: Twist) -> Self {
+        self.workloads.push(Workload { name: "api", twist, ..self.workloads[0].clone() });
+        self
+    }
+
     pub fn has_act(&self, is_it: impl Fn(&Act) -> bool) -> bool {
         self.acts.iter().any(|(_, act)| is_it(act))
     }

@@ -64,13 +64,12 @@ fn summary<'a>(objects: impl Iterator<Item = &'a Value>, pods_started: usize) ->
     [lines, vec![format!("{pods_started} pods were started")]].concat()
 }
 
-fn simulated(story: &Story) -> Vec<String> {
-    let (run, mut state) = (play::with_reselect(story), State::default());
-    assert_eq!(run.outcome, play::Outcome::Passed, "{story}");
+pub fn end_of(run: &play::Run) -> Vec<String> {
+    let mut state = State::default();
     run.log.iter().for_each(|change| _ = state.take_in(change));
     let started =
         run.log[run.set_up..].iter().filter(|change| change.resource == "pods" && change.old.is_none());
-    summary(state.everything(), started.count())
+    [summary(state.everything(), started.count()), vec![format!("{:?}", run.outcome)]].concat()
 }
 
 async fn real(stage: &Arc<Stage>, story: &Story) -> Vec<String> {
@@ -85,46 +84,30 @@ async fn real(stage: &Arc<Stage>, story: &Story) -> Vec<String> {
     for kind in KINDS {
         objects.extend(scene.list(kind).await);
     }
-    summary(objects.iter(), witness.report().await.unwrap().pods_created)
+    [summary(objects.iter(), witness.report().await.unwrap().pods_created), vec!["Passed".into()]].concat()
 }
 
-#[test]
-fn each_protocol_ends_as_it_does_on_a_real_control_plane() {
-    let story = |way, kind, schemes, dependents: &[&'static str]| Story {
-        seed: 0,
-        way,
-        is_automatic: false,
-        client: Client { applies: true, workloads_first: false, at_once: false },
-        schemes,
-        workloads: vec![Workload {
-            name: "web",
-            kind,
-            group: Group::Shop,
-            replicas: 2,
-            has_history: true,
-            twist: Twist::None,
-        }],
-        dependents: Vec::from_iter(dependents.iter().map(|kind| Dependent {
-            name: "front",
-            kind,
-            scope: Scope::All(Group::Shop),
-            peer: None,
-            is_outside: false,
-        })),
-        start_ms: 200,
-        acts: Vec::new(),
-        troubles: Vec::new(),
-        rolls_back: false,
+/// One story for each order of steps that the model can play.
+pub fn protocols() -> Vec<Story> {
+    let story = |way, kind, schemes, dependents: &[&'static str]| {
+        let mut story = Story { is_automatic: false, schemes, ..Story::plain(way, dependents) };
+        (story.client.applies, story.workloads[0].kind, story.workloads[0].has_history) = (true, kind, true);
+        story
     };
     let (one, all) = (["Service"], ["Service", "PodDisruptionBudget", "NetworkPolicy"]);
-    let stories = [
+    vec![
         story(Way::RollingUpdate, "Deployment", [0, 1], &all),
         story(Way::InPlace, "Deployment", [0, 4], &one),
         story(Way::InPlace, "Deployment", [0, 1], &one),
         story(Way::InPlace, "Deployment", [5, 6], &all),
         story(Way::InPlace, "StatefulSet", [0, 1], &all),
         story(Way::InPlace, "DaemonSet", [0, 1], &one),
-    ];
+    ]
+}
+
+#[test]
+fn each_protocol_ends_as_it_does_on_a_real_control_plane() {
+    let stories = protocols();
     let ends = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let stage = Stage::start("").await;
         let operator = operator::operator(stage.client(), None);
@@ -134,6 +117,6 @@ fn each_protocol_ends_as_it_does_on_a_real_control_plane() {
         }
     });
     for (story, real) in stories.iter().zip(ends) {
-        assert_eq!(simulated(story), real, "{story}");
+        assert_eq!(end_of(&play::with_reselect(story)), real, "{story}");
     }
 }

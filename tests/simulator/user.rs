@@ -194,8 +194,8 @@ impl<'a> User<'a> {
                 self.server.create(PERSON, saved).await.map(drop)
             }
             Act::ChangePeer(name, peer) => {
-                let rule = json!({"from": [{"podSelector": self.story.selector(peer, 0)}], "ports": [{"port": 80}, {"port": 22}]});
-                self.patch(PERSON, &*self.find_dependent(name)?, &spec(json!({"ingress": [rule]}))).await
+                self.patch(PERSON, &*self.find_dependent(name)?, &spec(self.story.changed_peer(peer, 0)))
+                    .await
             }
             Act::SendDependents => {
                 let (old, new) = (self.story.dependents(0), self.story.dependents(1));

@@ -1,6 +1,5 @@
 //! The fault campaign. `make test` plays a seeded sample of it, and `make faults` a larger one.
 
-mod automatic;
 mod cluster;
 mod generator;
 mod installed;

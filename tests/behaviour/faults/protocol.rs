@@ -350,7 +350,7 @@ fn without_hashes(labels: &Value) -> Value {
 }
 
 /// What a user can tell one end from another by, once the workloads have settled.
-pub async fn state(scene: &Scene) -> Value {
+async fn state(scene: &Scene) -> Value {
     let mut state = Vec::new();
     for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
         for name in scene.names(kind).await {

@@ -1,9 +1,11 @@
 //! The API server's verbs.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::store::{Store, normalise, timestamp, validate};
 use super::turns::Turns;
@@ -37,6 +39,8 @@ pub struct Server {
     pub webhook: watch::Sender<Option<axum::Router>>,
     /// The resources of the requests that passed because the webhook gave no answer.
     pub unanswered: Mutex<Vec<Resource>>,
+    /// When the operator was down.
+    pub outages: Mutex<Vec<Range<Instant>>>,
 }
 
 impl Server {
@@ -53,7 +57,15 @@ impl Server {
         }
         let (head, webhook) = (watch::Sender::new(store.log.len() as u64), watch::Sender::default());
         let (store, turns) = (Mutex::new(store), Turns::start(seed));
-        Arc::new(Self { store, head, turns, is_automatic, webhook, unanswered: Mutex::default() })
+        Arc::new(Self {
+            store,
+            head,
+            turns,
+            is_automatic,
+            webhook,
+            unanswered: Mutex::default(),
+            outages: Mutex::default(),
+        })
     }
 
     pub fn store(&self) -> MutexGuard<'_, Store> {
