@@ -113,7 +113,7 @@ impl Driver {
     }
 
     fn look_again(&mut self) {
-        self.view.keep_only_the_namespace();
+        self.view.keep_only_what_lasts();
         self.waker.iter().for_each(|(waker, key)| waker.reset(key));
     }
 

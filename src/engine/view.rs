@@ -1,12 +1,12 @@
 //! What one pass has read from the API server. Nothing in it but the directory comes from a cache, and all
-//! but the Namespace is dropped after every write.
+//! but the Namespace and the absence of quotas is dropped after every write.
 
 use std::collections::HashMap;
 
 use super::directory::Directory;
 use super::halt::{Blocker, Halt, Progress};
 use super::request::{Answer, Query, Refusal};
-use super::write::{Action, Write};
+use super::write::Write;
 use crate::labels::Selector;
 use crate::object::{Identity, Kind, Object, Pod};
 
@@ -37,17 +37,20 @@ impl View {
         }
     }
 
-    /// No write of ours changes the Namespace, and no step waits for evidence in it.
-    pub(super) fn keep_only_the_namespace(&mut self) {
-        self.answers.retain(|query, _| is_the_namespace(query));
+    /// No write of ours changes the Namespace or gives it a quota, and no step waits for either.
+    pub(super) fn keep_only_what_lasts(&mut self) {
+        self.answers.retain(|query, answer| lasts(query, answer));
         (self.latest, self.inherited) = (None, None);
     }
 
     /// For the next step, when this one has ended with no write.
     pub(super) fn hand_on(&mut self) {
-        let latest = self.latest.take().filter(|query| !is_the_namespace(query));
+        let latest = self
+            .latest
+            .take()
+            .filter(|query| self.answers.get(query).is_none_or(|answer| !lasts(query, answer)));
         let inherited = self.inherited.take().or_else(|| self.answers.remove_entry(&latest?));
-        self.keep_only_the_namespace();
+        self.keep_only_what_lasts();
         self.inherited = inherited;
     }
 
@@ -144,9 +147,9 @@ impl View {
         })
     }
 
-    /// What the server would store for this object, once admission has had its say. `None` if it would refuse.
-    pub fn as_admitted(&self, object: Object) -> Progress<Option<&Object>> {
-        Ok(match self.answer(Query::DryRun(Write::create(object)))? {
+    /// What the server would store for a creation or a ReplicaSet's patch, once admission has had its say. `None` if it would refuse.
+    pub fn as_admitted(&self, write: Write) -> Progress<Option<&Object>> {
+        Ok(match self.answer(Query::DryRun(write))? {
             Answer::Accepted(stored) => stored.as_ref(),
             _ => None,
         })
@@ -159,7 +162,7 @@ impl View {
         for write in writes {
             // Only an object that passed admission and validation gets as far as a conflict over its
             // name, and an object that has changed or gone since we read it says nothing about policy.
-            let harmless = |code| code == 409 || code == 404 && !matches!(write.action, Action::Create(_));
+            let harmless = |code| code == 409 || code == 404 && !write.is_creation();
             let refusal = self.dry_run(write)?.filter(|refusal| !harmless(refusal.code));
             blockers.extend(refusal.map(|refusal| refusal.of(write)));
         }
@@ -167,8 +170,11 @@ impl View {
     }
 }
 
-fn is_the_namespace(query: &Query) -> bool {
-    matches!(query, Query::Get(Kind::Namespace, _))
+fn lasts(query: &Query, answer: &Answer) -> bool {
+    match (query, answer) {
+        (Query::List(Kind::ResourceQuota, _), Answer::Objects(quotas)) => quotas.is_empty(),
+        _ => matches!(query, Query::Get(Kind::Namespace, _) | Query::List(Kind::ResourceQuota, _)),
+    }
 }
 
 fn unreadable(kind: Kind, answer: &Answer) -> Halt {
@@ -203,7 +209,7 @@ mod tests {
             for event in story.split(' ') {
                 match event {
                     "step" => view.hand_on(),
-                    "write" => view.keep_only_the_namespace(),
+                    "write" => view.keep_only_what_lasts(),
                     names => {
                         let Err(Halt::Read(asked)) = view.prefetch(names.split('+').map(query)) else {
                             continue;

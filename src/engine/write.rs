@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::api::keys;
 use crate::labels::Labels;
-use crate::object::json::{merge_patch, set};
+use crate::object::json::{at, merge_patch, set};
 use crate::object::{Kind, OWNERS, Object, Pod, RESOURCE_VERSION};
 
 #[derive(Debug)]
@@ -116,6 +116,20 @@ impl Write {
             set(&mut patch, OWNERS, (!owners.is_empty()).then_some(owners));
             Self { kind: Kind::Pod, name: pod.name.clone(), action: Action::StrategicMerge(patch) }
         })
+    }
+
+    pub fn is_creation(&self) -> bool {
+        matches!(self.action, Action::Create(_))
+    }
+
+    /// What its body has at this place.
+    pub fn at(&self, pointer: &str) -> &Value {
+        let (Action::Create(body)
+        | Action::Merge(body)
+        | Action::MergeStatus(body)
+        | Action::StrategicMerge(body)
+        | Action::Delete(body)) = &self.action;
+        at(body, pointer)
     }
 
     pub(super) fn creates_a_temporary_object(&self) -> bool {

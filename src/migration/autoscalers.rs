@@ -113,6 +113,23 @@ pub fn survey<'a>(cx: &Context<'a>) -> Progress<Attached<'a>> {
     Ok(attached)
 }
 
+/// A VerticalPodAutoscaler knows its pods' past by their labels.
+pub fn notes(cx: &Context) -> Progress<Vec<String>> {
+    let snapshot = cx.snapshot;
+    if snapshot.targets.iter().all(|target| target.change.selector == snapshot.source.selector()) {
+        return Ok(Vec::new());
+    }
+    let found =
+        installed::find(cx.view, &cx.spec.dependent_policy, |rule| rule.kind == "VerticalPodAutoscaler")?;
+    let own = found.kinds.iter().flat_map(|(_, objects)| *objects).filter(|object| {
+        Scaler::of(object.kind).is_some_and(|scaler| source_named(snapshot, &scaler, object).is_some())
+            && object.text("/spec/updatePolicy/updateMode") != "Off"
+    });
+    Ok(Vec::from_iter(own.map(|object| {
+        format!("{object} forgets what the pods have used when the selector changes, and may then shrink them. Set its minAllowed to its present recommendation first, and take that off after a week")
+    })))
+}
+
 /// Each target gets one of each kind, and two that set the size would fight.
 fn rivals(snapshot: &Snapshot, following: &[(Scaler, &Object)]) -> Option<Blocker> {
     let mut sizing = following.iter().filter(|(scaler, object)| scaler.bounds(object).is_some());

@@ -1,6 +1,7 @@
 //! Gives a StatefulSet's claims what a new one would get from its changed template. None is ever deleted.
 
 use super::context::Context;
+use super::quota;
 use super::state::Recording;
 use crate::api::{ExistingClaims, Reason, StatefulSetChange};
 use crate::engine::{Blocker, Progress, View, Write, apply};
@@ -98,8 +99,20 @@ pub fn refusal(view: &View, edits: &[(Write, bool)]) -> Progress<Option<Blocker>
             "{said}. A claim grows only if it is bound and its storage class has allowVolumeExpansion. See to that, or delete this migration and make it with existingClaims: Keep."
         ))
     };
-    let growth = view.objections(&part(true))?.into_iter().map(cannot_grow);
-    Ok(growth.chain(view.objections(&part(false))?).next())
+    let mut growth = Vec::new();
+    for write in part(true) {
+        let mut claims = view.list(Kind::PersistentVolumeClaim, Selector::everything())?.iter();
+        growth.extend(claims.find(|claim| claim.name() == write.name).and_then(|claim| {
+            let thousandths = quantity(write.at(STORAGE))?.checked_sub(quantity(claim.at(STORAGE))?)?;
+            Some((claim.text("/spec/storageClassName"), thousandths / 1000))
+        }));
+    }
+    let (together, alone) = (quota::storage_blocker(view, &growth)?, view.objections(&part(true))?);
+    Ok(together
+        .into_iter()
+        .chain(alone.into_iter().map(cannot_grow))
+        .chain(view.objections(&part(false))?)
+        .next())
 }
 
 pub fn blocker(cx: &Context) -> Progress<Option<Blocker>> {

@@ -5,7 +5,7 @@ use super::handover::hold;
 use super::preflight::{self, Assessment, DryRuns};
 use super::protocol::{OnPause, Step, Work};
 use super::state::{Ending, Input, Note, Recording, Snapshot, Turn};
-use super::{bridge, cleanup, siblings};
+use super::{bridge, cleanup, quota, siblings};
 use crate::api::{Mode, Phase, Plan, Reason};
 use crate::dependents::pin;
 use crate::engine::{Blocker, Halt, Progress, View};
@@ -97,6 +97,7 @@ fn advance(
         }
         #[cfg(test)]
         _ if crate::testing::skips(step.as_str()) => Turn::Next.take(),
+        _ if step.is_past_hold() => quota::fit(cx, run(cx)).and_then(|()| Turn::Next.take()),
         _ => run(cx).and_then(|()| Turn::Next.take()),
     }
 }

@@ -45,6 +45,7 @@ kinds! {
     Pod "v1" "pods",
     Service "v1" "services",
     PersistentVolumeClaim "v1" "persistentvolumeclaims",
+    ResourceQuota "v1" "resourcequotas",
     Namespace "v1" "namespaces",
     Node "v1" "nodes",
     EndpointSlice "discovery.k8s.io/v1" "endpointslices",

@@ -222,3 +222,19 @@ fn the_reported_releases_pass_alone_and_with_a_new_selector() {
     }
     run(campaign("claim releases", 4, runs));
 }
+
+#[test]
+fn a_storage_quota_must_have_room_for_all_the_claims_together() {
+    story(async |scene| {
+        scene.given(&[db(3, "growable", "1Gi")]).await;
+        scene.bind_claims().await;
+        crate::quotas::limit(&scene, "growable.storageclass.storage.k8s.io/requests.storage", "8Gi").await;
+        let uid = scene.get("StatefulSet", "db").await["metadata"]["uid"].clone();
+        scene.apply(&growth("3Gi", "Update")).await;
+        assert_mentions(&scene.stalled("db", "QuotaExceeded").await, &["ResourceQuota tight", "to 9Gi"]);
+        assert_eq!(scene.get("StatefulSet", "db").await["metadata"]["uid"], uid);
+        crate::quotas::limit(&scene, "growable.storageclass.storage.k8s.io/requests.storage", "9Gi").await;
+        scene.completed("db").await;
+        assert_eq!(scene.claims(SIZE).await, ["3Gi"; 3]);
+    });
+}

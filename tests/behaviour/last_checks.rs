@@ -12,12 +12,16 @@ use tokio::task::JoinSet;
 use crate::modes::assert_ordinary;
 use crate::{Seen, assert_mentions, story, story_for_each_strategy};
 
-/// A webhook that annotates each new template with its workload's name. It stops when dropped.
-async fn injector(scene: &Scene, example: Value) -> JoinSet<std::io::Result<()>> {
-    let answer = async |Json(review): Json<Value>| {
+/// A webhook that sets this part of each new template, from its workload's name. It stops when dropped.
+async fn injector(
+    scene: &Scene,
+    example: Value,
+    (part, value): (&'static str, fn(&Value) -> Value),
+) -> JoinSet<std::io::Result<()>> {
+    let answer = async move |Json(review): Json<Value>| {
         let request = &review["request"];
-        let value = json!({"injected-for": request["object"]["metadata"]["name"]});
-        let patch = json!([{"op": "add", "path": "/spec/template/metadata/annotations", "value": value}]);
+        let (path, value) = (format!("/spec/template/{part}"), value(&request["object"]["metadata"]["name"]));
+        let patch = json!([{"op": "add", "path": path, "value": value}]);
         let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())});
         Json(json!({"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response}))
     };
@@ -40,7 +44,9 @@ fn a_webhook_that_would_change_the_template_stalls_until_the_workload_has_that_c
         let db = workload("StatefulSet", "db", 2, "app=db");
         scene.given(std::slice::from_ref(&db)).await;
         let uid = scene.get("StatefulSet", "db").await["metadata"]["uid"].clone();
-        let _injector = injector(&scene, workload("StatefulSet", "other", 0, "a=b")).await;
+        let note = |name: &Value| json!({"injected-for": name});
+        let example = workload("StatefulSet", "other", 0, "a=b");
+        let _injector = injector(&scene, example, ("metadata/annotations", note)).await;
         scene
             .apply(&in_place("db", "app=store").with_spec(json!({"workloadRef": {"kind": "StatefulSet"}})))
             .await;
@@ -157,5 +163,21 @@ fn dependents_that_come_after_the_source_is_deleted_keep_the_pods() {
         scene.phase("web", "Complete").await;
         promise.assert_kept(&scene).await;
         Seen::by(&witness, &scene).await.endpoints_at_least("shared", 3).replaced(0);
+    });
+}
+
+#[test]
+fn a_webhook_that_would_take_the_gate_off_a_replica_set_stalls_before_anything_changes() {
+    story(async |scene| {
+        scene.given(&[deployment("web", 2, "app=web")]).await;
+        let (example, class) =
+            (workload("ReplicaSet", "other", 0, "a=b"), |_: &Value| json!("system-node-critical"));
+        let _injector = injector(&scene, example, ("spec/priorityClassName", class)).await;
+        scene.apply(&in_place("web", "app=site")).await;
+        assert_mentions(
+            &scene.stalled("web", "TemplateWouldChange").await,
+            &["priorityClassName", "ReplicaSet web-"],
+        );
+        assert!(scene.relay().writes().iter().all(|write| write.path.ends_with("/status")));
     });
 }

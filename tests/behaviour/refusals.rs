@@ -136,18 +136,11 @@ fn a_foreign_finalizer_stalls_until_it_is_removed() {
     });
 }
 
-async fn given_a_quota(scene: &stage::Scene, resource: &str, most: &str) {
-    scene.apply(&object("v1", "ResourceQuota", "tight", json!({"hard": {resource: most}}))).await;
-    scene
-        .until("ResourceQuota", "tight", "to be counted", |quota| quota["status"]["used"][resource] == most)
-        .await;
-}
-
 #[test]
 fn a_quota_that_forbids_the_surge_stalls_until_the_budget_fits() {
     story(async |scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
-        given_a_quota(&scene, "pods", "2").await;
+        crate::quotas::limit(&scene, "pods", "2").await;
         let pods = scene.pod_uids().await;
         scene.apply(&migration("web", "app=site")).await;
         assert_mentions(&scene.stalled("web", "QuotaExceeded").await, &["tight", "maxSurge"]);

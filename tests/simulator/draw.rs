@@ -68,7 +68,9 @@ fn acts(dice: &mut Dice, story: &Story) -> Vec<(u64, Act)> {
         let act = match dice.below(if story.is_automatic { 18 } else { 9 }) {
             0 | 1 => Act::Scale(workload, 1 + dice.below(3)),
             2 => Act::Deploy(workload),
-            3 | 4 => Act::Evict(workload),
+            3 => Act::Evict(workload),
+            4 if story.dependents.iter().any(|one| one.name == "budget") => Act::Drain,
+            4 => Act::Evict(workload),
             5 => Act::Delete(workload),
             6 => Act::AbortMigrations,
             7 => Act::DeleteMigrations,
@@ -90,14 +92,16 @@ fn acts(dice: &mut Dice, story: &Story) -> Vec<(u64, Act)> {
 }
 
 fn trouble(dice: &mut Dice) -> Trouble {
-    match dice.below(9) {
+    match dice.below(11) {
         0..=3 => Trouble::Lag(dice.pick(&LAGGING), dice.pick(&[50, 300, 1500])),
         4 => Trouble::Refusals(dice.pick(&[429, 429, 500]), dice.pick(&[10, 40])),
         5 => Trouble::LostAnswers(dice.pick(&[10, 40])),
         6 | 7 => Trouble::Crash(1 + dice.below(60), dice.pick(&[100, 2000, 15_000])),
+        9 => Trouble::QuotaFills(dice.pick(&["replicasets", "controllerrevisions"])),
+        10 => Trouble::PodsRefused,
         _ => Trouble::Quota(
             dice.pick(&["pods", "replicasets", "controllerrevisions", "services"]),
-            dice.below(4),
+            dice.below(6),
         ),
     }
 }

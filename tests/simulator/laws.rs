@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use stage::manifests::With;
 
+use super::budgets;
 use super::facts::{self, Fact, State, ready_endpoints, service_of};
 use super::manifests::workload_of;
 use super::model::{Change, Read};
@@ -160,11 +161,59 @@ fn nothing_is_lost(story: &Story, run: &Run) -> Held {
     replay(run, check).map(drop)
 }
 
+/// A drain leaves all but one of the pods that the manifests ask for, of the workloads that have any.
+fn budgets_hold(story: &Story, run: &Run) -> Held {
+    let is_resized = story.has_act(|act| matches!(act, Act::Scale(..))) || !story.only_relabels();
+    if is_resized || story.dependents.iter().all(|dependent| dependent.name != "budget") {
+        return Ok(());
+    }
+    let check = |state: &State, change: &Change, _| {
+        let objects = Vec::from_iter(state.everything());
+        let Some(drain) =
+            state.all("poddisruptionbudgets").next().map(|budget| budgets::drain(&objects, budget))
+        else {
+            return Ok(());
+        };
+        let present =
+            story.workloads.iter().filter(|w| drain.pods.iter().any(|pod| workload_of(pod) == w.name));
+        let least = present.map(|workload| workload.replicas as i64).sum::<i64>() - 1;
+        match drain.allowed > 0 && drain.healthy - drain.allowed < least {
+            true => breach(
+                Law::NothingIsLost,
+                "a budget allows too much",
+                format!("{} evictions {}", drain.allowed, describe(run, change)),
+            ),
+            false => Ok(()),
+        }
+    };
+    replay(run, check).map(drop)
+}
+
+/// Longer than a hand-over with two waits for the network, and shorter than the troubles.
+const LONGEST_HOLD: Duration = Duration::from_secs(60);
+
+fn hand_overs_go_through(story: &Story, run: &Run) -> Held {
+    let mut held = BTreeMap::new();
+    for change in
+        run.log[run.set_up..].iter().filter(|change| play::is_held(&change.object) || change.is_deletion)
+    {
+        held.entry(change.object.uid()).or_insert(change.time);
+        let time = change.time - held[change.object.uid()];
+        if change.is_deletion && time > LONGEST_HOLD + story.lag() {
+            return breach(
+                Law::SafeMeansSafe,
+                "a hand-over stalls",
+                format!("After {time:?}, {}", describe(run, change)),
+            );
+        }
+    }
+    Ok(())
+}
+
 /// In place, a pod is stopped or started only for a user's reason.
 fn pods_keep_running(story: &Story, run: &Run) -> Held {
-    let touches_pods = story.has_act(|act| {
-        matches!(act, Act::Scale(..) | Act::Deploy(_) | Act::Evict(_) | Act::StartStuckPod(..))
-    });
+    let touches_pods = story.evicts()
+        || story.has_act(|act| matches!(act, Act::Scale(..) | Act::Deploy(_) | Act::StartStuckPod(..)));
     let is_calm = |name: &str| {
         story.workloads.iter().any(|workload| workload.name == name && workload.twist == Twist::None)
     };
@@ -173,7 +222,10 @@ fn pods_keep_running(story: &Story, run: &Run) -> Held {
             && (change.old.is_none() || change.object.is_deleting())
             && is_calm(workload_of(&change.object))
     });
-    match restarts.filter(|_| !touches_pods && story.way != Way::RollingUpdate) {
+    // A roll may stop a pod once it has started one, or where only a quota keeps it from that.
+    let is_rolled =
+        |change: &Change| story.way == Way::RollingUpdate && (change.old.is_none() || story.has_quota());
+    match restarts.filter(|change| !touches_pods && !is_rolled(change)) {
         Some(change) => breach(Law::SafeMeansSafe, "a pod is started or stopped", describe(run, change)),
         None => Ok(()),
     }
@@ -190,6 +242,7 @@ fn the_verdict_holds(story: &Story, run: &Run) -> Held {
             if story.only_relabels()
                 && story.acts.is_empty()
                 && !story.has_quota()
+                && !why.contains("can't count the pods")
                 && story.outsiders().is_empty() =>
         {
             breach(Law::SafeMeansSafe, "a sound release is blocked", why.clone())
@@ -238,7 +291,7 @@ fn never_worse_than_without(story: &Story, run: &Run) -> Held {
     {
         return worse("a dependent's update is denied", format!("{title}: {}", refusal.message));
     }
-    let evicts = story.has_act(|act| matches!(act, Act::Evict(_)));
+    let evicts = story.evicts();
     let ((ours, at_last), (plain, plain_at_last)) =
         (durations(run, evicts), durations(&play::without_reselect(story, run), evicts));
     let facts_with = |version, peer: Option<Scope>| {
@@ -361,9 +414,14 @@ pub fn judge(story: &Story, run: &Run) -> Held {
     if is_promised {
         pods_keep_running(story, run)?;
         the_verdict_holds(story, run)?;
+        hand_overs_go_through(story, run)?;
     }
     everything_ends(story, run)?;
-    let kept = if is_promised { nothing_is_lost(story, run) } else { Ok(()) };
+    let kept = if is_promised {
+        nothing_is_lost(story, run).and_then(|()| budgets_hold(story, run))
+    } else {
+        Ok(())
+    };
     kept.and_then(|()| never_worse_than_without(story, run)).map_err(|breach| match is_unattended(run) {
         true => Breach { sort: UNATTENDED, ..breach },
         false => breach,

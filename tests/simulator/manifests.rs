@@ -127,9 +127,12 @@ impl Story {
         let [old, new] = [0, 1].map(|version| self.selector(Scope::One(first.group, first.name), version));
         let removed =
             old["matchLabels"].as_object().unwrap().keys().filter(|key| new["matchLabels"][key].is_null());
+        // Where a user takes pods away too, one that is unavailable could be the last.
+        let budget =
+            json!({"maxSurge": 1, "maxUnavailable": usize::from(first.replicas > 1 && self.acts.is_empty())});
         let spec = json!({
             "workloadRef": {"kind": first.kind, "name": first.name}, "selector": new, "podLabels": {"remove": Vec::from_iter(removed)},
-            "strategy": {"type": if self.way == Way::InPlace { "InPlace" } else { "RollingUpdate" }},
+            "strategy": {"type": if self.way == Way::InPlace { "InPlace" } else { "RollingUpdate" }, "rollingUpdate": budget},
             "dependentPolicy": {"networkPolicies": "Update"},
         });
         object("reselect.io/v1", "SelectorMigration", first.name, spec)

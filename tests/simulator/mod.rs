@@ -3,6 +3,7 @@
 //! A seed gives a story ([`draw`]), which is played ([`play`]) and held against the laws ([`laws`]). It is part of
 //! the library's unit tests, because it needs the crate's insides.
 
+mod budgets;
 mod campaign;
 mod dice;
 mod draw;

@@ -68,6 +68,10 @@ fn is_finished(migration: &Value) -> bool {
     migration["status"]["completionTime"].is_string()
 }
 
+pub fn is_held(object: &Value) -> bool {
+    object.is_deleting() && object.has_finalizer("reselect.io/hold")
+}
+
 struct Scene {
     server: Arc<Server>,
     conditions: Arc<Mutex<Conditions>>,
@@ -93,17 +97,31 @@ impl Scene {
         Self { server, conditions }
     }
 
-    fn impose_quotas(&self, story: &Story) {
-        for trouble in &story.troubles {
-            if let Trouble::Quota(resource, room) = trouble {
-                let most = self.server.list(resource).len() + room;
-                self.server.store().quotas.insert(resource, most);
-            }
+    /// Those of the troubles that are the API server's own.
+    fn restrict(&self, story: &Story) {
+        for trouble in story.troubles.clone() {
+            let server = self.server.clone();
+            let restriction = async move {
+                match trouble {
+                    Trouble::Quota(resource, room) => model::quota::enforce(server, resource, room).await,
+                    Trouble::QuotaFills(resource) => {
+                        while !server.store().everything().any(|one| is_held(one)) {
+                            server.change_after(server.version()).await;
+                        }
+                        model::quota::enforce(server, resource, 0).await
+                    }
+                    _ => server.store().refuses_pods |= trouble == Trouble::PodsRefused,
+                }
+            };
+            tokio::task::spawn_local(tokio::time::timeout(FAULTS_LAST, restriction));
         }
         let server = self.server.clone();
         tokio::task::spawn_local(async move {
             sleep(FAULTS_LAST).await;
-            server.store().quotas.clear();
+            server.store().refuses_pods = false;
+            for quota in server.list("resourcequotas") {
+                server.delete(PERSON, "resourcequotas", quota.name(), &Value::Null).await.unwrap();
+            }
         });
     }
 
@@ -176,7 +194,10 @@ impl Scene {
                 || object.name().starts_with("reselect-")
         };
         let is_quiet = store.log.last().is_some_and(|last| last.time.elapsed() > lag);
-        is_quiet && store.quotas.is_empty() && !store.everything().any(|object| is_ours(&object))
+        is_quiet
+            && !store.refuses_pods
+            && store.list("resourcequotas").is_empty()
+            && !store.everything().any(|object| is_ours(&object))
     }
 
     fn end(&self, user: User, (set_up, began): (u64, Instant), outcome: Outcome) -> Run {
@@ -201,7 +222,7 @@ pub fn with_reselect(story: &Story) -> Run {
         tokio::task::spawn_local(operator::run(scene.server.clone(), troubles.clone(), story.is_automatic));
         sleep(Duration::from_secs(3)).await;
         troubles.lock().unwrap().clone_from(&story.troubles);
-        scene.impose_quotas(story);
+        scene.restrict(story);
         let (user, start) =
             (User::new(&scene.server, story, false), (scene.server.version(), Instant::now()));
         let release = async {
@@ -235,7 +256,7 @@ pub fn with_reselect(story: &Story) -> Run {
 pub fn without_reselect(story: &Story, with: &Run) -> Run {
     in_virtual_time(async {
         let scene = Scene::set_up(story, false).await;
-        scene.impose_quotas(story);
+        scene.restrict(story);
         let (user, start) = (User::new(&scene.server, story, true), (scene.server.version(), Instant::now()));
         for (time, write) in &with.landed {
             sleep_until(start.1 + (*time - with.began)).await;

@@ -93,6 +93,8 @@ pub enum Act {
     Scale(&'static str, usize),
     Deploy(&'static str),
     Evict(&'static str),
+    /// Evicts as many pods as the budget allows.
+    Drain,
     Delete(&'static str),
     /// Starts a pod that has the workload's new labels, and stays `pending` or `unready`.
     StartStuckPod(&'static str, &'static str),
@@ -123,6 +125,10 @@ pub enum Trouble {
     Fails(usize, Mishap),
     /// There is room for so many more objects of this resource.
     Quota(Resource, usize),
+    /// From the first hold on, there is room for no more.
+    QuotaFills(Resource),
+    /// Admission refuses every new pod.
+    PodsRefused,
 }
 
 impl Story {
@@ -174,7 +180,11 @@ impl Story {
     }
 
     pub fn has_quota(&self) -> bool {
-        self.troubles.iter().any(|trouble| matches!(trouble, Trouble::Quota(..)))
+        self.troubles.iter().any(|trouble| matches!(trouble, Trouble::Quota(..) | Trouble::QuotaFills(_)))
+    }
+
+    pub fn evicts(&self) -> bool {
+        self.has_act(|act| matches!(act, Act::Evict(_) | Act::Drain))
     }
 
     pub fn only_relabels(&self) -> bool {

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use stage::manifests::{With, labels, pod};
 use tokio::time::Instant;
 
+use super::budgets;
 use super::manifests::workload_of;
 use super::model::{Caller, Edit, Read, Refusal, Resource, STUCK, Server, resource_of};
 use super::story::{Act, Client, Scope, Story};
@@ -169,6 +170,19 @@ impl<'a> User<'a> {
             Act::Evict(name) => {
                 let pods = self.server.list("pods");
                 self.delete(pods.iter().find(|pod| workload_of(pod) == name && !pod.is_deleting())?).await
+            }
+            Act::Drain => {
+                let (all, budget) = (
+                    Vec::from_iter(self.server.store().everything().cloned()),
+                    self.find_dependent("budget")?,
+                );
+                let drain = budgets::drain(&Vec::from_iter(all.iter().map(|one| &**one)), &budget);
+                for pod in drain.pods.iter().filter(|pod| pod.is_ready()).take(drain.allowed as usize) {
+                    let workload =
+                        self.story.workloads.iter().find(|workload| workload.name == workload_of(pod))?;
+                    Box::pin(self.write(Write::Act(Act::Evict(workload.name)))).await;
+                }
+                return None;
             }
             Act::Delete(name) => self.delete(&*self.find_workload(name)?).await,
             Act::StartStuckPod(name, how) => {

@@ -10,7 +10,6 @@ use super::{Cluster, Failure, JSON, METADATA_LIST, WIDTH};
 use crate::api::keys;
 use crate::engine::request::{Answer, Query};
 use crate::engine::view::View;
-use crate::engine::write::Action;
 use crate::labels::Selector;
 use crate::object::json::set;
 use crate::object::{Kind, Object, escape, managed_fields};
@@ -65,6 +64,8 @@ kept_fields!(OutlineSpec {
     egress,
     namespace_selector,
     scale_target_ref,
+    min_available,
+    max_unavailable,
     suspend;
     template: OutlineTemplate,
     job_template: OutlineJob
@@ -129,7 +130,7 @@ impl Cluster {
             Query::DryRun(write) => match self.request(write, true).await {
                 Err(Failure::Stale(refusal)) => Ok(Answer::Refused(refusal)),
                 Err(failure) => Err(failure.of(query)),
-                Ok(text) if matches!(write.action, Action::Create(_)) => {
+                Ok(text) if write.is_creation() || write.kind == Kind::ReplicaSet => {
                     Ok(Answer::Accepted(Some(Object::new(write.kind, serde_json::from_str(&text)?))))
                 }
                 Ok(_) => Ok(Answer::Accepted(None)),

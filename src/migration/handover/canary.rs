@@ -35,7 +35,7 @@ fn wanted(cx: &Context) -> Object {
     marker(cx, "canary", vec![source, missing_owner(cx)])
 }
 
-fn find<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {
+pub fn find<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {
     cx.view.get(Kind::ControllerRevision, wanted(cx).name())
 }
 

@@ -8,7 +8,7 @@ use crate::dependents::kinds::installed;
 use crate::engine::{Batch, Blocker, Halt, Progress, Propagation, Query, Write, apply, together, until};
 use crate::migration::context::{Context, until_observed};
 use crate::migration::state::{Note, Recording, Turn, end_with};
-use crate::migration::{autoscalers, merge, selectors};
+use crate::migration::{autoscalers, disruption, merge, quota, selectors};
 use crate::object::{Identity, Kind, Object, derived_name};
 
 /// The finalizer by which the garbage collector strips an object's dependents of their owner.
@@ -84,6 +84,7 @@ pub fn unreserve_name(cx: &Context) -> Recording {
     if first.is_some() && has_landed(cx)? {
         return Turn::SourceHeld.take();
     }
+    disruption::give_back(cx)?;
     reserved.iter().try_for_each(|source| anchor::pass_on_deletion(cx, source))?;
     anchor::lift(cx)?;
     // The user's own deletion must find the ReplicaSets where it expects them.
@@ -132,10 +133,11 @@ fn refresh_snapshot(cx: &Context, sources: &[&Object]) -> Recording {
         }
     }
     let history = revisioned::History::of(cx, sources.first().unwrap_or(&&cx.snapshot.source))?;
-    let running = merge::running_sets(cx)?;
+    let (running, shares_a_budget) = (merge::running_sets(cx)?, disruption::needs_parking(cx)?);
     cx.amend(|snapshot| {
         *snapshot = brought_up_to_date(cx, sources, &running);
         snapshot.owned = owned;
+        snapshot.shares_a_budget |= shares_a_budget;
         history.record(snapshot);
     })
 }
@@ -201,6 +203,7 @@ fn last_checks(cx: &Context) -> Recording {
         replica_sets::until_divisible(cx)?;
     }
     refresh_snapshot(cx, &sources)?;
+    quota::until_hand_over_fits(cx)?;
     Ok(until_rebuildable(cx)?)
 }
 
@@ -211,7 +214,7 @@ pub fn hold(cx: &Context) -> Recording {
     }
     or_not_yet(last_checks(cx))?;
     let sources = or_not_yet(reserved_sources(cx))?;
-    let mut writes = anchor::castings(cx)?;
+    let mut writes = [anchor::castings(cx)?, disruption::parkings(cx)?].concat();
     writes.extend(sources.first().map(|source| Write::delete(source, Propagation::Orphan)));
     Err(Halt::Write(Batch { writes, in_order: true }, Some(Note::Go(Turn::Next))))
 }

@@ -11,6 +11,7 @@ use crate::api::keys;
 use crate::dependents::evidence;
 use crate::engine::{Progress, Propagation, Query, Write, apply, until, until_time};
 use crate::migration::context::{Context, until_observed};
+use crate::migration::quota;
 use crate::migration::state::{Recording, Snapshot, Target, end_with};
 use crate::object::{Identity, Kind, Object, Pod, managed_fields};
 use crate::workload::parking::{anchor_for, is_parking, parking};
@@ -107,7 +108,7 @@ pub fn relabel_pods(cx: &Context) -> Progress {
     let (pods, namespace) = (cx.source_pods()?, cx.namespace_object()?);
     let relabel = |pod: &Pod, target: &Target| {
         let labels = target.change.apply(&pod.labels);
-        let owner = match cx.parks_pods() {
+        let owner = match cx.parks_pods() || cx.snapshot.shares_a_budget {
             true => pod.controller().is_none().then(|| parking(namespace)),
             false => anchor_for(pod, &labels, namespace),
         };
@@ -132,6 +133,29 @@ fn relabelled(cx: &Context) -> Vec<Object> {
         .collect()
 }
 
+/// Whether neither a pod nor the template is at this revision.
+fn is_history(cx: &Context, pods: &[&Pod], revision: &Object) -> bool {
+    let (snapshot, hash) = (cx.snapshot, revision::pod_hash(revision, cx.snapshot.source.kind));
+    snapshot.revisions.iter().any(|later| later.count("/revision") > revision.count("/revision"))
+        && snapshot.current_revision.as_deref() != Some(revision.name())
+        && pods.iter().all(|pod| pod.label(keys::REVISION_HASH) != Some(hash))
+}
+
+pub fn most_expendable<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {
+    let (present, pods) = (present(cx)?, cx.source_pods()?);
+    Ok(present.into_iter().filter(|r| is_history(cx, &pods, r)).min_by_key(|r| r.count("/revision")))
+}
+
+/// Leaves out the history that a quota has no room for, once the canary has made way for the sentinel.
+fn that_fit(cx: &Context, mut missing: Vec<Object>) -> Progress<Vec<Object>> {
+    let Some(room) = quota::room(cx.view, Kind::ControllerRevision)? else { return Ok(missing) };
+    let (pods, most) = (cx.source_pods()?, room.soon - i64::from(canary::find(cx)?.is_none()));
+    missing.sort_by_key(|revision| (is_history(cx, &pods, revision), -revision.count("/revision")));
+    let mut places = 0..most;
+    missing.retain(|revision| places.next().is_some() || !is_history(cx, &pods, revision));
+    Ok(missing)
+}
+
 pub fn recreate(cx: &Context) -> Recording {
     let (originals, present) = (originals(cx)?, present(cx)?);
     // Even a deleted StatefulSet makes its revision again, old labels and all, if it finds none.
@@ -145,7 +169,7 @@ pub fn recreate(cx: &Context) -> Recording {
     apply(outdated.map(|old| Write::delete(old, Propagation::Background)))?;
     let namespace = cx.namespace_object()?;
     let missing = wanted.into_iter().filter(|new| present.iter().all(|r| r.name() != new.name()));
-    apply(missing.map(|mut revision| {
+    apply(that_fit(cx, missing.collect())?.into_iter().map(|mut revision| {
         if cx.parks_pods() {
             revision.park(namespace)
         } else {

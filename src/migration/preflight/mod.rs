@@ -10,7 +10,7 @@ mod workload;
 pub use self::workload::Theft;
 use super::context::Context;
 use super::state::{Input, Snapshot};
-use super::{autoscalers, claims, handover, merge, orphans, protocol, selectors};
+use super::{autoscalers, claims, disruption, handover, merge, orphans, protocol, quota, roll, selectors};
 use crate::api::{Plan, PlannedBlocker, PlannedOrphan, PlannedTarget};
 use crate::dependents::kinds::installed::Unseen;
 use crate::dependents::pin::Stranded;
@@ -76,6 +76,9 @@ impl Assessment {
                 self.acceptable.extend(can_be_parked.then(|| blocker.clone()));
                 self.blockers.extend((!can_be_parked || !cx.parks_pods()).then_some(blocker));
             }
+            let uncounted = disruption::daemon_set_blocker(&cx)?;
+            self.acceptable.extend(uncounted.clone());
+            self.blockers.extend(uncounted.filter(|_| !cx.parks_pods()));
             self.blockers.extend(merge::blocker(&cx)?);
             self.blockers.extend(orphans::blockers(&cx, &loose)?);
             self.plan.warnings.extend(workload::warnings(&cx)?);
@@ -87,7 +90,7 @@ impl Assessment {
             self.plan.dependents.extend(attached.planned);
             self.blockers.extend(attached.blockers);
             self.note_unseen(attached.unseen, dry_runs);
-            self.notes = [scheduling::warnings(&cx)?, claims::notes(&cx)].concat();
+            self.notes = [scheduling::warnings(&cx)?, claims::notes(&cx), autoscalers::notes(&cx)?].concat();
             self.plan.warnings.extend(self.notes.clone());
             let running = match merge::running_sets(&cx) {
                 // The migration waits for that, and looks again.
@@ -103,6 +106,8 @@ impl Assessment {
             selectors::take_in(&mut snapshot, &survey);
             self.stranded = survey.stranded;
             self.note_unseen(survey.unseen, dry_runs);
+            self.blockers.extend(quota::blocker(&Context::new(input, view, &snapshot))?);
+            self.plan.warnings.extend(quota::warning(view)?);
             if dry_runs == DryRuns::Send && self.blockers.is_empty() {
                 self.rehearse(input, view, &mut snapshot)?;
             }
@@ -181,9 +186,9 @@ impl Assessment {
             ));
             refused = rehearsal::refusals(&Context::new(input, view, snapshot))?;
         }
-        self.blockers.extend(refused);
-        self.blockers.extend(claims::blocker(&Context::new(input, view, snapshot))?);
-        self.blockers.extend(handover::mutation::blocker(&Context::new(input, view, snapshot))?);
+        let cx = Context::new(input, view, snapshot);
+        self.blockers.extend(refused.into_iter().chain(claims::blocker(&cx)?));
+        self.blockers.extend(handover::mutation::blocker(&cx)?.into_iter().chain(roll::pod_refusal(&cx)?));
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::labels::{Cohort, Selector, Stage};
 use crate::migration::budget::Budget;
 use crate::migration::context::Context;
 use crate::migration::handover::hold;
-use crate::migration::roll;
+use crate::migration::{disruption, roll};
 use crate::object::{Kind, Object};
 
 pub fn blockers(cx: &Context) -> Progress<Vec<Blocker>> {
@@ -24,7 +24,13 @@ pub fn blockers(cx: &Context) -> Progress<Vec<Blocker>> {
     }
     blockers.extend(cx.namesakes()?.into_iter().flatten().map(|namesake| hold::name_taken(cx, namesake)));
     if snapshot.is_rolling() {
-        blockers.extend(Budget::resolve(cx.spec, &snapshot.source, snapshot.total()).err());
+        blockers.extend(match Budget::resolve(cx.spec, &snapshot.source, snapshot.total()) {
+            Ok(budget) if budget.surge > 0 => None,
+            Ok(_) => {
+                disruption::relative(cx, &cx.source_pods()?)?.into_iter().map(disruption::needs_surge).next()
+            }
+            Err(blocker) => Some(blocker),
+        });
     }
     if snapshot.merges() || snapshot.targets.len() > 1 {
         blockers.extend(other_shards(cx)?);

@@ -4,12 +4,12 @@ mod replacement;
 
 use std::collections::BTreeMap;
 
-pub use self::replacement::replacement;
+use self::replacement::{is_of_a_quota, pods_refused};
+pub use self::replacement::{pod_refusal, replacement};
 use super::budget::{Budget, Direction, Group, Pair};
 use super::context::{Context, until_observed};
 use super::state::{Note, Recording};
-use super::{autoscalers, bridge, merge, selectors};
-use crate::api::Reason;
+use super::{autoscalers, bridge, disruption, merge, selectors};
 use crate::engine::{Halt, Progress, Write, apply, apply_then, together, until};
 use crate::object::managed_fields::{self, MANAGER};
 use crate::object::{Object, Pod};
@@ -42,6 +42,8 @@ struct Member<'a> {
     deployment: &'a Object,
     sets: Vec<&'a Object>,
     group: Group,
+    /// Whether Kubernetes' own cache shows a pod of it.
+    has_pods: bool,
 }
 
 impl<'a> Member<'a> {
@@ -55,7 +57,12 @@ impl<'a> Member<'a> {
             // Status knows minReadySeconds but may lag; the pods are current.
             available: deployment.available_replicas().min(ready as i64),
         };
-        Self { deployment, sets, group }
+        Self {
+            has_pods: live > 0 && sets.iter().any(|set| set.counted_replicas() > 0),
+            deployment,
+            sets,
+            group,
+        }
     }
 
     fn has_arrived(&self) -> bool {
@@ -106,15 +113,48 @@ impl<'a> Roll<'a> {
         self.sources.iter().chain(&self.replacements)
     }
 
+    /// Slows the shrinking so that a PodDisruptionBudget never expects fewer pods. It counts only a Deployment that has one.
+    fn keep_the_count(&self, cx: &Context, budget: Budget, scales: &mut [i64]) -> Progress {
+        let counted = || self.members().filter(|member| member.has_pods);
+        let mut spare = (counted().map(|member| member.group.scale).sum::<i64>() - self.total).max(0);
+        let slowed = Vec::from_iter(self.members().zip(&*scales).map(|(member, scale)| {
+            let asked = if member.has_pods { (member.group.scale - scale).max(0) } else { 0 };
+            let granted = asked.min(spare);
+            spare -= granted;
+            scale + asked - granted
+        }));
+        if slowed == scales {
+            return Ok(());
+        }
+        let pods = cx.pods_of(&Vec::from_iter(self.members().flat_map(|member| member.sets.clone())))?;
+        match (disruption::relative(cx, &pods)?.first(), budget.surge, self.direction) {
+            (Some(counting), 0, Direction::Forward) => return Err(disruption::needs_surge(counting).into()),
+            (Some(_), 1.., _) => scales.copy_from_slice(&slowed),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// An old pod that is stopped may never come back. The quota is asked last, so its refusal clears the rest.
+    fn until_a_pod_is_admitted(&self, cx: &Context, budget: Budget) -> Progress {
+        let is_admitted = |new: &Member| {
+            new.has_pods || new.deployment.condition("ReplicaFailure").is_some_and(is_of_a_quota)
+        };
+        if self.total == 0 || self.replacements.iter().any(is_admitted) {
+            return Ok(());
+        }
+        self.replacements.iter().try_for_each(refused_pods)?;
+        pod_refusal(cx)?.map_or(Ok(()), Err)?;
+        until(budget.surge == 0, || "the first new pod to be created".into())
+    }
+
     /// Scales everything as far as the budget allows now.
     fn scale(&self, cx: &Context) -> Recording {
         let Some(first) = self.sources.first() else { return Ok(()) };
         let groups = Vec::from_iter(self.members().map(|member| member.group));
-        let scales = Budget::resolve(cx.spec, first.deployment, self.total)?.step(
-            &groups,
-            &self.pairs,
-            self.direction,
-        );
+        let budget = Budget::resolve(cx.spec, first.deployment, self.total)?;
+        let mut scales = budget.step(&groups, &self.pairs, self.direction);
+        self.keep_the_count(cx, budget, &mut scales)?;
         let (mut growth, mut writes, mut shrinking) = (Vec::new(), Vec::new(), Vec::new());
         for (member, scale) in self.members().zip(scales) {
             let Some(write) = Write::edit(member.deployment, |d| d.set(REPLICAS, scale)) else {
@@ -126,7 +166,11 @@ impl<'a> Roll<'a> {
             let batch = if scale > member.group.scale { &mut growth } else { &mut writes };
             batch.push(if is_source { write } else { write.unguarded() });
         }
-        let note = match (!shrinking.is_empty()).then(|| may_shrink(cx, &shrinking)).transpose() {
+        let clear = || -> Recording<_> {
+            self.until_a_pod_is_admitted(cx, budget)?;
+            may_shrink(cx, &shrinking)
+        };
+        let note = match (!shrinking.is_empty()).then(clear).transpose() {
             // Whatever keeps the old pods must not keep new ones from making up for those that went.
             Err(Halt::Block(_) | Halt::Wait(_)) if !growth.is_empty() => return Ok(apply(growth)?),
             cleared => cleared?.flatten(),
@@ -172,20 +216,8 @@ fn until_arrived(member: &Member) -> Progress {
 }
 
 fn refused_pods(member: &Member) -> Progress {
-    let Some(message) = member.deployment.condition("ReplicaFailure").filter(|_| !member.has_arrived())
-    else {
-        return Ok(());
-    };
-    let (reason, cure) = if message.contains("quota") {
-        (Reason::QuotaExceeded, "Raise the quota, or set maxSurge to 0 and maxUnavailable above 0")
-    } else {
-        (Reason::PodsRefused, "Allow these pods")
-    };
-    let message = format!(
-        "{} can't create its pods: {message}. {cure}, or abort and use strategy InPlace.",
-        member.deployment
-    );
-    Err(reason.because(message).into())
+    let refusal = member.deployment.condition("ReplicaFailure").filter(|_| !member.has_arrived());
+    refusal.map_or(Ok(()), |refusal| Err(pods_refused(member.deployment, refusal).into()))
 }
 
 pub fn roll(cx: &Context) -> Recording {

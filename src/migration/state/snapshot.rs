@@ -56,6 +56,9 @@ pub struct Snapshot {
     /// Whether a release that is to be applied next has the target's name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_named_by_release: bool,
+    /// Whether a StatefulSet's pods are parked, for the sake of a budget that has other pods too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shares_a_budget: bool,
     pub orphans: Vec<Identity>,
     /// Other objects that the source owns, with the reference that deleting it will strip.
     pub owned: Vec<(Identity, OwnerReference)>,
@@ -114,6 +117,7 @@ impl Snapshot {
             growing_claims: Vec::new(),
             kept_terms: Vec::new(),
             is_named_by_release: false,
+            shares_a_budget: false,
             orphans: Vec::new(),
             owned: Vec::new(),
             revisions: Vec::new(),

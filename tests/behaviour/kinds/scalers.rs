@@ -67,3 +67,15 @@ fn scalers_follow_a_split_under_new_names_and_a_users_own_pause_stays() {
         }
     });
 }
+
+#[test]
+fn a_plan_warns_that_a_vertical_autoscaler_forgets_its_history() {
+    story(async |scene| {
+        let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        let vertical = custom("autoscaling.k8s.io", "VerticalPodAutoscaler", json!({"targetRef": target}));
+        scene.given(&[deployment("web", 1, "app=web"), vertical]).await;
+        let release = deployment("web", 1, "app=site").to_string();
+        let plan = scene.attempt(crate::BINARY, &["plan", "-f", "-"], &release).await.unwrap();
+        crate::assert_mentions(&plan, &["VerticalPodAutoscaler web forgets", "minAllowed"]);
+    });
+}

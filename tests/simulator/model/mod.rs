@@ -6,6 +6,7 @@ mod controllers;
 mod fields;
 mod http;
 mod patch;
+pub mod quota;
 mod server;
 mod store;
 mod turns;

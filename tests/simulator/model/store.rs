@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use stage::selects;
 use tokio::time::Instant;
 
-use super::{NAMESPACE, Read, hash};
+use super::{NAMESPACE, Read, hash, quota};
 use crate::engine::clock;
 
 pub type Object = Arc<Value>;
@@ -16,7 +16,7 @@ pub type Objects = BTreeMap<String, Object>;
 /// A plural, such as `pods`.
 pub type Resource = &'static str;
 
-pub const RESOURCES: [(Resource, &str, &str); 20] = [
+pub const RESOURCES: [(Resource, &str, &str); 21] = [
     ("controllerrevisions", "apps/v1", "ControllerRevision"),
     ("cronjobs", "batch/v1", "CronJob"),
     ("customresourcedefinitions", "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
@@ -34,6 +34,7 @@ pub const RESOURCES: [(Resource, &str, &str); 20] = [
     ("poddisruptionbudgets", "policy/v1", "PodDisruptionBudget"),
     ("pods", "v1", "Pod"),
     ("replicasets", "apps/v1", "ReplicaSet"),
+    ("resourcequotas", "v1", "ResourceQuota"),
     ("selectormigrations", "reselect.io/v1", "SelectorMigration"),
     ("services", "v1", "Service"),
     ("statefulsets", "apps/v1", "StatefulSet"),
@@ -93,8 +94,8 @@ pub struct Store {
     objects: BTreeMap<Resource, Objects>,
     /// The version of a change is its place here, from 1.
     pub log: Vec<Change>,
-    /// The most objects that there may be.
-    pub quotas: BTreeMap<Resource, usize>,
+    /// As by Pod Security.
+    pub refuses_pods: bool,
 }
 
 pub fn timestamp() -> String {
@@ -175,7 +176,13 @@ impl Store {
         if resource == "pods" && object["spec"]["priorityClassName"].is_string() {
             return Err(Refusal::new(403, "no PriorityClass with that name was found"));
         }
-        if self.quotas.get(resource).is_some_and(|most| self.list(resource).len() >= *most) {
+        if resource == "pods" && self.refuses_pods {
+            return Err(Refusal::new(403, "violates PodSecurity"));
+        }
+        if self
+            .get("resourcequotas", resource)
+            .is_some_and(|q| quota::is_full(&q, resource, self.list(resource).len()))
+        {
             return Err(Refusal::new(403, format!("exceeded quota: count/{resource}")));
         }
         if self.get(resource, object.name()).is_some() {

@@ -87,7 +87,7 @@ fn gate(set: &mut Object) {
 }
 
 pub fn ungate(set: &mut Object) {
-    if is_gated(set) {
+    if was_gated(set) {
         let class = set.annotation(keys::PRIORITY_CLASS).filter(|class| !class.is_empty()).map(String::from);
         set.set(PRIORITY_CLASS, class);
         set.set_annotation(keys::PRIORITY_CLASS, None);
@@ -96,6 +96,11 @@ pub fn ungate(set: &mut Object) {
 
 pub fn is_gated(set: &Object) -> bool {
     set.text(PRIORITY_CLASS) == GATE
+}
+
+/// Also if a policy that came after the hold has taken the gate off. Extra pods are then the lesser harm.
+fn was_gated(set: &Object) -> bool {
+    set.annotation(keys::PRIORITY_CLASS).is_some() || is_gated(set)
 }
 
 fn copy_name(cx: &Context, set: &Object, target: &Target) -> String {
@@ -150,8 +155,52 @@ pub fn conversion(cx: &Context, set: &Object) -> Vec<Write> {
     seats.iter().filter_map(write).collect()
 }
 
+fn copies(cx: &Context, set: &Object) -> Vec<Write> {
+    conversion(cx, set).into_iter().filter(Write::is_creation).collect()
+}
+
+/// Each write that puts a gate on a ReplicaSet.
+pub fn gatings(cx: &Context) -> Progress<Vec<Write>> {
+    let (sets, mut writes) =
+        (if cx.snapshot.is_deployment() { cx.source_sets()? } else { Vec::new() }, Vec::new());
+    for set in sets.into_iter().filter(|set| set.replicas() > 0) {
+        let own = conversion(cx, set);
+        let is_left = own.iter().all(Write::is_creation);
+        writes
+            .extend(own.into_iter().chain(Write::edit(set, gate).filter(|_| is_left)).map(Write::unguarded));
+    }
+    writes.retain(|write| write.at(PRIORITY_CLASS) == GATE);
+    Ok(writes)
+}
+
+fn is_idle(cx: &Context, set: &Object) -> bool {
+    set.replicas() == 0 && set.counted_replicas() == 0 && !is_pooled(cx, set)
+}
+
+/// Where room is short, idle ones are copied one at a time.
+pub fn most_copies_at_once(cx: &Context) -> Progress<usize> {
+    let (idle, active): (Vec<_>, Vec<_>) = cx.source_sets()?.into_iter().partition(|set| is_idle(cx, set));
+    let has_history = idle.iter().any(|set| !copies(cx, set).is_empty());
+    Ok(active.iter().map(|set| copies(cx, set).len()).sum::<usize>() + usize::from(has_history))
+}
+
+/// An idle one that has its copy, or else the oldest.
+pub fn most_expendable<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {
+    let sets = cx.marked_sets()?;
+    let has_its_copy = |set: &Object| {
+        let names = Vec::from_iter(cx.snapshot.targets.iter().map(|target| copy_name(cx, set, target)));
+        sets.iter().any(|copy| names.iter().any(|name| name == copy.name()))
+    };
+    Ok(sets
+        .iter()
+        .copied()
+        .filter(|set| is_idle(cx, set))
+        .min_by_key(|set| (!has_its_copy(set), set.revision())))
+}
+
 pub fn convert(cx: &Context) -> Progress {
-    let (old, new) = cx.old_and_new_sets()?;
+    let (mut old, new) = cx.old_and_new_sets()?;
+    old.sort_by_key(|set| (is_idle(cx, set), -set.revision()));
     apply(old.iter().flat_map(|set| {
         let mut writes = conversion(cx, set);
         writes.retain(|write| new.iter().all(|set| set.name() != write.name));
@@ -164,7 +213,7 @@ pub fn convert(cx: &Context) -> Progress {
             format!("{set} to be refused new pods, which takes the API server's Priority admission plugin")
         })?;
     }
-    let active = old.iter().filter(|set| set.replicas() > 0 && !is_gated(set));
+    let active = old.iter().filter(|set| set.replicas() > 0 && !was_gated(set));
     apply(active.filter_map(|set| Write::edit(set, gate)))?;
     until_observed(old.into_iter().chain(new))
 }
@@ -233,7 +282,7 @@ fn live_count(pods: &[&Pod], set: &Object) -> i64 {
 /// A pod that died while the gates were down is replaced now.
 pub fn lift_gates(cx: &Context) -> Progress {
     let (old, new) = cx.old_and_new_sets()?;
-    let gated: Vec<_> = new.iter().copied().filter(|set| is_gated(set)).collect();
+    let gated: Vec<_> = new.iter().copied().filter(|set| was_gated(set)).collect();
     let pods = cx.pods_of(&gated)?;
     for set in &gated {
         let live = live_count(&pods, set);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::{core::v1::Pod, discovery::v1::EndpointSlice},
+    api::{core::v1::Pod, discovery::v1::EndpointSlice, policy::v1::PodDisruptionBudget},
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -67,6 +67,18 @@ impl Witnessed for EndpointSlice {
 
     fn count(&self, tally: &mut Tally, _: u64, vanished: bool) {
         tally.see_slice(self, vanished);
+    }
+}
+
+impl Witnessed for PodDisruptionBudget {
+    const NAME: &'static str = "poddisruptionbudgets";
+
+    fn marker() -> Value {
+        json!({"spec": {}})
+    }
+
+    fn count(&self, tally: &mut Tally, _: u64, _: bool) {
+        tally.see_budget(self);
     }
 }
 

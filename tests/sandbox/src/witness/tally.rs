@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use k8s_openapi::{
-    api::{core::v1::Pod, discovery::v1::EndpointSlice},
+    api::{core::v1::Pod, discovery::v1::EndpointSlice, policy::v1::PodDisruptionBudget},
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
 use kube::ResourceExt;
@@ -22,6 +22,10 @@ pub struct Report {
     /// Distinct ready endpoints, for each Service that had slices at the start.
     pub fewest_endpoints: BTreeMap<String, usize>,
     pub most_endpoints: BTreeMap<String, usize>,
+    /// For each budget, the most that one pass of a drain could have evicted.
+    pub most_evictions: BTreeMap<String, i32>,
+    /// The fewest healthy pods that it would have left, where it could evict any.
+    pub fewest_spared: BTreeMap<String, i32>,
     /// The most events that changed the labels or owners of any one pod.
     pub label_changes_per_pod_max: usize,
     /// `(resourceVersion, pod uid, labels)` in order: each live pod as first seen, each change to
@@ -106,6 +110,17 @@ impl Tally {
             label_history,
             ..Report::default()
         };
+    }
+
+    pub fn see_budget(&mut self, budget: &PodDisruptionBudget) {
+        let status = budget.status.clone().unwrap_or_default();
+        let allowed = status.disruptions_allowed.unwrap_or_default();
+        let most = self.report.most_evictions.entry(budget.name_any()).or_default();
+        *most = allowed.max(*most);
+        if allowed > 0 {
+            let fewest = self.report.fewest_spared.entry(budget.name_any()).or_insert(i32::MAX);
+            *fewest = (status.current_healthy.unwrap_or_default() - allowed).min(*fewest);
+        }
     }
 
     pub fn see_pod(&mut self, pod: &Pod, version: u64, vanished: bool) {

@@ -1,0 +1,89 @@
+//! Keeps a drain from getting more out of a PodDisruptionBudget than it would have without a migration.
+//!
+//! With `maxUnavailable` or a percentage, a budget counts from the replicas of its pods' controllers. A pod that has no
+//! controller counts as healthy but not as expected. One whose controller has no scale makes the budget refuse every
+//! eviction, so a StatefulSet's pods are parked for the hand-over. A roll never lets the replicas add up to less.
+
+use super::context::Context;
+use crate::api::Reason;
+use crate::engine::{Blocker, Progress, Write, apply};
+use crate::object::{Kind, Object, Pod, SELECTOR};
+use crate::workload::parking::{is_parking, parking};
+
+/// The budgets over any of these pods that count from replicas.
+pub fn relative<'a>(cx: &Context<'a>, pods: &[&Pod]) -> Progress<Vec<&'a Object>> {
+    let budgets = cx.view.outlines(Kind::PodDisruptionBudget)?.iter().filter(|budget| {
+        let selector = budget.selector();
+        (!budget.at("/spec/maxUnavailable").is_null() || budget.at("/spec/minAvailable").is_string())
+            && !budget.at(SELECTOR).is_null()
+            && pods.iter().any(|pod| pod.is_live && selector.matches(&pod.labels))
+    });
+    Ok(budgets.collect())
+}
+
+/// Those that have other pods too. One that has only the pods of a held workload expects none, and allows nothing.
+fn shared<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
+    let (own, mut found) = (cx.source_pods()?, Vec::new());
+    let is_scaled = |pod: &Pod| pod.controller().is_some_and(|owner| owner.kind != Kind::DaemonSet.name());
+    for budget in relative(cx, &own)? {
+        let mut pods = cx.view.pods(budget.selector())?.iter();
+        found.extend(
+            pods.any(|pod| is_scaled(pod) && own.iter().all(|own| own.uid != pod.uid)).then_some(budget),
+        );
+    }
+    Ok(found)
+}
+
+pub fn needs_parking(cx: &Context) -> Progress<bool> {
+    Ok(cx.snapshot.source.kind == Kind::StatefulSet && !shared(cx)?.is_empty())
+}
+
+/// A DaemonSet would start a second pod beside one that is parked ahead of the hold.
+pub fn daemon_set_blocker(cx: &Context) -> Progress<Option<Blocker>> {
+    let source = &cx.snapshot.source;
+    let budgets = if source.kind == Kind::DaemonSet { shared(cx)? } else { Vec::new() };
+    Ok(budgets.first().map(|budget| {
+        Reason::InvalidBudget.because(format!(
+            "{budget} can't count the pods of {source}, and so allows no eviction. During the hand-over it would allow too many of its other pods. Give it a number as minAvailable, or a selector that leaves those pods out."
+        ))
+    }))
+}
+
+pub fn needs_surge(budget: &Object) -> Blocker {
+    Reason::InvalidBudget.because(format!(
+        "{budget} counts from the replicas, which a roll with maxSurge 0 has to lower, so a drain could evict too many pods. Set maxSurge to 1 in spec.strategy.rollingUpdate, give the budget a number as minAvailable, or use strategy InPlace."
+    ))
+}
+
+fn is_parked(pod: &Pod) -> bool {
+    pod.controller().is_some_and(is_parking)
+}
+
+/// For one pod under each budget, ahead of the hold. A cache that shows any pod orphaned then shows this too. The
+/// StatefulSet can't make another of that name, and with the last ordinal it holds up no other.
+pub fn parkings(cx: &Context) -> Progress<Vec<Write>> {
+    if !cx.snapshot.shares_a_budget {
+        return Ok(Vec::new());
+    }
+    let (pods, namespace, mut writes) = (cx.source_pods()?, cx.namespace_object()?, Vec::new());
+    for selector in relative(cx, &pods)?.into_iter().map(Object::selector) {
+        let under_it = pods.iter().filter(|pod| pod.is_live && selector.matches(&pod.labels));
+        let last = under_it.max_by_key(|pod| (is_parked(pod), pod.name.len(), &pod.name));
+        let write = last
+            .filter(|pod| !is_parked(pod))
+            .and_then(|pod| Write::pod(pod, &pod.labels, Some(parking(namespace))));
+        writes.extend(write.filter(|write| !writes.contains(write)));
+    }
+    Ok(writes)
+}
+
+/// For a source that is not held after all.
+pub fn give_back(cx: &Context) -> Progress {
+    if !cx.snapshot.shares_a_budget {
+        return Ok(());
+    }
+    let (source, pods) = (cx.source()?, cx.source_pods()?.into_iter().filter(|pod| is_parked(pod)));
+    apply(pods.filter_map(|pod| {
+        Write::pod_with_owners(pod, &pod.labels, pod.controller(), source.map(Object::as_controller))
+    }))
+}

@@ -1,0 +1,175 @@
+//! The room that ResourceQuotas leave. Dry runs try one object at a time, so a migration counts all that it needs
+//! before the hold. If the room goes afterwards, history and our own records give way.
+
+use super::autoscalers;
+use super::context::Context;
+use super::handover::deployment::replica_sets;
+use super::handover::{canary, revisioned};
+use super::state::{Note, Recording, stored};
+use crate::api::{Reason, keys};
+use crate::dependents::evidence;
+use crate::engine::{Blocker, Halt, Progress, Propagation, Query, View, Write, apply, until};
+use crate::labels::Selector;
+use crate::object::{Kind, Object};
+use crate::workload::quantity;
+
+/// Besides a lock for each source: the canary, the snapshot in force and the one that takes its place.
+const RECORDS: usize = 3;
+const GIBIBYTE: i128 = 1 << 30;
+
+fn query() -> Query {
+    Query::List(Kind::ResourceQuota, Selector::everything())
+}
+
+/// Each limit on one of these resources: its quota, its name, and the most and the used in whole units.
+fn limits<'a, 'k>(view: &'a View, keys: &'k [String]) -> Progress<Vec<(&'a Object, &'k str, i128, i128)>> {
+    let mut found = Vec::new();
+    for quota in view.if_allowed(query())?.unwrap_or_default() {
+        for key in keys {
+            let [most, used] = ["/status/hard", "/status/used"].map(|part| quantity(&quota.at(part)[key]));
+            found
+                .extend(most.map(|most| (quota, key.as_str(), most / 1000, used.unwrap_or_default() / 1000)));
+        }
+    }
+    Ok(found)
+}
+
+/// How many more objects of one kind the tightest quota lets in.
+pub struct Room<'a> {
+    quota: &'a Object,
+    key: String,
+    most: i64,
+    now: i64,
+    /// Once the quota's controller has counted what was deleted.
+    pub soon: i64,
+}
+
+pub fn room<'a>(view: &'a View, kind: Kind) -> Progress<Option<Room<'a>>> {
+    let keys = [format!("count/{}", kind.resource()), kind.resource()];
+    let Some((quota, key, most, used)) = limits(view, &keys)?.into_iter().min_by_key(|(_, _, most, _)| *most)
+    else {
+        return Ok(None);
+    };
+    let [most, used] = [most, used].map(|count| i64::try_from(count).unwrap_or(i64::MAX));
+    let soon = most - view.outlines(kind)?.len() as i64;
+    Ok(Some(Room { quota, key: key.into(), most, now: soon.min(most - used), soon }))
+}
+
+fn shortage(view: &View, needs: impl IntoIterator<Item = (Kind, usize)>) -> Progress<Option<Blocker>> {
+    for (kind, need) in needs.into_iter().filter(|(_, need)| *need > 0) {
+        if let Some(Room { quota, key, most, soon, .. }) =
+            room(view, kind)?.filter(|room| room.soon < need as i64)
+        {
+            return Ok(Some(Reason::QuotaExceeded.because(format!(
+                "{quota} has room for {} more {}, and the migration needs {need} at once for a while. Raise its {key} to {}.",
+                soon.max(0),
+                kind.plural(),
+                most - soon + need as i64
+            ))));
+        }
+    }
+    Ok(None)
+}
+
+/// What is created once the source is held. A roll's replacements make room for that by going.
+fn needs_of_the_hand_over(cx: &Context) -> Progress<Vec<(Kind, usize)>> {
+    let snapshot = cx.snapshot;
+    if snapshot.is_rolling() || !snapshot.is_deployment() {
+        return Ok(Vec::new());
+    }
+    let renamed =
+        snapshot.targets.iter().filter(|t| snapshot.sources().all(|source| source.name() != t.name));
+    Ok(vec![(Kind::ReplicaSet, replica_sets::most_copies_at_once(cx)?), (Kind::Deployment, renamed.count())])
+}
+
+/// For a migration that has yet to start.
+pub fn blocker(cx: &Context) -> Progress<Option<Blocker>> {
+    if cx.view.if_allowed(query())?.is_none_or(<[_]>::is_empty) {
+        return Ok(None);
+    }
+    let (snapshot, mut needs) = (cx.snapshot, needs_of_the_hand_over(cx)?);
+    let (sources, targets) = (snapshot.sources().count(), snapshot.targets.len());
+    needs.push((Kind::ControllerRevision, sources + RECORDS));
+    if snapshot.is_rolling() {
+        needs.extend([(Kind::Deployment, targets), (Kind::ReplicaSet, targets)]);
+    }
+    let scalers = autoscalers::survey(cx)?.following;
+    needs.extend(scalers.iter().map(|(_, scaler)| (scaler.kind, targets.saturating_sub(sources))));
+    shortage(cx.view, needs)
+}
+
+pub fn warning(view: &View) -> Progress<Option<String>> {
+    let lack = "resourcequotas were not checked, for lack of the right to list them";
+    Ok(view.if_allowed(query())?.is_none().then(|| lack.into()))
+}
+
+/// For claims that are to grow by so many bytes, each with its storage class.
+pub fn storage_blocker(view: &View, growth: &[(&str, i128)]) -> Progress<Option<Blocker>> {
+    let key_of = |class: &str| format!("{class}.storageclass.storage.k8s.io/requests.storage");
+    let all = "requests.storage".to_string();
+    let keys = Vec::from_iter(growth.iter().flat_map(|(class, _)| [key_of(class), all.clone()]));
+    for (quota, key, most, used) in if keys.is_empty() { Vec::new() } else { limits(view, &keys)? } {
+        let counted = growth.iter().filter(|(class, _)| key == all || key == key_of(class));
+        let need = counted.fold(used, |sum, (_, bytes)| sum.saturating_add(*bytes));
+        if need > most {
+            return Ok(Some(Reason::QuotaExceeded.because(format!(
+                "{quota} has no room for all the claims to grow. Raise its {key} to {}Gi.",
+                need.saturating_add(GIBIBYTE - 1) / GIBIBYTE
+            ))));
+        }
+    }
+    Ok(None)
+}
+
+/// The last check before the hold. Nothing could give way for the probe, so it is made while there is room.
+pub fn until_hand_over_fits(cx: &Context) -> Progress {
+    if cx.view.if_allowed(query())?.is_none_or(<[_]>::is_empty) {
+        return Ok(());
+    }
+    shortage(cx.view, needs_of_the_hand_over(cx)?)?.map_or(Ok(()), Err)?;
+    let probe = evidence::probe(cx.prober(), &Selector::label(keys::BRIDGE, cx.token).match_labels);
+    let is_needed =
+        (cx.snapshot.bridged || !cx.snapshot.is_deployment()) && room(cx.view, Kind::Service)?.is_some();
+    apply((is_needed && cx.view.get(Kind::Service, probe.name())?.is_none()).then(|| Write::create(probe)))
+}
+
+/// What a held workload can best do without.
+fn expendable<'a>(cx: &Context<'a>, kind: Kind) -> Progress<Option<&'a Object>> {
+    Ok(match kind {
+        Kind::ReplicaSet => replica_sets::most_expendable(cx)?,
+        Kind::ControllerRevision => {
+            let lock = cx.view.get(kind, &stored::lock_name(&cx.spec.workload_ref))?.filter(|lock| {
+                lock.label(keys::MIGRATION) == Some(cx.token)
+                    && cx.status.snapshot.as_ref().is_some_and(|named| named.uid != lock.uid())
+            });
+            canary::find(cx)?.or(revisioned::most_expendable(cx)?).or(lock)
+        }
+        _ => None,
+    })
+}
+
+/// Returns how many may be created now. With nothing left to give way it is all, and the server says why not.
+fn make_room(cx: &Context, kind: Kind) -> Progress<usize> {
+    let Some(room) = room(cx.view, kind)? else { return Ok(usize::MAX) };
+    if room.soon <= 0 {
+        apply(expendable(cx, kind)?.map(|spare| Write::delete(spare, Propagation::Background)))?;
+        return Ok(usize::MAX);
+    }
+    until(room.now > 0, || format!("{} to count the {} that have gone", room.quota, kind.plural()))?;
+    Ok(room.now as usize)
+}
+
+/// Fits what a step creates after the hold into the room that there is. A step puts first what it needs most.
+pub fn fit<T>(cx: &Context, mut outcome: Recording<T>) -> Recording<T> {
+    if let Err(Halt::Record(Note::Snapshot(_)) | Halt::Write(_, Some(Note::Snapshot(_)))) = outcome {
+        make_room(cx, Kind::ControllerRevision)?;
+    }
+    if let Err(Halt::Write(batch, then)) = &mut outcome
+        && let Some(kind) = batch.writes.iter().find(|write| write.is_creation()).map(|write| write.kind)
+    {
+        let mut places = 0..make_room(cx, kind)?;
+        // A batch with a note counts only whole.
+        batch.writes.retain(|write| then.is_some() || !write.is_creation() || places.next().is_some());
+    }
+    outcome
+}
