@@ -7,8 +7,7 @@ test faults matrix test-upgrade: export GOMAXPROCS ?= $(shell echo $$((($$(nproc
 PROFILE = test
 faults matrix simulate: PROFILE = campaign
 BEHAVIOUR = cargo test --workspace --locked --profile $(PROFILE) --test behaviour --
-# The larger cache makes the simulator a tenth faster.
-SIMULATOR = GLIBC_TUNABLES=glibc.malloc.tcache_count=2000 cargo test --locked --profile $(PROFILE) --lib -- --ignored --nocapture
+SIMULATOR = cargo test --locked --profile $(PROFILE) --lib -- --ignored --nocapture
 TOOLS = target/debug/examples
 
 .PHONY: build test lint generate tools demo sandbox matrix simulate faults bench test-upgrade test-node dist test-install image
@@ -46,6 +45,7 @@ simulate:
 faults:
 	$(SIMULATOR) simulator::sabotage simulator::sweeps
 	RUNS=3000 $(SIMULATOR) simulator::campaign
+	$(BEHAVIOUR) memory:: --ignored --nocapture
 	RESELECT_SAMPLES=2 $(BEHAVIOUR) faults:: cases:: claims:: shards:: stalls:: --test-threads=$(THREADS) --nocapture
 	RESELECT_FLAKY=1 $(BEHAVIOUR) --skip many_shards --skip faults:: --skip claims:: --skip stalls:: --skip automatic:: --skip cases:: --test-threads=$(THREADS)
 

@@ -45,7 +45,8 @@ impl Pass {
     }
 }
 
-pub async fn reconcile(pass: Pass) -> Next {
+pub async fn reconcile(mut pass: Pass) -> Next {
+    pass.cluster.heavy_turn = Some(Default::default());
     let next = in_its_turn(&pass).await;
     pass.hand_on(&pass.pace.plans);
     next

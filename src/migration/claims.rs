@@ -103,8 +103,8 @@ pub fn refusal(view: &View, edits: &[(Write, bool)]) -> Progress<Option<Blocker>
     for write in part(true) {
         let mut claims = view.list(Kind::PersistentVolumeClaim, Selector::everything())?.iter();
         growth.extend(claims.find(|claim| claim.name() == write.name).and_then(|claim| {
-            let thousandths = quantity(write.at(STORAGE))?.checked_sub(quantity(claim.at(STORAGE))?)?;
-            Some((claim.text("/spec/storageClassName"), thousandths / 1000))
+            let more = quantity(write.at(STORAGE))?.checked_sub(quantity(claim.at(STORAGE))?)?;
+            Some((claim.text("/spec/storageClassName"), more))
         }));
     }
     let (together, alone) = (quota::storage_blocker(view, &growth)?, view.objections(&part(true))?);

@@ -97,7 +97,7 @@ fn advance(
         }
         #[cfg(test)]
         _ if crate::testing::skips(step.as_str()) => Turn::Next.take(),
-        _ if step.is_past_hold() => quota::fit(cx, run(cx)).and_then(|()| Turn::Next.take()),
+        _ if step.is_in_hand_over() => quota::fit(cx, run(cx)).and_then(|()| Turn::Next.take()),
         _ => run(cx).and_then(|()| Turn::Next.take()),
     }
 }

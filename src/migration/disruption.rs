@@ -5,6 +5,7 @@
 //! eviction, so a StatefulSet's pods are parked for the hand-over. A roll never lets the replicas add up to less.
 
 use super::context::Context;
+use super::quota;
 use crate::api::Reason;
 use crate::engine::{Blocker, Progress, Write, apply};
 use crate::object::{Kind, Object, Pod, SELECTOR};
@@ -38,15 +39,26 @@ pub fn needs_parking(cx: &Context) -> Progress<bool> {
     Ok(cx.snapshot.source.kind == Kind::StatefulSet && !shared(cx)?.is_empty())
 }
 
-/// A DaemonSet would start a second pod beside one that is parked ahead of the hold.
-pub fn daemon_set_blocker(cx: &Context) -> Progress<Option<Blocker>> {
+/// A DaemonSet would start a second pod beside one that is parked ahead of the hold. A StatefulSet tries to, and a
+/// quota keeps the charge for each try for up to five minutes.
+pub fn blocker(cx: &Context) -> Progress<Option<Blocker>> {
     let source = &cx.snapshot.source;
-    let budgets = if source.kind == Kind::DaemonSet { shared(cx)? } else { Vec::new() };
-    Ok(budgets.first().map(|budget| {
-        Reason::InvalidBudget.because(format!(
-            "{budget} can't count the pods of {source}, and so allows no eviction. During the hand-over it would allow too many of its other pods. Give it a number as minAvailable, or a selector that leaves those pods out."
-        ))
-    }))
+    let budgets = if cx.snapshot.is_deployment() { Vec::new() } else { shared(cx)? };
+    let Some(budget) = budgets.first() else { return Ok(None) };
+    let why = match quota::on_pods(cx.view)?.first() {
+        _ if source.kind == Kind::DaemonSet => String::new(),
+        Some((quota, _)) => format!(", and what would prevent that uses up {quota} for some minutes"),
+        None => return Ok(None),
+    };
+    Ok(Some(Reason::InvalidBudget.because(format!(
+        "{budget} can't count the pods of {source} during the hand-over, so a drain could evict too many of its other pods{why}. Give the budget a number as minAvailable, or a selector that leaves those pods out."
+    ))))
+}
+
+pub fn needs_room(budget: &Object, refusal: &str) -> Blocker {
+    Reason::QuotaExceeded.because(format!(
+        "{budget} counts from the replicas, so a roll has to start a pod before it stops one, and that is refused: {refusal}. Raise the quota, give the budget a number as minAvailable, or use strategy InPlace."
+    ))
 }
 
 pub fn needs_surge(budget: &Object) -> Blocker {
@@ -68,13 +80,23 @@ pub fn parkings(cx: &Context) -> Progress<Vec<Write>> {
     let (pods, namespace, mut writes) = (cx.source_pods()?, cx.namespace_object()?, Vec::new());
     for selector in relative(cx, &pods)?.into_iter().map(Object::selector) {
         let under_it = pods.iter().filter(|pod| pod.is_live && selector.matches(&pod.labels));
-        let last = under_it.max_by_key(|pod| (is_parked(pod), pod.name.len(), &pod.name));
+        let last = under_it.max_by_key(|pod| (is_parked(pod), pod.is_ready, pod.name.len(), &pod.name));
         let write = last
             .filter(|pod| !is_parked(pod))
             .and_then(|pod| Write::pod(pod, &pod.labels, Some(parking(namespace))));
         writes.extend(write.filter(|write| !writes.contains(write)));
     }
     Ok(writes)
+}
+
+/// Once it is held, because the first one may die.
+pub fn park_the_rest(cx: &Context) -> Progress {
+    if !cx.snapshot.shares_a_budget {
+        return Ok(());
+    }
+    let (namespace, loose) =
+        (cx.namespace_object()?, cx.source_pods()?.into_iter().filter(|pod| pod.controller().is_none()));
+    apply(loose.filter_map(|pod| Write::pod(pod, &pod.labels, Some(parking(namespace)))))
 }
 
 /// For a source that is not held after all.

@@ -15,20 +15,21 @@ use crate::workload::quantity;
 
 /// Besides a lock for each source: the canary, the snapshot in force and the one that takes its place.
 const RECORDS: usize = 3;
-const GIBIBYTE: i128 = 1 << 30;
+const ALL_STORAGE: &str = "requests.storage";
+/// In thousandths, like every quantity.
+const GIBIBYTE: i128 = 1000 << 30;
 
 fn query() -> Query {
     Query::List(Kind::ResourceQuota, Selector::everything())
 }
 
-/// Each limit on one of these resources: its quota, its name, and the most and the used in whole units.
+/// Each limit on one of these resources: its quota, its name, and the most and the used in thousandths.
 fn limits<'a, 'k>(view: &'a View, keys: &'k [String]) -> Progress<Vec<(&'a Object, &'k str, i128, i128)>> {
     let mut found = Vec::new();
     for quota in view.if_allowed(query())?.unwrap_or_default() {
         for key in keys {
             let [most, used] = ["/status/hard", "/status/used"].map(|part| quantity(&quota.at(part)[key]));
-            found
-                .extend(most.map(|most| (quota, key.as_str(), most / 1000, used.unwrap_or_default() / 1000)));
+            found.extend(most.map(|most| (quota, key.as_str(), most, used.unwrap_or_default())));
         }
     }
     Ok(found)
@@ -50,13 +51,13 @@ pub fn room<'a>(view: &'a View, kind: Kind) -> Progress<Option<Room<'a>>> {
     else {
         return Ok(None);
     };
-    let [most, used] = [most, used].map(|count| i64::try_from(count).unwrap_or(i64::MAX));
+    let [most, used] = [most, used].map(|count| i64::try_from(count / 1000).unwrap_or(i64::MAX));
     let soon = most - view.outlines(kind)?.len() as i64;
     Ok(Some(Room { quota, key: key.into(), most, now: soon.min(most - used), soon }))
 }
 
 fn shortage(view: &View, needs: impl IntoIterator<Item = (Kind, usize)>) -> Progress<Option<Blocker>> {
-    for (kind, need) in needs.into_iter().filter(|(_, need)| *need > 0) {
+    for (kind, need) in needs {
         if let Some(Room { quota, key, most, soon, .. }) =
             room(view, kind)?.filter(|room| room.soon < need as i64)
         {
@@ -71,31 +72,58 @@ fn shortage(view: &View, needs: impl IntoIterator<Item = (Kind, usize)>) -> Prog
     Ok(None)
 }
 
-/// What is created once the source is held. A roll's replacements make room for that by going.
-fn needs_of_the_hand_over(cx: &Context) -> Progress<Vec<(Kind, usize)>> {
-    let snapshot = cx.snapshot;
-    if snapshot.is_rolling() || !snapshot.is_deployment() {
-        return Ok(Vec::new());
-    }
-    let renamed =
-        snapshot.targets.iter().filter(|t| snapshot.sources().all(|source| source.name() != t.name));
-    Ok(vec![(Kind::ReplicaSet, replica_sets::most_copies_at_once(cx)?), (Kind::Deployment, renamed.count())])
+pub fn any(view: &View) -> Progress<bool> {
+    Ok(view.if_allowed(query())?.is_some_and(|quotas| !quotas.is_empty()))
 }
 
-/// For a migration that has yet to start.
+/// One that counts what makes up a workload's history.
+pub fn on_history(view: &View) -> Progress<Option<&Object>> {
+    let keys = [Kind::ReplicaSet, Kind::ControllerRevision].map(|kind| format!("count/{}", kind.resource()));
+    Ok(limits(view, &keys)?.first().map(|(quota, ..)| *quota))
+}
+
+/// Each that a new pod is charged to, and whether it is over its limit already.
+pub fn on_pods(view: &View) -> Progress<Vec<(&Object, bool)>> {
+    let is_of_pods = |key: &&String| {
+        let is_computing = ["requests.", "limits."].iter().any(|start| key.starts_with(start));
+        is_computing && *key != ALL_STORAGE || ["pods", "count/pods", "cpu", "memory"].contains(&key.as_str())
+    };
+    let quotas = view.if_allowed(query())?.unwrap_or_default().iter();
+    let keys = quotas.filter_map(|quota| quota.at("/status/hard").as_object()).flat_map(|hard| hard.keys());
+    let keys = Vec::from_iter(keys.filter(is_of_pods).cloned());
+    Ok(limits(view, &keys)?.into_iter().map(|(quota, _, most, used)| (quota, used > most)).collect())
+}
+
+/// The room that has to be there at the hold. It is none where what goes makes room for what comes: a StatefulSet's
+/// revisions for their copies, a roll's replacements for the successors, and the canary for a record.
+fn needs_of_the_hand_over(cx: &Context) -> Progress<Vec<(Kind, usize)>> {
+    let (snapshot, mut needs) = (cx.snapshot, vec![(Kind::ControllerRevision, 0)]);
+    if snapshot.is_rolling() {
+        needs.extend([(Kind::ReplicaSet, 0), (Kind::Deployment, 0)]);
+    } else if snapshot.is_deployment() {
+        let renamed =
+            snapshot.targets.iter().filter(|t| snapshot.sources().all(|source| source.name() != t.name));
+        let created =
+            [(Kind::ReplicaSet, replica_sets::most_copies_at_once(cx)?), (Kind::Deployment, renamed.count())];
+        needs.extend(created.into_iter().filter(|(_, need)| *need > 0));
+    }
+    Ok(needs)
+}
+
+/// For a migration that has yet to start. It may have its lock from an earlier try.
 pub fn blocker(cx: &Context) -> Progress<Option<Blocker>> {
-    if cx.view.if_allowed(query())?.is_none_or(<[_]>::is_empty) {
+    if !any(cx.view)? {
         return Ok(None);
     }
-    let (snapshot, mut needs) = (cx.snapshot, needs_of_the_hand_over(cx)?);
-    let (sources, targets) = (snapshot.sources().count(), snapshot.targets.len());
-    needs.push((Kind::ControllerRevision, sources + RECORDS));
-    if snapshot.is_rolling() {
+    let (sources, targets) = (cx.snapshot.sources().count(), cx.snapshot.targets.len());
+    let stored = cx.view.list(Kind::ControllerRevision, cx.ours())?.len();
+    let mut needs = vec![(Kind::ControllerRevision, (sources + RECORDS).saturating_sub(stored))];
+    if cx.snapshot.is_rolling() {
         needs.extend([(Kind::Deployment, targets), (Kind::ReplicaSet, targets)]);
     }
-    let scalers = autoscalers::survey(cx)?.following;
-    needs.extend(scalers.iter().map(|(_, scaler)| (scaler.kind, targets.saturating_sub(sources))));
-    shortage(cx.view, needs)
+    let scalers = autoscalers::survey(cx)?.following.into_iter().filter(|_| targets > sources);
+    needs.extend(scalers.map(|(_, scaler)| (scaler.kind, targets - sources)));
+    shortage(cx.view, [needs, needs_of_the_hand_over(cx)?].concat())
 }
 
 pub fn warning(view: &View) -> Progress<Option<String>> {
@@ -103,14 +131,13 @@ pub fn warning(view: &View) -> Progress<Option<String>> {
     Ok(view.if_allowed(query())?.is_none().then(|| lack.into()))
 }
 
-/// For claims that are to grow by so many bytes, each with its storage class.
+/// For claims that are to grow by so much, each with its storage class.
 pub fn storage_blocker(view: &View, growth: &[(&str, i128)]) -> Progress<Option<Blocker>> {
     let key_of = |class: &str| format!("{class}.storageclass.storage.k8s.io/requests.storage");
-    let all = "requests.storage".to_string();
-    let keys = Vec::from_iter(growth.iter().flat_map(|(class, _)| [key_of(class), all.clone()]));
+    let keys = Vec::from_iter(growth.iter().flat_map(|(class, _)| [key_of(class), ALL_STORAGE.into()]));
     for (quota, key, most, used) in if keys.is_empty() { Vec::new() } else { limits(view, &keys)? } {
-        let counted = growth.iter().filter(|(class, _)| key == all || key == key_of(class));
-        let need = counted.fold(used, |sum, (_, bytes)| sum.saturating_add(*bytes));
+        let counted = growth.iter().filter(|(class, _)| key == ALL_STORAGE || key == key_of(class));
+        let need = counted.fold(used, |sum, (_, more)| sum.saturating_add(*more));
         if need > most {
             return Ok(Some(Reason::QuotaExceeded.because(format!(
                 "{quota} has no room for all the claims to grow. Raise its {key} to {}Gi.",
@@ -123,43 +150,48 @@ pub fn storage_blocker(view: &View, growth: &[(&str, i128)]) -> Progress<Option<
 
 /// The last check before the hold. Nothing could give way for the probe, so it is made while there is room.
 pub fn until_hand_over_fits(cx: &Context) -> Progress {
-    if cx.view.if_allowed(query())?.is_none_or(<[_]>::is_empty) {
+    if !any(cx.view)? {
         return Ok(());
     }
-    shortage(cx.view, needs_of_the_hand_over(cx)?)?.map_or(Ok(()), Err)?;
     let probe = evidence::probe(cx.prober(), &Selector::label(keys::BRIDGE, cx.token).match_labels);
-    let is_needed =
-        (cx.snapshot.bridged || !cx.snapshot.is_deployment()) && room(cx.view, Kind::Service)?.is_some();
-    apply((is_needed && cx.view.get(Kind::Service, probe.name())?.is_none()).then(|| Write::create(probe)))
+    let lacks_probe = (cx.snapshot.bridged || !cx.snapshot.is_deployment())
+        && room(cx.view, Kind::Service)?.is_some()
+        && cx.view.get(Kind::Service, probe.name())?.is_none();
+    let needs = needs_of_the_hand_over(cx)?.into_iter().chain(lacks_probe.then_some((Kind::Service, 1)));
+    shortage(cx.view, needs)?.map_or(Ok(()), Err)?;
+    apply(lacks_probe.then(|| Write::create(probe)))
 }
 
-/// What a held workload can best do without.
-fn expendable<'a>(cx: &Context<'a>, kind: Kind) -> Progress<Option<&'a Object>> {
+/// What a held workload can do without, the least needed first.
+fn expendable<'a>(cx: &Context<'a>, kind: Kind) -> Progress<Vec<&'a Object>> {
     Ok(match kind {
-        Kind::ReplicaSet => replica_sets::most_expendable(cx)?,
+        Kind::ReplicaSet => replica_sets::expendable(cx)?,
         Kind::ControllerRevision => {
+            // Other migrations know by the lock that they have to wait.
+            let is_alone = stored::of_others(cx.view, cx.token)?.is_empty();
             let lock = cx.view.get(kind, &stored::lock_name(&cx.spec.workload_ref))?.filter(|lock| {
-                lock.label(keys::MIGRATION) == Some(cx.token)
-                    && cx.status.snapshot.as_ref().is_some_and(|named| named.uid != lock.uid())
+                is_alone && cx.status.snapshot.as_ref().is_some_and(|named| named.uid != lock.uid())
             });
-            canary::find(cx)?.or(revisioned::most_expendable(cx)?).or(lock)
+            canary::find(cx)?.into_iter().chain(revisioned::expendable(cx)?).chain(lock).collect()
         }
-        _ => None,
+        _ => Vec::new(),
     })
 }
 
-/// Returns how many may be created now. With nothing left to give way it is all, and the server says why not.
+/// Returns how many may be created now. Where too little can give way it is all, and the server says why not.
 fn make_room(cx: &Context, kind: Kind) -> Progress<usize> {
     let Some(room) = room(cx.view, kind)? else { return Ok(usize::MAX) };
     if room.soon <= 0 {
-        apply(expendable(cx, kind)?.map(|spare| Write::delete(spare, Propagation::Background)))?;
+        let spare = expendable(cx, kind)?;
+        let enough = spare.get(..=room.soon.unsigned_abs() as usize).unwrap_or_default();
+        apply(enough.iter().map(|spare| Write::delete(spare, Propagation::Background)))?;
         return Ok(usize::MAX);
     }
     until(room.now > 0, || format!("{} to count the {} that have gone", room.quota, kind.plural()))?;
     Ok(room.now as usize)
 }
 
-/// Fits what a step creates after the hold into the room that there is. A step puts first what it needs most.
+/// Fits what a step creates in the hand-over into the room that there is. A step puts first what it needs most.
 pub fn fit<T>(cx: &Context, mut outcome: Recording<T>) -> Recording<T> {
     if let Err(Halt::Record(Note::Snapshot(_)) | Halt::Write(_, Some(Note::Snapshot(_)))) = outcome {
         make_room(cx, Kind::ControllerRevision)?;

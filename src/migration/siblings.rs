@@ -2,8 +2,8 @@
 //! release start together or not at all.
 
 use super::context::Context;
-use super::selectors;
 use super::state::{Input, Snapshot, stored};
+use super::{quota, selectors};
 use crate::api::{Phase, Reason, Release, Status, keys};
 use crate::engine::{Progress, View, migration_of, until};
 use crate::labels::Selector;
@@ -29,8 +29,10 @@ fn clash(ours: &Snapshot, theirs: &Snapshot) -> Option<String> {
 
 pub fn await_earlier(cx: &Context) -> Progress {
     for (revision, theirs) in stored::of_earlier(cx.view, cx.token)? {
+        // Both would count on the same room, and one would give up history for the lack of it.
+        let shared = quota::on_history(cx.view)?.map(|quota| format!("needs room in {quota} too"));
         let (Some(clash), Some(name)) =
-            (clash(cx.snapshot, &theirs), revision.annotation(keys::MIGRATION_NAME))
+            (clash(cx.snapshot, &theirs).or(shared), revision.annotation(keys::MIGRATION_NAME))
         else {
             continue;
         };

@@ -4,7 +4,16 @@ use serde_json::{Map, Value};
 
 /// The value there, or null.
 pub fn at<'a>(json: &'a Value, pointer: &str) -> &'a Value {
-    json.pointer(pointer).unwrap_or(&Value::Null)
+    // `Value::pointer` allocates for each step, and this is the operator's most frequent call.
+    let step = |json: &'a Value, key: &str| {
+        if json.is_array() { json.get(key.parse::<usize>().ok()?) } else { json.get(key) }
+    };
+    let found = if pointer.contains('~') {
+        json.pointer(pointer)
+    } else {
+        pointer.split('/').skip(1).try_fold(json, step)
+    };
+    found.unwrap_or(&Value::Null)
 }
 
 /// The array there, or an empty one.

@@ -18,6 +18,7 @@ mod gitops;
 mod in_place;
 mod kinds;
 mod last_checks;
+mod memory;
 mod modes;
 mod orphans;
 mod production;

@@ -19,3 +19,7 @@ mod story;
 mod sweeps;
 mod twins;
 mod user;
+
+/// With the system's, a third of a run's time goes to allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -6,6 +6,7 @@ mod source;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
@@ -15,12 +16,20 @@ pub use self::source::Reading;
 use crate::object::json;
 use crate::release::Manifest;
 
-pub(super) fn read(paths: &[PathBuf], recursive: bool) -> Result<Vec<Manifest>, String> {
+/// What the command has read already counts towards the limits.
+pub(super) fn read(
+    paths: &[PathBuf],
+    recursive: bool,
+    earlier: &[Manifest],
+) -> Result<Vec<Manifest>, String> {
     let mut files = Vec::new();
     for path in paths {
         collect(path, recursive, &mut files).map_err(|e| format!("{}: {e}", path.display()))?;
     }
     let (mut manifests, mut allowance, mut total) = (Vec::new(), MOST_BYTES as u64, Size::default());
+    for manifest in earlier {
+        total = total.and(Size::deserialize(&manifest.json).map_err(|limit| limit.to_string())?)?;
+    }
     for file in files {
         let from_stdin = file == Path::new("-");
         let name = if from_stdin { "<stdin>".into() } else { file.display().to_string() };
@@ -175,7 +184,7 @@ mod tests {
     fn read_bytes(bytes: &[u8]) -> Result<Vec<Value>, String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let manifests = read(&[file.path().into()], false)
+        let manifests = read(&[file.path().into()], false, &[])
             .map_err(|e| e.replace(&file.path().display().to_string(), "FILE"))?;
         Ok(manifests.into_iter().map(|manifest| manifest.json).collect())
     }
@@ -295,8 +304,12 @@ mod tests {
             let refusal = read_bytes(text.as_bytes()).unwrap_err();
             assert!(refusal.contains("limit"), "{refusal}");
         }
+        let (half, file) = (with(many("{}", size::MOST_MAPS / 2)), tempfile::NamedTempFile::new().unwrap());
+        std::fs::write(&file, half).unwrap();
+        let first = read(&[file.path().into()], false, &[]).unwrap();
+        assert!(read(&[file.path().into()], false, &first).unwrap_err().contains("limit of 150000 maps"));
         assert_eq!(
-            read(&["/dev/zero".into()], false).unwrap_err(),
+            read(&["/dev/zero".into()], false, &[]).unwrap_err(),
             "/dev/zero: the input is over the limit of 64 MiB"
         );
     }

@@ -39,7 +39,7 @@ pub struct Reading {
 
 impl Reading {
     pub fn manifests(&self, paths: &[PathBuf], connection: &Connection) -> Result<Vec<Manifest>, Error> {
-        let manifests = read(paths, self.recursive).map_err(Error::Other)?;
+        let manifests = read(paths, self.recursive, &[]).map_err(Error::Other)?;
         let Some(asked) = connection.namespace.as_deref().filter(|_| !self.all_namespaces) else {
             return Ok(manifests);
         };

@@ -70,8 +70,8 @@ impl Files {
         connection: &Connection,
         options: &Options,
     ) -> Result<Verdict, Error> {
-        let old = input::read(from, self.reading.recursive).map_err(Error::Other)?;
         let new = self.reading.manifests(&self.filename, connection)?;
+        let old = input::read(from, self.reading.recursive, &new).map_err(Error::Other)?;
         let all =
             Manifests::by_namespace(&new, Some(&old), connection.namespace.as_deref().unwrap_or("default"));
         let mut verdict =

@@ -32,7 +32,10 @@ pub struct Cache {
     pub trust: watch::Sender<Trust>,
     /// All namespaces patch the one webhook configuration. The API server starts a patch over each time another
     /// lands first, so patches sent at once cost the square of their number, and the last one times out.
-    pub(super) configuration_turn: Arc<Mutex<()>>,
+    /// It holds the time at which a turn last lapsed.
+    pub(super) configuration_turn: Arc<Mutex<Option<Instant>>>,
+    /// For the one pass at a time that may work on a large workload.
+    pub(super) heavy_turn: Arc<Mutex<()>>,
 }
 
 #[derive(Default)]

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use http::Method;
+use tokio::time::Instant;
 
 use super::{Cluster, DRY_RUN, Failure, JSON, METADATA, WIDTH};
 use crate::engine::write::{Action, Batch, Write};
 use crate::object::json::encode_like_go;
 use crate::object::managed_fields::MANAGER;
 use crate::object::{Kind, Object, escape};
+use crate::workload::{POD_SPEC, unfold};
 
 const MERGE: &str = "application/merge-patch+json";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
 
-/// A turn lapses, so that one request that hangs holds up no other namespace.
+/// A turn lapses, and all who have waited for it go on, so that requests that hang hold up no other namespace.
 const TURN_LASTS: Duration = Duration::from_secs(5);
 
 impl Cluster {
@@ -58,9 +60,12 @@ impl Cluster {
     pub async fn request(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
         let mut sending = pin!(self.request_now(write, dry_run));
         if write.kind == Kind::MutatingWebhookConfiguration {
-            let _turn = self.cache.configuration_turn.lock().await;
-            if let Ok(answer) = tokio::time::timeout(TURN_LASTS, &mut sending).await {
-                return answer;
+            let (came, mut lapsed) = (Instant::now(), self.cache.configuration_turn.lock().await);
+            if *lapsed < Some(came) {
+                match tokio::time::timeout(TURN_LASTS, &mut sending).await {
+                    Ok(answer) => return answer,
+                    Err(_) => *lapsed = Some(Instant::now()),
+                }
             }
         }
         sending.await
@@ -78,6 +83,9 @@ impl Cluster {
             Action::StrategicMerge(body) => (Method::PATCH, name, STRATEGIC, body.clone()),
             Action::Delete(body) => (Method::DELETE, name, JSON, body.clone()),
         };
+        if write.kind == Kind::ReplicaSet {
+            unfold(&mut body, POD_SPEC);
+        }
         // A DELETE that has a body ignores the query.
         if dry_run && method == Method::DELETE {
             crate::object::json::set(&mut body, "/dryRun", ["All"]);

@@ -5,9 +5,11 @@ mod execute;
 mod fence;
 mod observe;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
+use tokio::sync::{OnceCell, OwnedMutexGuard};
 use tokio::time::Instant;
 
 pub use discover::{Cache, SOURCES};
@@ -34,6 +36,8 @@ pub struct Cluster {
     pub fence: Fence,
     pub cache: Cache,
     pub pool: Pool,
+    /// Taken at the first read of a large object, and kept while this lives. With `None`, nothing waits.
+    pub heavy_turn: Option<Arc<OnceCell<OwnedMutexGuard<()>>>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -133,6 +137,7 @@ impl Cluster {
             fence: Fence::default(),
             cache: Cache::default(),
             pool: Pool::default(),
+            heavy_turn: None,
         }
     }
 

@@ -13,11 +13,14 @@ use crate::engine::view::View;
 use crate::labels::Selector;
 use crate::object::json::set;
 use crate::object::{Kind, Object, escape, managed_fields};
+use crate::workload::Folded;
 
 /// Bounds the text held in memory at once.
 const PAGE_SIZE: u32 = 100;
 /// Pods come by the thousand, and are listed again after each batch of writes.
 const POD_PAGE_SIZE: u32 = 250;
+/// A pass has several copies of its workload, each twenty times the size of this text.
+const HEAVY_BYTES: usize = 100_000;
 
 #[derive(Deserialize)]
 struct Page<T> {
@@ -94,6 +97,13 @@ impl From<Value> for Unmanaged {
     }
 }
 
+fn folded(object: Object) -> Object {
+    match object.kind {
+        Kind::ReplicaSet => Object::verbatim(object.kind, Folded::from(object.into_json()).0),
+        _ => object,
+    }
+}
+
 impl Cluster {
     pub(in crate::engine) async fn observe(
         &self,
@@ -115,7 +125,11 @@ impl Cluster {
         let here = Some(self.namespace.as_str());
         let answer = match query {
             Query::Get(kind, name) => {
-                self.get(*kind, name).await.map(|found| Answer::Objects(Vec::from_iter(found)))
+                self.get(*kind, name).await.map(|found| Answer::Objects(Vec::from_iter(found.map(folded))))
+            }
+            Query::List(kind @ Kind::ReplicaSet, selector) => {
+                let shared = |Folded(json)| self.pool.share(Object::new(*kind, json));
+                self.pages_as(*kind, here, selector, shared).await.map(Answer::Objects)
             }
             // Each migration of a release lists them all.
             Query::List(kind @ Kind::SelectorMigration, selector) => {
@@ -131,7 +145,7 @@ impl Cluster {
                 Err(Failure::Stale(refusal)) => Ok(Answer::Refused(refusal)),
                 Err(failure) => Err(failure.of(query)),
                 Ok(text) if write.is_creation() || write.kind == Kind::ReplicaSet => {
-                    Ok(Answer::Accepted(Some(Object::new(write.kind, serde_json::from_str(&text)?))))
+                    Ok(Answer::Accepted(Some(folded(Object::new(write.kind, serde_json::from_str(&text)?)))))
                 }
                 Ok(_) => Ok(Answer::Accepted(None)),
             },
@@ -147,7 +161,12 @@ impl Cluster {
         match self.send(Method::GET, url, [JSON, JSON], String::new()).await {
             Err(Failure::Stale(_)) => Ok(None),
             Err(failure) => Err(failure.of(&Query::Get(kind, name.into()))),
-            Ok(text) => Ok(Some(Object::new(kind, serde_json::from_str(&text)?))),
+            Ok(text) => {
+                if let Some(held) = self.heavy_turn.as_ref().filter(|_| text.len() > HEAVY_BYTES) {
+                    held.get_or_init(|| self.cache.heavy_turn.clone().lock_owned()).await;
+                }
+                Ok(Some(Object::new(kind, serde_json::from_str(&text)?)))
+            }
         }
     }
 

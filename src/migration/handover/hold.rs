@@ -155,7 +155,10 @@ fn until_replaced(cx: &Context) -> Progress {
 
 /// Preflight tried these writes too, but a policy or the workload may have changed since.
 fn until_rebuildable(cx: &Context) -> Progress {
-    let writes = [rebuilding(cx)?, cx.bridge().rehearsal(&cx.snapshot.dependents)?].concat();
+    let mut writes = [rebuilding(cx)?, cx.bridge().rehearsal(&cx.snapshot.dependents)?].concat();
+    // If it were refused, a pod that is parked just ahead of it would stay so.
+    let parking = cx.source()?.filter(|_| cx.snapshot.shares_a_budget);
+    writes.extend(parking.map(|source| Write::delete(source, Propagation::Orphan).unguarded()));
     let mut blockers = cx.view.objections(&writes)?.into_iter().chain(mutation::blocker(cx)?);
     // What the replacements use of a quota is free again by the time it is needed.
     let blocker =
@@ -298,6 +301,7 @@ pub fn await_let_go(cx: &Context) -> Progress {
         // Until this is done, a PUT that drops the finalizers would have the pods collected.
         together(cx.snapshot.sources().map(|source| disown(source, cx.marked_sets()?)))?;
     }
+    disruption::park_the_rest(cx)?;
     together(cx.sources()?.into_iter().map(|held| until_let_go(cx, held)))?;
     if !cx.snapshot.is_deployment() {
         return Ok(());
@@ -376,14 +380,15 @@ mod tests {
         let story = story.without(Kind::Pod, "web-0").without(Kind::Pod, "web-1");
         for (observed, woken, revision, outcome) in [
             (2, "", &orphan, "patch ControllerRevision web-1"),
-            (2, "wake -1", &lent, "patch StatefulSet web"),
-            (2, "wake 0", &lent, "sleep 10s"),
+            (2, "wake 0", &lent, "patch StatefulSet web"),
+            (2, "wake 2", &lent, "sleep 35s"),
             (3, "", &lent, "patch ControllerRevision web-1"),
             (3, "", &orphan, "done"),
         ] {
             let conditions = json!([{"type": "reselect.io/Woken", "status": "True", "message": woken}]);
             let status = json!({"observedGeneration": observed, "conditions": conditions});
-            let state = json!({"metadata": {"generation": 3}, "status": status});
+            let metadata = json!({"generation": 3, "deletionTimestamp": "1969-12-31T23:59:25Z"});
+            let state = json!({"metadata": metadata, "status": status});
             let held = story.source().finalized(&[keys::HOLD_FINALIZER]).deleted().with(state);
             let story = story.and([held.clone(), revision.clone()]);
             assert_eq!(story.outcome(|cx| until_let_go(cx, &held)), outcome, "{observed} {woken}");

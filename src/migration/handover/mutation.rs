@@ -5,6 +5,7 @@ use super::successor::successor;
 use crate::api::Reason;
 use crate::engine::{Blocker, Progress, Query, Write};
 use crate::migration::context::Context;
+use crate::object::Object;
 use crate::object::json::differences;
 use crate::workload::TEMPLATE;
 
@@ -22,7 +23,10 @@ fn of_the_gates(cx: &Context) -> Progress<Option<Blocker>> {
     for write in writes {
         let Some(admitted) = cx.view.as_admitted(write.clone())? else { continue };
         let mut fields = match write.is_creation() {
-            true => differences(write.at(TEMPLATE), admitted.at(TEMPLATE)),
+            true => differences(
+                &Object::verbatim(write.kind, write.at("").clone()).plain_template(),
+                &admitted.plain_template(),
+            ),
             false => {
                 Vec::from_iter((!replica_sets::is_gated(admitted)).then(|| "spec.priorityClassName".into()))
             }

@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::canary;
@@ -20,8 +21,8 @@ use crate::workload::revision;
 pub const UPDATE_STRATEGY: &str = "/spec/updateStrategy";
 const CURRENT_REVISION: &str = "/status/currentRevision";
 const WOKEN: &str = "reselect.io/Woken";
-/// Long, because a report conflicts until the controller's cache has the latest wake.
-const MILLISECONDS_BETWEEN_WAKES: i64 = 10_000;
+/// A report conflicts until the controller's cache has the latest wake, so each pause is twice the last.
+const MILLISECONDS_TO_SECOND_WAKE: i64 = 10_000;
 
 /// For a kubelet to remove a pod whose grace period is over.
 const SECONDS_TO_GO: i64 = 10;
@@ -77,6 +78,11 @@ pub(super) fn present<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
     names().filter_map(|name| cx.view.get(Kind::ControllerRevision, name).transpose()).collect()
 }
 
+pub fn wake(set: &Object, message: &str) -> Option<Write> {
+    let conditions = json!([{"type": WOKEN, "status": "True", "message": message}]);
+    Write::edit(set, |set| set.set("/status/conditions", conditions)).map(Write::of_status)
+}
+
 /// A deleted StatefulSet's controller fails, before it reports, at any revision that it would have to adopt.
 pub(super) fn await_report(cx: &Context, held: &Object) -> Progress {
     let revisions = cx.view.list(Kind::ControllerRevision, held.selector())?.iter();
@@ -85,13 +91,12 @@ pub(super) fn await_report(cx: &Context, held: &Object) -> Progress {
     apply(revisions.filter(|r| r.controller().is_none()).filter_map(|r| Write::edit(r, lend)))?;
     // It doesn't watch revisions, and its next try may be a quarter of an hour away. A write to the
     // StatefulSet wakes it, but perhaps before its cache has them, so there is one in each period.
-    let period = cx.now.as_millisecond() / MILLISECONDS_BETWEEN_WAKES;
+    let began =
+        held.text("/metadata/deletionTimestamp").parse::<Timestamp>().unwrap_or(cx.now).as_millisecond();
+    let period = ((cx.now.as_millisecond() - began).max(0) / MILLISECONDS_TO_SECOND_WAKE + 1).ilog2();
     let message = format!("wake {period}");
-    if held.condition(WOKEN) != Some(&message) {
-        let conditions = json!([{"type": WOKEN, "status": "True", "message": message}]);
-        apply(Write::edit(held, |held| held.set("/status/conditions", conditions)).map(Write::of_status))?;
-    }
-    let next = (period + 1) * MILLISECONDS_BETWEEN_WAKES;
+    apply(wake(held, &message).filter(|_| held.condition(WOKEN) != Some(&message)))?;
+    let next = began + ((2 << period) - 1) * MILLISECONDS_TO_SECOND_WAKE;
     until_time(next, cx.now, || format!("Kubernetes to act on the last change to {held}"))
 }
 
@@ -108,7 +113,7 @@ pub fn relabel_pods(cx: &Context) -> Progress {
     let (pods, namespace) = (cx.source_pods()?, cx.namespace_object()?);
     let relabel = |pod: &Pod, target: &Target| {
         let labels = target.change.apply(&pod.labels);
-        let owner = match cx.parks_pods() || cx.snapshot.shares_a_budget {
+        let owner = match cx.parks_pods() {
             true => pod.controller().is_none().then(|| parking(namespace)),
             false => anchor_for(pod, &labels, namespace),
         };
@@ -141,9 +146,12 @@ fn is_history(cx: &Context, pods: &[&Pod], revision: &Object) -> bool {
         && pods.iter().all(|pod| pod.label(keys::REVISION_HASH) != Some(hash))
 }
 
-pub fn most_expendable<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {
-    let (present, pods) = (present(cx)?, cx.source_pods()?);
-    Ok(present.into_iter().filter(|r| is_history(cx, &pods, r)).min_by_key(|r| r.count("/revision")))
+/// The oldest first.
+pub fn expendable<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
+    let (mut present, pods) = (present(cx)?, cx.source_pods()?);
+    present.retain(|revision| is_history(cx, &pods, revision));
+    present.sort_by_key(|revision| revision.count("/revision"));
+    Ok(present)
 }
 
 /// Leaves out the history that a quota has no room for, once the canary has made way for the sentinel.

@@ -1,18 +1,18 @@
 //! Creating the successors and letting them adopt the pods.
 
-use serde_json::{Value, json};
+use serde_json::{Map, json};
 
 use super::deployment::park;
 use super::revisioned::{self, UPDATE_STRATEGY};
 use super::successor::{brought_up_to_date, successor};
 use super::{anchor, hold, ownership};
 use crate::api::{Reason, keys};
-use crate::engine::{Batch, Blocker, Halt, Progress, Write, apply, apply_then, together};
+use crate::engine::{Batch, Blocker, Halt, Progress, Write, apply, together};
 use crate::migration::context::Context;
 use crate::migration::state::{Note, Recording, Target, Turn, end_with};
 use crate::migration::{bridge, orphans, selectors};
-use crate::object::json::merge_patch;
-use crate::object::{ANNOTATIONS, Kind, LABELS, Object, SELECTOR, managed_fields};
+use crate::object::json::child;
+use crate::object::{ANNOTATIONS, Kind, LABELS, Object, SELECTOR, digest, managed_fields};
 use crate::workload::PAUSED;
 
 /// The successor, set so that it can't replace pods before it has found them all.
@@ -46,33 +46,44 @@ fn usurped(namesake: &Object, target: &Target) -> Blocker {
     ))
 }
 
-/// A held source still takes writes: an autoscaler's, an apply. In a split, merge or rename, a successor may
-/// exist by then. It gets what changed before the snapshot does, after which the difference is gone.
-fn pass_on_late_writes(cx: &Context, held: &[&Object]) -> Recording {
-    let current = brought_up_to_date(cx, held, &[]);
-    let targets = cx.snapshot.targets.iter().zip(cx.successors()?).enumerate();
-    let writes = targets.filter_map(|(index, (target, created))| {
-        let created = created.filter(|created| created.finalizers().contains(&keys::SWAP_FINALIZER))?;
-        let [before, after] = [cx.snapshot, &current].map(|snapshot| successor(snapshot, index, target));
-        Write::edit(created, |created| pass_on(created, &before, &after))
-    });
-    apply_then(writes, Some(Note::Snapshot(current.clone().into())))?;
-    cx.amend(|snapshot| *snapshot = current)
+/// Each field in which they differ, with a digest of its value in the first.
+fn differing(one: &Object, other: &Object) -> Vec<(String, String)> {
+    let keys =
+        |part| [one, other].into_iter().filter_map(move |o| o.at(part).as_object()).flat_map(Map::keys);
+    let fields = [LABELS, ANNOTATIONS, "/spec"]
+        .into_iter()
+        .flat_map(|part| keys(part).map(move |key| child(part, key)));
+    let marked = |field: String| {
+        let mark = digest(&json!([one.name(), field, one.at(&field)]).to_string(), 16);
+        (field, mark)
+    };
+    fields.filter(|field| one.at(field) != other.at(field)).map(marked).collect()
 }
 
-/// A field that was written on the successor itself stays, and so does a pause, which lasts until it has its pods.
-fn pass_on(created: &mut Object, before: &Object, after: &Object) {
-    for part in [LABELS, ANNOTATIONS, "/spec"] {
-        let [mut live, before, after] = [&*created, before, after]
-            .map(|object| json!(object.at(part).as_object().cloned().unwrap_or_default()));
-        let Value::Object(mut changes) = merge_patch(&before, &after) else { continue };
-        changes
-            .retain(|key, _| live.get(key) == before.get(key) && !(key == "paused" && created.is_paused()));
-        if !changes.is_empty() {
-            json_patch::merge(&mut live, &changes.into());
-            created.set(part, live);
-        }
+/// A held source still takes writes: an autoscaler's, an apply. In a split, merge or rename, a successor may exist by
+/// then. It gets each field in which it has a value that the source has replaced. So one that was written on the successor
+/// itself stays, and so does a pause, which lasts until it has its pods.
+fn pass_on_late_writes(cx: &Context, held: &[&Object]) -> Recording {
+    let (mut current, mut writes) = (brought_up_to_date(cx, held, &[]), Vec::new());
+    for (index, (target, created)) in cx.snapshot.targets.iter().zip(cx.successors()?).enumerate() {
+        let Some(created) = created.filter(|created| created.finalizers().contains(&keys::SWAP_FINALIZER))
+        else {
+            continue;
+        };
+        let [before, after] = [cx.snapshot, &current].map(|snapshot| successor(snapshot, index, target));
+        current.superseded.extend(differing(&before, &after).into_iter().map(|(_, mark)| mark));
+        let mut outdated = differing(created, &after);
+        outdated.retain(|(field, mark)| {
+            current.superseded.contains(mark) && !(field == PAUSED && created.is_paused())
+        });
+        writes.extend(Write::edit(created, |created| {
+            outdated.iter().for_each(|(field, _)| created.set(field, after.at(field).clone()))
+        }));
     }
+    cx.amend(|snapshot| *snapshot = current)?;
+    // A policy that refuses it would have refused its writer too, had they written to the successor.
+    let is_refused = !cx.view.objections(&writes)?.is_empty();
+    Ok(apply(writes.into_iter().filter(|_| !is_refused))?)
 }
 
 /// Frees the name and takes it again in one breath. A successor that another writer got in first
@@ -201,10 +212,19 @@ mod tests {
         let late =
             json!({"metadata": {"annotations": {"cause": "fix"}}, "spec": {"replicas": 6, "paused": true}});
         let written = created.and([held.with(late)]);
-        assert_eq!(written.outcome(swap), "patch Deployment east, then Snapshot");
-        let passed_on = json!({"metadata": {"annotations": {"cause": "fix"}}, "spec": {"replicas": 3}});
-        assert_eq!(east(&written.after(swap)), east(&created).with(passed_on));
-        let scaled_itself = written.and([east(&created).with(json!({"spec": {"replicas": 10}}))]);
+        assert_eq!(written.outcome(swap), "record Snapshot");
+        let recorded = written.after(swap);
+        let passed_on = recorded.after(swap);
+        let expected = json!({"metadata": {"annotations": {"cause": "fix"}}, "spec": {"replicas": 3}});
+        assert_eq!(east(&passed_on), east(&created).with(expected));
+        for (story, replicas) in [(&recorded, 2), (&recorded, 8), (&passed_on, 2), (&passed_on, 8)] {
+            let again = story.and([story.source().with(json!({"spec": {"replicas": replicas}}))]);
+            assert_eq!(east(&again.after(swap).after(swap)).replicas(), replicas / 2);
+        }
+        let mut refused = recorded.clone();
+        refused.cluster.refuses.push("patch Deployment east");
+        assert_eq!(refused.outcome(swap), "patch Deployment web, create Deployment web, then Next");
+        let scaled_itself = recorded.and([east(&created).with(json!({"spec": {"replicas": 10}}))]);
         assert_eq!(east(&scaled_itself.after(swap)).replicas(), 10);
     }
 }

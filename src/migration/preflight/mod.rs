@@ -76,7 +76,7 @@ impl Assessment {
                 self.acceptable.extend(can_be_parked.then(|| blocker.clone()));
                 self.blockers.extend((!can_be_parked || !cx.parks_pods()).then_some(blocker));
             }
-            let uncounted = disruption::daemon_set_blocker(&cx)?;
+            let uncounted = disruption::blocker(&cx)?;
             self.acceptable.extend(uncounted.clone());
             self.blockers.extend(uncounted.filter(|_| !cx.parks_pods()));
             self.blockers.extend(merge::blocker(&cx)?);

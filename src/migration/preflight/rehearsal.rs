@@ -6,8 +6,9 @@ use crate::dependents::evidence;
 use crate::engine::{Blocker, Progress, Propagation, Write};
 use crate::labels::Selector;
 use crate::migration::context::Context;
-use crate::migration::handover::rebuilding;
+use crate::migration::handover::{rebuilding, revisioned};
 use crate::migration::{autoscalers, roll};
+use crate::object::Kind;
 
 pub fn refusals(cx: &Context) -> Progress<Vec<Blocker>> {
     cx.view.objections(&writes(cx)?)
@@ -17,6 +18,8 @@ fn writes(cx: &Context) -> Progress<Vec<Write>> {
     let snapshot = cx.snapshot;
     let mut writes = rebuilding(cx)?;
     writes.extend(cx.live_sources()?.into_iter().map(|source| Write::delete(source, Propagation::Orphan)));
+    let stateful = cx.live_sources()?.into_iter().filter(|source| source.kind == Kind::StatefulSet);
+    writes.extend(stateful.filter_map(|set| revisioned::wake(set, "rehearsal")));
     let pod = cx.source_pods()?.into_iter().find(|pod| pod.is_live);
     for target in &snapshot.targets {
         if snapshot.is_rolling() {

@@ -4,7 +4,7 @@ mod replacement;
 
 use std::collections::BTreeMap;
 
-use self::replacement::{is_of_a_quota, pods_refused};
+use self::replacement::{is_of_a_quota, lacks_only_room, pods_refused};
 pub use self::replacement::{pod_refusal, replacement};
 use super::budget::{Budget, Direction, Group, Pair};
 use super::context::{Context, until_observed};
@@ -63,6 +63,10 @@ impl<'a> Member<'a> {
             sets,
             group,
         }
+    }
+
+    fn refusal(&self) -> Option<&'a str> {
+        self.deployment.condition("ReplicaFailure").filter(|_| !self.has_arrived())
     }
 
     fn has_arrived(&self) -> bool {
@@ -127,20 +131,27 @@ impl<'a> Roll<'a> {
             return Ok(());
         }
         let pods = cx.pods_of(&Vec::from_iter(self.members().flat_map(|member| member.sets.clone())))?;
-        match (disruption::relative(cx, &pods)?.first(), budget.surge, self.direction) {
-            (Some(counting), 0, Direction::Forward) => return Err(disruption::needs_surge(counting).into()),
-            (Some(_), 1.., _) => scales.copy_from_slice(&slowed),
-            _ => {}
+        let Some(&counting) = disruption::relative(cx, &pods)?.first() else { return Ok(()) };
+        let full =
+            self.members().find_map(|member| member.refusal().filter(|refusal| is_of_a_quota(refusal)));
+        match (self.direction, budget.surge, full) {
+            (_, 1.., None) => scales.copy_from_slice(&slowed),
+            // Nothing may keep an abort from ending.
+            (Direction::Back, ..) => {}
+            (_, _, Some(refusal)) => return Err(disruption::needs_room(counting, refusal).into()),
+            _ => return Err(disruption::needs_surge(counting).into()),
         }
         Ok(())
     }
 
-    /// An old pod that is stopped may never come back. The quota is asked last, so its refusal clears the rest.
+    /// An old pod that is stopped may never come back.
     fn until_a_pod_is_admitted(&self, cx: &Context, budget: Budget) -> Progress {
-        let is_admitted = |new: &Member| {
-            new.has_pods || new.deployment.condition("ReplicaFailure").is_some_and(is_of_a_quota)
-        };
-        if self.total == 0 || self.replacements.iter().any(is_admitted) {
+        let is_short_of_room =
+            self.replacements.iter().find_map(Member::refusal).map(|refusal| lacks_only_room(cx, refusal));
+        if self.total == 0
+            || self.replacements.iter().any(|new| new.has_pods)
+            || is_short_of_room.transpose()? == Some(true)
+        {
             return Ok(());
         }
         self.replacements.iter().try_for_each(refused_pods)?;
@@ -216,8 +227,7 @@ fn until_arrived(member: &Member) -> Progress {
 }
 
 fn refused_pods(member: &Member) -> Progress {
-    let refusal = member.deployment.condition("ReplicaFailure").filter(|_| !member.has_arrived());
-    refusal.map_or(Ok(()), |refusal| Err(pods_refused(member.deployment, refusal).into()))
+    member.refusal().map_or(Ok(()), |refusal| Err(pods_refused(member.deployment, refusal).into()))
 }
 
 pub fn roll(cx: &Context) -> Recording {

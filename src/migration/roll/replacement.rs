@@ -6,8 +6,8 @@ use crate::api::{Reason, keys};
 use crate::engine::{Blocker, Progress, Write, apply};
 use crate::migration::budget::Budget;
 use crate::migration::context::Context;
-use crate::migration::orphans;
 use crate::migration::state::Target;
+use crate::migration::{disruption, orphans, quota};
 use crate::object::{Kind, LABELS, Object, digest};
 use crate::workload::{PAUSED, REPLICAS, TEMPLATE};
 
@@ -28,29 +28,39 @@ pub fn replacement(cx: &Context, source: &Object, template: &Value, target: &Tar
     replacement
 }
 
-/// With no surge, an old pod has to go before a new one is made. So admission is asked about one in a dry run.
+/// Asks admission about a new pod in a dry run, where the roll can't leave that to its first real one: with no surge an
+/// old pod has to go before it, and under a budget that counts from the replicas a full quota would stop the roll.
 pub fn pod_refusal(cx: &Context) -> Progress<Option<Blocker>> {
     let snapshot = cx.snapshot;
-    let has_no_surge =
-        Budget::resolve(cx.spec, &snapshot.source, snapshot.total()).is_ok_and(|b| b.surge == 0);
-    for target in
-        snapshot.targets.iter().filter(|_| snapshot.is_rolling() && snapshot.total() > 0 && has_no_surge)
-    {
+    if !snapshot.is_rolling() || snapshot.total() == 0 {
+        return Ok(None);
+    }
+    let has_surge = Budget::resolve(cx.spec, &snapshot.source, snapshot.total()).is_ok_and(|b| b.surge > 0);
+    let counting = disruption::relative(cx, &cx.source_pods()?)?.first().copied();
+    let is_asked = !has_surge || counting.is_some() && cx.status.step.is_none();
+    for target in snapshot.targets.iter().filter(|_| is_asked) {
         let source = snapshot.source_at(target.base);
         let maker = replacement(cx, source, &source.plain_template(), target);
         let mut pod = Object::new(Kind::Pod, maker.at(TEMPLATE).clone());
         pod.set("/metadata/name", maker.name());
         // A policy may forbid a pod that has no ReplicaSet.
-        let set = cx.sets_from(target.base)?.first().map(|set| set.as_controller());
-        pod.set_owners(Vec::from_iter(set));
-        // The quota is asked last, and the old pod's going makes room in it.
-        let refusal =
-            cx.view.dry_run(&Write::create(pod))?.filter(|refusal| !is_of_a_quota(&refusal.message));
-        if let Some(refusal) = refusal {
-            return Ok(Some(pods_refused(source, &refusal.message)));
+        pod.set_owners(Vec::from_iter(cx.sets_from(target.base)?.first().map(|set| set.as_controller())));
+        match (cx.view.dry_run(&Write::create(pod))?.map(|refusal| refusal.message.as_str()), counting) {
+            (Some(refusal), Some(budget)) if is_of_a_quota(refusal) => {
+                return Ok(Some(disruption::needs_room(budget, refusal)));
+            }
+            (Some(refusal), _) if !lacks_only_room(cx, refusal)? => {
+                return Ok(Some(pods_refused(source, refusal)));
+            }
+            _ => {}
         }
     }
     Ok(None)
+}
+
+/// The quota is asked last, and an old pod's going makes room in one that is only full.
+pub fn lacks_only_room(cx: &Context, refusal: &str) -> Progress<bool> {
+    Ok(is_of_a_quota(refusal) && quota::on_pods(cx.view)?.iter().all(|(_, is_overdrawn)| !is_overdrawn))
 }
 
 pub fn is_of_a_quota(refusal: &str) -> bool {

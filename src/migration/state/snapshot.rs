@@ -1,6 +1,6 @@
 //! Everything a migration needs in order to finish or be undone, stored before anything changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
@@ -59,6 +59,9 @@ pub struct Snapshot {
     /// Whether a StatefulSet's pods are parked, for the sake of a budget that has other pods too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shares_a_budget: bool,
+    /// Digests of the values that a held source has had in a field and has since replaced.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub superseded: BTreeSet<String>,
     pub orphans: Vec<Identity>,
     /// Other objects that the source owns, with the reference that deleting it will strip.
     pub owned: Vec<(Identity, OwnerReference)>,
@@ -118,6 +121,7 @@ impl Snapshot {
             kept_terms: Vec::new(),
             is_named_by_release: false,
             shares_a_budget: false,
+            superseded: BTreeSet::new(),
             orphans: Vec::new(),
             owned: Vec::new(),
             revisions: Vec::new(),

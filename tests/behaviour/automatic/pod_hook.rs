@@ -112,16 +112,24 @@ fn the_webhook_on_pods_comes_back_if_it_is_taken_away_during_a_pin() {
 }
 
 #[test]
-fn a_patch_that_hangs_keeps_no_other_namespace_from_pinning() {
+fn patches_that_hang_keep_no_other_namespace_from_pinning() {
     run(async {
         let stage = Stage::start(BINARY).await;
         let operator = stage.webhook_operator("hung", &[LONG_PINS]).await;
-        let hung = serving(stage.automatic("hung").await).await;
+        let hung = join_all((0..7).map(async |_| serving(stage.automatic("hung").await).await)).await;
         let other = serving(stage.automatic("beside").await).await;
-        pin(&hung).await;
-        hang_on_entry(&operator, &hung).await;
-
-        pin(&other).await;
+        operator.relay.inject_each(|write| write.body.contains("pods.hung-"), Fault::Hang);
+        let stuck = join_all(
+            hung.iter().map(async |scene| scene.kubectl_with("apply", &[service("web", WISH)]).await),
+        );
+        let beside = async {
+            for scene in &hung {
+                let has_record = async || scene.list("ControllerRevision").await.pop();
+                scene.eventually("its pin to begin", has_record).await;
+            }
+            other.kubectl_with("apply --request-timeout=25s", &[service("web", WISH)]).await.unwrap();
+        };
+        tokio::select! { () = beside => {}, _ = stuck => panic!("they did not hang") }
         assert!(has_entry(&other).await);
     });
 }

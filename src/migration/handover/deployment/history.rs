@@ -5,7 +5,7 @@ use super::replica_sets::is_pooled;
 use crate::api::keys;
 use crate::engine::{Progress, Propagation, Write, apply, together};
 use crate::migration::context::Context;
-use crate::object::Object;
+use crate::object::{Object, digest};
 use crate::workload::REPLICAS;
 
 /// What `rollout history` shows of a revision.
@@ -31,13 +31,13 @@ fn merge_from(cx: &Context, source: usize) -> Progress {
     sets.retain(|set| cx.target_of(set).map_or(cx.source_of(set) == source, |(index, _)| index == heir));
     // The best of each template comes first.
     sets.sort_by_key(|set| (!is_pooled(cx, set), set.replicas() == 0, is_old(set), -set.revision()));
-    let mut by_template: Vec<(serde_json::Value, Vec<&Object>)> = Vec::new();
+    let mut by_template: Vec<(String, Vec<&Object>)> = Vec::new();
     for set in sets {
         let mut relabelled = set.clone();
         if is_old(set) {
             cx.snapshot.relabel(&mut relabelled, source, target);
         }
-        let template = relabelled.plain_template();
+        let template = digest(&relabelled.plain_template().to_string(), 64);
         match by_template.iter_mut().find(|(known, _)| *known == template) {
             Some((_, twins)) => twins.push(set),
             None => by_template.push((template, vec![set])),

@@ -184,18 +184,16 @@ pub fn most_copies_at_once(cx: &Context) -> Progress<usize> {
     Ok(active.iter().map(|set| copies(cx, set).len()).sum::<usize>() + usize::from(has_history))
 }
 
-/// An idle one that has its copy, or else the oldest.
-pub fn most_expendable<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {
+/// The idle ones that have their copies, and then the oldest.
+pub fn expendable<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
     let sets = cx.marked_sets()?;
     let has_its_copy = |set: &Object| {
         let names = Vec::from_iter(cx.snapshot.targets.iter().map(|target| copy_name(cx, set, target)));
         sets.iter().any(|copy| names.iter().any(|name| name == copy.name()))
     };
-    Ok(sets
-        .iter()
-        .copied()
-        .filter(|set| is_idle(cx, set))
-        .min_by_key(|set| (!has_its_copy(set), set.revision())))
+    let mut idle = Vec::from_iter(sets.iter().copied().filter(|set| is_idle(cx, set)));
+    idle.sort_by_key(|set| (!has_its_copy(set), set.revision()));
+    Ok(idle)
 }
 
 pub fn convert(cx: &Context) -> Progress {
