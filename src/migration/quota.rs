@@ -8,13 +8,15 @@ use super::handover::{canary, revisioned};
 use super::state::{Note, Recording, stored};
 use crate::api::{Reason, keys};
 use crate::dependents::evidence;
-use crate::engine::{Blocker, Halt, Progress, Propagation, Query, View, Write, apply, until};
+use crate::engine::{Blocker, Halt, Progress, Propagation, Query, View, Write, apply, together, until};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 use crate::workload::quantity;
 
 /// Besides a lock for each source: the canary, the snapshot in force and the one that takes its place.
 const RECORDS: usize = 3;
+/// For the records and the further copies of as many migrations as start at once.
+const AMPLE: i64 = 32;
 const ALL_STORAGE: &str = "requests.storage";
 /// In thousandths, like every quantity.
 const GIBIBYTE: i128 = 1000 << 30;
@@ -76,10 +78,14 @@ pub fn any(view: &View) -> Progress<bool> {
     Ok(view.if_allowed(query())?.is_some_and(|quotas| !quotas.is_empty()))
 }
 
-/// One that counts what makes up a workload's history.
-pub fn on_history(view: &View) -> Progress<Option<&Object>> {
-    let keys = [Kind::ReplicaSet, Kind::ControllerRevision].map(|kind| format!("count/{}", kind.resource()));
-    Ok(limits(view, &keys)?.first().map(|(quota, ..)| *quota))
+/// One on what makes up a workload's history, unless it has room for a copy of everything.
+pub fn tight_on_history(view: &View) -> Progress<Option<&Object>> {
+    let rooms = together([Kind::ReplicaSet, Kind::ControllerRevision].map(|kind| room(view, kind)))?;
+    Ok(rooms
+        .into_iter()
+        .flatten()
+        .find(|room| room.soon < room.most - room.soon + AMPLE)
+        .map(|room| room.quota))
 }
 
 /// Each that a new pod is charged to, and whether it is over its limit already.

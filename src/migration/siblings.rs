@@ -30,7 +30,7 @@ fn clash(ours: &Snapshot, theirs: &Snapshot) -> Option<String> {
 pub fn await_earlier(cx: &Context) -> Progress {
     for (revision, theirs) in stored::of_earlier(cx.view, cx.token)? {
         // Both would count on the same room, and one would give up history for the lack of it.
-        let shared = quota::on_history(cx.view)?.map(|quota| format!("needs room in {quota} too"));
+        let shared = quota::tight_on_history(cx.view)?.map(|quota| format!("needs room in {quota} too"));
         let (Some(clash), Some(name)) =
             (clash(cx.snapshot, &theirs).or(shared), revision.annotation(keys::MIGRATION_NAME))
         else {

@@ -193,6 +193,11 @@ fn budgets_hold(story: &Story, run: &Run) -> Held {
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
 
 fn hand_overs_go_through(story: &Story, run: &Run) -> Held {
+    let has_nothing_to_give = story.troubles.contains(&Trouble::QuotaFills("replicasets"))
+        && story.workloads.iter().any(|workload| workload.kind == "Deployment" && !workload.has_history);
+    if has_nothing_to_give {
+        return Ok(());
+    }
     let mut held = BTreeMap::new();
     for change in
         run.log[run.set_up..].iter().filter(|change| play::is_held(&change.object) || change.is_deletion)

@@ -172,10 +172,8 @@ impl<'a> User<'a> {
                 self.delete(pods.iter().find(|pod| workload_of(pod) == name && !pod.is_deleting())?).await
             }
             Act::Drain => {
-                let (all, budget) = (
-                    Vec::from_iter(self.server.store().everything().cloned()),
-                    self.find_dependent("budget")?,
-                );
+                let budget = self.find_dependent("budget")?;
+                let all = Vec::from_iter(self.server.store().everything().cloned());
                 let drain = budgets::drain(&Vec::from_iter(all.iter().map(|one| &**one)), &budget);
                 for pod in drain.pods.iter().filter(|pod| pod.is_ready()).take(drain.allowed as usize) {
                     let workload =

@@ -51,7 +51,7 @@ impl Migration<'_> {
         let labels = self.status.guard.as_ref().map_or_else(asked, |guard| guard.new_labels.clone());
         let stem = derived_name(&self.spec.workload_ref.name, "");
         self.ended().is_none()
-            && self.spec.mode != Mode::Abort
+            && (self.spec.mode == Mode::Run || self.spec.mode == Mode::Pause && self.status.guard.is_some())
             && pods.iter().any(|pod| pod.name.starts_with(&stem))
             && Cohort::relabelled(Labels::new(), labels)
                 .is_covered(std::slice::from_ref(selector), Stage::Migrated)

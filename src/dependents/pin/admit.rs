@@ -169,14 +169,25 @@ impl Admission<'_> {
 
     fn site(&mut self, old: &Version, new: &Version) -> Progress {
         let (view, pointer) = (self.view, &new.site.pointer);
-        let is_written = old.pinned.iter().any(|pinned| matches!(pinned.entry.goal, Goal::Written(_)));
-        let is_repeated = |wish: &Selector| old.pinned.iter().any(|pinned| pinned.entry.wish() == Some(wish));
-        let (had, written) = match (self.meaning(old, new)?, &old.pinned) {
-            (meant, _) if self.has_new_subjects && old.site.is_peer() && (meant.is_some() || is_written) => {
-                let written = meant.as_ref().map_or(old.written(), |(_, written)| written);
+        let meant = self.meaning(old, new)?;
+        if self.has_new_subjects && old.site.is_peer() {
+            let wish = old
+                .pinned
+                .iter()
+                .filter(|pinned| matches!(pinned.entry.goal, Goal::Written(_)))
+                .map(|_| old.written());
+            // The pods that a migration is taking into it are the new peer's own.
+            let movers = (self.update.movers)(view)?;
+            let written = meant.iter().map(|(_, written)| written).chain(wish).next();
+            if let Some(written) =
+                written.filter(|written| !movers.iter().any(|mover| mover.crosses(written)))
+            {
                 write_selector(&mut self.object, pointer, written, None);
                 return Ok(());
             }
+        }
+        let is_repeated = |wish: &Selector| old.pinned.iter().any(|pinned| pinned.entry.wish() == Some(wish));
+        let (had, written) = match (meant, &old.pinned) {
             (Some((had, written)), _) if !is_repeated(&written) => (had, written),
             (meant, Some(pinned)) => {
                 let mut entry = pinned.entry.clone();

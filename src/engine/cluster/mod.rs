@@ -37,7 +37,7 @@ pub struct Cluster {
     pub cache: Cache,
     pub pool: Pool,
     /// Taken at the first read of a large object, and kept while this lives. With `None`, nothing waits.
-    pub heavy_turn: Option<Arc<OnceCell<OwnedMutexGuard<()>>>>,
+    pub heavy_turn: Option<Arc<OnceCell<Option<OwnedMutexGuard<()>>>>>,
 }
 
 #[derive(Debug, thiserror::Error)]

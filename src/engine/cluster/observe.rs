@@ -1,10 +1,13 @@
 //! Answers queries with fresh reads.
 
+use std::time::Duration;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{Cluster, Failure, JSON, METADATA_LIST, WIDTH};
 use crate::api::keys;
@@ -21,6 +24,8 @@ const PAGE_SIZE: u32 = 100;
 const POD_PAGE_SIZE: u32 = 250;
 /// A pass has several copies of its workload, each twenty times the size of this text.
 const HEAVY_BYTES: usize = 100_000;
+/// For the turn of such a pass, so that one that hangs holds up no other.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 struct Page<T> {
@@ -163,7 +168,9 @@ impl Cluster {
             Err(failure) => Err(failure.of(&Query::Get(kind, name.into()))),
             Ok(text) => {
                 if let Some(held) = self.heavy_turn.as_ref().filter(|_| text.len() > HEAVY_BYTES) {
-                    held.get_or_init(|| self.cache.heavy_turn.clone().lock_owned()).await;
+                    let turn =
+                        async || timeout(LONGEST_WAIT, self.cache.heavy_turn.clone().lock_owned()).await.ok();
+                    held.get_or_init(turn).await;
                 }
                 Ok(Some(Object::new(kind, serde_json::from_str(&text)?)))
             }

@@ -380,15 +380,16 @@ mod tests {
         let story = story.without(Kind::Pod, "web-0").without(Kind::Pod, "web-1");
         for (observed, woken, revision, outcome) in [
             (2, "", &orphan, "patch ControllerRevision web-1"),
-            (2, "wake 0", &lent, "patch StatefulSet web"),
-            (2, "wake 2", &lent, "sleep 35s"),
+            (2, "", &lent, "patch StatefulSet web"),
+            (2, "wake 1 at -10000", &lent, "patch StatefulSet web"),
+            (2, "wake 1 at 0", &lent, "sleep 10s"),
+            (2, "wake 3 at -10000", &lent, "sleep 30s"),
             (3, "", &lent, "patch ControllerRevision web-1"),
             (3, "", &orphan, "done"),
         ] {
             let conditions = json!([{"type": "reselect.io/Woken", "status": "True", "message": woken}]);
             let status = json!({"observedGeneration": observed, "conditions": conditions});
-            let metadata = json!({"generation": 3, "deletionTimestamp": "1969-12-31T23:59:25Z"});
-            let state = json!({"metadata": metadata, "status": status});
+            let state = json!({"metadata": {"generation": 3}, "status": status});
             let held = story.source().finalized(&[keys::HOLD_FINALIZER]).deleted().with(state);
             let story = story.and([held.clone(), revision.clone()]);
             assert_eq!(story.outcome(|cx| until_let_go(cx, &held)), outcome, "{observed} {woken}");

@@ -4,7 +4,6 @@
 use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::canary;
@@ -90,13 +89,13 @@ pub(super) fn await_report(cx: &Context, held: &Object) -> Progress {
     let lend = |revision: &mut Object| revision.replace_owners(|o| o.uid == owner.uid, [owner.clone()]);
     apply(revisions.filter(|r| r.controller().is_none()).filter_map(|r| Write::edit(r, lend)))?;
     // It doesn't watch revisions, and its next try may be a quarter of an hour away. A write to the
-    // StatefulSet wakes it, but perhaps before its cache has them, so there is one in each period.
-    let began =
-        held.text("/metadata/deletionTimestamp").parse::<Timestamp>().unwrap_or(cx.now).as_millisecond();
-    let period = ((cx.now.as_millisecond() - began).max(0) / MILLISECONDS_TO_SECOND_WAKE + 1).ilog2();
-    let message = format!("wake {period}");
-    apply(wake(held, &message).filter(|_| held.condition(WOKEN) != Some(&message)))?;
-    let next = began + ((2 << period) - 1) * MILLISECONDS_TO_SECOND_WAKE;
+    // StatefulSet wakes it, but perhaps before its cache has them, so there are more.
+    let last = held.condition(WOKEN).and_then(|text| text.strip_prefix("wake ")?.split_once(" at "));
+    let (count, at) =
+        last.and_then(|(count, at)| count.parse().ok().zip(at.parse().ok())).unwrap_or((0u32, i64::MIN));
+    let (next, now) =
+        (at.saturating_add(MILLISECONDS_TO_SECOND_WAKE << (count.clamp(1, 7) - 1)), cx.now.as_millisecond());
+    apply(wake(held, &format!("wake {} at {now}", count.saturating_add(1))).filter(|_| next <= now))?;
     until_time(next, cx.now, || format!("Kubernetes to act on the last change to {held}"))
 }
 

@@ -76,14 +76,18 @@ fn pass_on_late_writes(cx: &Context, held: &[&Object]) -> Recording {
         outdated.retain(|(field, mark)| {
             current.superseded.contains(mark) && !(field == PAUSED && created.is_paused())
         });
-        writes.extend(Write::edit(created, |created| {
-            outdated.iter().for_each(|(field, _)| created.set(field, after.at(field).clone()))
-        }));
+        let pass_on =
+            |field: &str| Write::edit(created, |created| created.set(field, after.at(field).clone()));
+        writes.extend(outdated.iter().filter_map(|(field, _)| pass_on(field)));
     }
     cx.amend(|snapshot| *snapshot = current)?;
-    // A policy that refuses it would have refused its writer too, had they written to the successor.
-    let is_refused = !cx.view.objections(&writes)?.is_empty();
-    Ok(apply(writes.into_iter().filter(|_| !is_refused))?)
+    for write in writes {
+        // A policy that refuses it would have refused its writer too, had they written to the successor.
+        if cx.view.objections(std::slice::from_ref(&write))?.is_empty() {
+            apply([write])?;
+        }
+    }
+    Ok(())
 }
 
 /// Frees the name and takes it again in one breath. A successor that another writer got in first
@@ -214,17 +218,17 @@ mod tests {
         let written = created.and([held.with(late)]);
         assert_eq!(written.outcome(swap), "record Snapshot");
         let recorded = written.after(swap);
-        let passed_on = recorded.after(swap);
+        let passed_on = recorded.after(swap).after(swap);
         let expected = json!({"metadata": {"annotations": {"cause": "fix"}}, "spec": {"replicas": 3}});
         assert_eq!(east(&passed_on), east(&created).with(expected));
         for (story, replicas) in [(&recorded, 2), (&recorded, 8), (&passed_on, 2), (&passed_on, 8)] {
             let again = story.and([story.source().with(json!({"spec": {"replicas": replicas}}))]);
-            assert_eq!(east(&again.after(swap).after(swap)).replicas(), replicas / 2);
+            assert_eq!(east(&again.after(swap).after(swap).after(swap)).replicas(), replicas / 2);
         }
         let mut refused = recorded.clone();
         refused.cluster.refuses.push("patch Deployment east");
         assert_eq!(refused.outcome(swap), "patch Deployment web, create Deployment web, then Next");
         let scaled_itself = recorded.and([east(&created).with(json!({"spec": {"replicas": 10}}))]);
-        assert_eq!(east(&scaled_itself.after(swap)).replicas(), 10);
+        assert_eq!(east(&scaled_itself.after(swap).after(swap)).replicas(), 10);
     }
 }

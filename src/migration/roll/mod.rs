@@ -132,9 +132,10 @@ impl<'a> Roll<'a> {
         }
         let pods = cx.pods_of(&Vec::from_iter(self.members().flat_map(|member| member.sets.clone())))?;
         let Some(&counting) = disruption::relative(cx, &pods)?.first() else { return Ok(()) };
+        let is_stuck = self.members().zip(&slowed).all(|(member, scale)| *scale == member.group.scale);
         let full =
             self.members().find_map(|member| member.refusal().filter(|refusal| is_of_a_quota(refusal)));
-        match (self.direction, budget.surge, full) {
+        match (self.direction, budget.surge, full.filter(|_| is_stuck)) {
             (_, 1.., None) => scales.copy_from_slice(&slowed),
             // Nothing may keep an abort from ending.
             (Direction::Back, ..) => {}

@@ -8,7 +8,7 @@ mod rules;
 mod writes;
 
 use super::*;
-use crate::api::{DependentAction, Spec, WorkloadKind, keys};
+use crate::api::{DependentAction, Mode, Spec, WorkloadKind, keys};
 use crate::dependents::edits::{Dependent, Edit};
 use crate::dependents::kinds::local_sites;
 use crate::dependents::kinds::tests::with_custom;
@@ -340,6 +340,9 @@ fn a_pin_expires_only_if_nothing_suggests_that_a_workload_will_follow() {
     let condition = json!({"type": "Stalled", "status": "True", "reason": "", "message": "", "lastTransitionTime": "1970-01-01T00:00:00Z"});
     let stalled = json!({"conditions": [condition]});
     let (editor, other) = (DependentAction::Update, DependentAction::Block);
+    let wanting = Spec { selector: Some(selector("name=web")), mode: Mode::Plan, ..spec(editor) };
+    let plan = object(Kind::SelectorMigration, "m", "", json!({"spec": wanting}));
+    let only_planned = shop().and([plan, pod("web-1", "app=web")]);
     for (story, cluster, second, budget_stays, policy_stays) in [
         ("early", shop(), 60, true, true),
         ("late", shop(), 62, false, false),
@@ -351,6 +354,7 @@ fn a_pin_expires_only_if_nothing_suggests_that_a_workload_will_follow() {
         ("just moved", migration(editor, ended("name=other")), 80, true, true),
         ("moved long ago", migration(editor, ended("name=other")), 100, false, false),
         ("retired", migration(editor, ended("name=web")), 9999, true, true),
+        ("only planned", only_planned, 9999, false, false),
         ("stuck", migration(editor, stalled), 9999, false, false),
         ("rolling", rolling, 9999, true, false),
     ] {
