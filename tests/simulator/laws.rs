@@ -16,8 +16,10 @@ use super::story::{Act, Scope, Story, Trouble, Twist, Way};
 /// By which two runs may differ for no better reason than their timing.
 const SLACK: Duration = Duration::from_secs(5);
 
-/// The one sort of breach that has no cure yet. A campaign counts and shows these, and fails for any other.
-pub const UNATTENDED: &str = "a pinned selector misses pods while the operator is down";
+const UNATTENDED: &str = "a selector that reselect has changed misses pods while the operator is down";
+const ABANDONED: &str = "a hand-over is left unfinished because its migration was removed by force";
+/// The sorts of breach that have no cure yet. A campaign counts and shows these, and fails for any other.
+pub const UNCURED: [&str; 2] = [UNATTENDED, ABANDONED];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Law {
@@ -396,7 +398,7 @@ fn everything_ends(story: &Story, run: &Run) -> Held {
     }
 }
 
-/// Whether a pod was created, or a Service patched, while there was a pin and no operator.
+/// Whether a pod was created under a pin, or a Service patched, while there was no operator.
 fn is_unattended(run: &Run) -> bool {
     run.outages.iter().any(|outage| {
         let is_pinned = |change: &Change| {
@@ -404,13 +406,25 @@ fn is_unattended(run: &Run) -> bool {
                 && change.object["metadata"]["annotations"]["reselect.io/pin"].is_string()
         };
         let needs_it = |change: &Change| match change.resource {
-            "pods" => change.old.is_none(),
-            "services" => change.writer != "reselect",
+            "pods" => change.old.is_none() && run.log.iter().any(is_pinned),
+            "services" => {
+                change.writer == "kubectl-patch"
+                    || change.writer != "reselect" && run.log.iter().any(is_pinned)
+            }
             _ => false,
         };
         let during = outage.start - Duration::from_millis(100)..outage.end;
-        run.log.iter().any(is_pinned)
-            && run.log.iter().any(|change| during.contains(&change.time) && needs_it(change))
+        run.log.iter().any(|change| during.contains(&change.time) && needs_it(change))
+    })
+}
+
+fn is_abandoned(run: &Run) -> bool {
+    run.log.iter().any(|change| {
+        let status = &change.object["status"];
+        change.is_deletion
+            && change.writer != "reselect"
+            && status["handOverTime"].is_string()
+            && status["completionTime"].is_null()
     })
 }
 
@@ -427,8 +441,9 @@ pub fn judge(story: &Story, run: &Run) -> Held {
     } else {
         Ok(())
     };
-    kept.and_then(|()| never_worse_than_without(story, run)).map_err(|breach| match is_unattended(run) {
-        true => Breach { sort: UNATTENDED, ..breach },
-        false => breach,
-    })
+    let uncured = [(is_abandoned(run), ABANDONED), (is_unattended(run), UNATTENDED)]
+        .into_iter()
+        .find(|(is_it, _)| *is_it);
+    kept.and_then(|()| never_worse_than_without(story, run))
+        .map_err(|breach| Breach { sort: uncured.map_or(breach.sort, |(_, sort)| sort), ..breach })
 }

@@ -97,17 +97,21 @@ impl Scene {
         Self { server, conditions }
     }
 
-    /// Those of the troubles that are the API server's own.
-    fn restrict(&self, story: &Story) {
+    /// Those of the troubles that are the API server's own. With no hold, a quota fills up after `fills`.
+    fn restrict(&self, story: &Story, fills: Option<Duration>) {
         for trouble in story.troubles.clone() {
             let server = self.server.clone();
             let restriction = async move {
                 match trouble {
                     Trouble::Quota(resource, room) => model::quota::enforce(server, resource, room).await,
                     Trouble::QuotaFills(resource) => {
-                        while !server.store().everything().any(|one| is_held(one)) {
-                            server.change_after(server.version()).await;
-                        }
+                        let held = async {
+                            let mut seen = server.version();
+                            while !is_held(&server.change_after(seen).await.object) {
+                                seen += 1;
+                            }
+                        };
+                        tokio::time::timeout(fills.unwrap_or(2 * FAULTS_LAST), held).await.ok();
                         model::quota::enforce(server, resource, 0).await
                     }
                     _ => server.store().refuses_pods |= trouble == Trouble::PodsRefused,
@@ -222,7 +226,7 @@ pub fn with_reselect(story: &Story) -> Run {
         tokio::task::spawn_local(operator::run(scene.server.clone(), troubles.clone(), story.is_automatic));
         sleep(Duration::from_secs(3)).await;
         troubles.lock().unwrap().clone_from(&story.troubles);
-        scene.restrict(story);
+        scene.restrict(story, None);
         let (user, start) =
             (User::new(&scene.server, story, false), (scene.server.version(), Instant::now()));
         let release = async {
@@ -256,7 +260,10 @@ pub fn with_reselect(story: &Story) -> Run {
 pub fn without_reselect(story: &Story, with: &Run) -> Run {
     in_virtual_time(async {
         let scene = Scene::set_up(story, false).await;
-        scene.restrict(story);
+        scene.restrict(
+            story,
+            with.log.iter().find(|change| is_held(&change.object)).map(|hold| hold.time - with.began),
+        );
         let (user, start) = (User::new(&scene.server, story, true), (scene.server.version(), Instant::now()));
         for (time, write) in &with.landed {
             sleep_until(start.1 + (*time - with.began)).await;

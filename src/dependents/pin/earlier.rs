@@ -5,10 +5,18 @@ use serde_json::{Value, json};
 use crate::api::keys;
 use crate::dependents::kinds::selector_of;
 use crate::labels::Selector;
-use crate::object::Object;
+use crate::object::{Kind, Object};
+
+/// For an object that has none of today's, whose entries each have a goal.
+pub(super) fn pin(object: &Object) -> Option<Value> {
+    let stated = object.annotation(keys::PIN).and_then(|text| text.parse::<Value>().ok());
+    let mut stated = stated.or_else(|| of_format_1(object).filter(|_| object.kind == Kind::Service))?;
+    stated.get_mut("entries")?.as_object_mut()?.values_mut().for_each(|entry| _ = upgrade(entry));
+    Some(stated)
+}
 
 /// Format 1 pinned Services only, always by label, and kept the rest in the record.
-pub(super) fn of_format_1(service: &Object) -> Option<Value> {
+fn of_format_1(service: &Object) -> Option<Value> {
     let key = selector_of(service).into_keys().find(|key| key.starts_with(keys::PIN_PREFIX))?;
     let wish = service.annotation(keys::WISH).and_then(|text| text.parse::<Value>().ok());
     let entry = json!({"wish": wish.map(|wish| json!({"matchLabels": wish})), "term": {&key: "true"}, "members": [], "had": Selector::nothing()});
@@ -16,8 +24,8 @@ pub(super) fn of_format_1(service: &Object) -> Option<Value> {
 }
 
 /// Format 2 spread an entry's state over flags, and had the old selector as its first member.
-pub(super) fn upgrade(entry: &mut Value) -> Option<()> {
-    let old = entry.as_object().filter(|entry| !entry.contains_key("goal")).map(|_| entry.clone())?;
+fn upgrade(entry: &mut Value) -> Option<()> {
+    let old = entry.is_object().then(|| entry.clone())?;
     let goal = match (&old["wish"], old["planned"].is_object(), old["rescued"] == true) {
         (Value::Null, ..) => json!("Follow"),
         (wish, true, _) if old["writer"].is_null() => json!({"Planned": wish}),

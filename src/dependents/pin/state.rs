@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::earlier;
 use super::entry::{Carrier, Entry};
@@ -130,15 +130,11 @@ impl Pin {
 
     /// What the object says. Only a [`Record`](super::Record) shows that it is ours.
     pub fn of(object: &Object) -> Option<Self> {
-        let stated = object.annotation(keys::PIN).and_then(|text| text.parse::<Value>().ok());
-        let mut stated =
-            stated.or_else(|| earlier::of_format_1(object).filter(|_| object.kind == Kind::Service))?;
-        stated
-            .get_mut("entries")?
-            .as_object_mut()?
-            .values_mut()
-            .for_each(|entry| _ = earlier::upgrade(entry));
-        serde_json::from_value(stated).ok()
+        let stated = object.annotation(keys::PIN).filter(|text| text.contains(r#""goal":"#));
+        stated.map_or_else(
+            || serde_json::from_value(earlier::pin(object)?).ok(),
+            |text| serde_json::from_str(text).ok(),
+        )
     }
 
     pub(super) fn add(&mut self, entry: Entry) -> u32 {

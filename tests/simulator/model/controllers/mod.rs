@@ -21,7 +21,8 @@ use tokio::sync::watch;
 use super::{Caller, Edit, Object, Objects, Read, Refusal, Resource, Server, hash, resource_of};
 
 const MANAGER: Caller = Caller::named("kube-controller-manager");
-const RETRY: Duration = Duration::from_millis(500);
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(4);
 const CACHED: [Resource; 8] = [
     "deployments",
     "replicasets",
@@ -230,15 +231,17 @@ async fn fill_cache(manager: Arc<Manager>, resource: Resource) {
 /// Runs a pass after each change to one of these caches, and a while after a failure.
 async fn control(manager: &Manager, resources: &[Resource], pass: impl AsyncFn(&Pass)) {
     let mut caches = Vec::from_iter(resources.iter().map(|resource| manager.caches[resource].subscribe()));
+    let mut retry = FIRST_RETRY;
     loop {
         caches.iter_mut().for_each(watch::Receiver::mark_unchanged);
         let this = Pass { manager, must_retry: Cell::new(false) };
         pass(&this).await;
         let changed = select_all(caches.iter_mut().map(|cache| Box::pin(cache.changed())));
-        match this.must_retry.into_inner() {
-            true => drop(tokio::time::timeout(RETRY, changed).await),
-            false => drop(changed.await),
-        }
+        let is_woken = match this.must_retry.into_inner() {
+            true => tokio::time::timeout(retry, changed).await.is_ok(),
+            false => changed.await.0.is_ok(),
+        };
+        retry = if is_woken { FIRST_RETRY } else { LONGEST_RETRY.min(2 * retry) };
     }
 }
 
