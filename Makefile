@@ -21,7 +21,7 @@ test:
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	shellcheck --external-sources .ci/run config/dist.sh tests/*.sh tests/node/*.sh
+	shellcheck --external-sources .ci/run config/dist.sh examples/helm-with-reselect tests/*.sh tests/node/*.sh
 
 # Rewrites crds/, the chart's files, config/install.yaml and the table in docs/dependents.md.
 generate:

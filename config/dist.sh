@@ -23,6 +23,11 @@ RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" \
   cargo build --release --locked --bin reselect --target "$target" --target-dir target
 rm -rf "$dist" && mkdir "$dist"
 tar --create --gzip --file "$dist/$archive" --owner=0 --group=0 LICENSE README.md --directory "target/$target/release" reselect
+plugin=target/helm-plugin/reselect
+rm -rf "$plugin" && mkdir -p "$plugin"
+cp LICENSE "target/$target/release/reselect" "$plugin"
+sed "s/^version: .*/version: $version/" config/helm-plugin.yaml > "$plugin/plugin.yaml"
+tar --create --gzip --file "$dist/helm-$archive" --owner=0 --group=0 --directory target/helm-plugin reselect
 helm package config/chart --destination "$dist" --version "$version" --app-version "$version" > /dev/null
 cp config/install.yaml "$dist"
 

@@ -149,6 +149,14 @@ spec:
                     - Ignore
                     type: string
                 type: object
+              guardSeconds:
+                description: Seconds for which dependents are kept from going back
+                  to the old labels, even once the migration is deleted. The default
+                  is 30 days.
+                format: int32
+                minimum: 0
+                nullable: true
+                type: integer
               mergeFrom:
                 description: More Deployments whose pods join the target or targets.
                   Without targets, they are merged into the one in workloadRef. Immutable.
@@ -864,7 +872,8 @@ spec:
                 type: array
               guard:
                 description: What the admission policy needs in order to refuse a
-                  write that would take a dependent off the pods.
+                  write that would take a dependent off the pods. When the migration
+                  ends, a SelectorGuard takes over.
                 nullable: true
                 properties:
                   dependents:
@@ -1506,6 +1515,137 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+# Source: reselect/templates/crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: selectorguards.reselect.io
+spec:
+  group: reselect.io
+  names:
+    kind: SelectorGuard
+    plural: selectorguards
+    shortNames:
+    - selguard
+    singular: selectorguard
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.workloads[0]
+      name: Workload
+      type: string
+    - jsonPath: .spec.retired[0].selector
+      name: Old selector
+      type: string
+    - jsonPath: .spec.retired[0].expiryTime
+      name: Until
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Keeps Services, budgets and policies from going back to labels
+          that a migrated workload no longer has. Delete it to allow that.
+        properties:
+          spec:
+            description: The labels that a workload has and those that it had. reselect
+              writes it.
+            properties:
+              dependents:
+                description: UIDs of the Services, budgets and policies that are guarded.
+                items:
+                  type: string
+                type: array
+              kind:
+                description: The workload's kind.
+                enum:
+                - Deployment
+                - StatefulSet
+                - DaemonSet
+                type: string
+              labels:
+                description: The labels of each workload's pod template.
+                items:
+                  additionalProperties:
+                    type: string
+                  type: object
+                type: array
+              migration:
+                description: The SelectorMigration that last changed it, which may
+                  be gone.
+                type: string
+              otherKeys:
+                description: Keys that the pods have and the templates lack. Terms
+                  on them are taken to hold.
+                items:
+                  type: string
+                type: array
+              reachable:
+                description: Those labels with the earlier values that an ordinary
+                  rollout could bring back.
+                items:
+                  additionalProperties:
+                    type: string
+                  type: object
+                type: array
+              retired:
+                description: What the workload had before each migration, the latest
+                  first.
+                items:
+                  properties:
+                    expiryTime:
+                      description: When they are no longer guarded against.
+                      format: date-time
+                      type: string
+                    inUseBy:
+                      description: A running workload that has these labels, so that
+                        a selector may move to them.
+                      nullable: true
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Of the pod template.
+                      type: object
+                    selector:
+                      description: As in kubectl get -l.
+                      type: string
+                  required:
+                  - expiryTime
+                  - labels
+                  - selector
+                  type: object
+                type: array
+              wayBack:
+                description: The command that goes back safely.
+                type: string
+              workloads:
+                description: Its name, or those of its shards.
+                items:
+                  type: string
+                type: array
+            required:
+            - dependents
+            - kind
+            - labels
+            - migration
+            - otherKeys
+            - reachable
+            - retired
+            - wayBack
+            - workloads
+            type: object
+        required:
+        - spec
+        title: SelectorGuard
+        type: object
+    served: true
+    storage: true
 
 ---
 # Source: reselect/templates/dependent-roles.yaml
@@ -1654,6 +1794,9 @@ rules:
   - apiGroups: [reselect.io]
     resources: [selectormigrations/status]
     verbs: [patch]
+  - apiGroups: [reselect.io]
+    resources: [selectorguards]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets, replicasets, controllerrevisions]
     verbs: [get, list, watch, create, patch, delete]
@@ -1726,7 +1869,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [reselect.io]
-    resources: [selectormigrations]
+    resources: [selectormigrations, selectorguards]
     verbs: [get, list, watch]
 ---
 # Source: reselect/templates/user-roles.yaml
@@ -1741,6 +1884,9 @@ rules:
   - apiGroups: [reselect.io]
     resources: [selectormigrations]
     verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [reselect.io]
+    resources: [selectorguards]
+    verbs: [delete, deletecollection]
 ---
 # Source: reselect/templates/user-roles.yaml
 # Like discovery, a rule only describes a kind. `reselect plan` and `--local` need them.
@@ -2287,8 +2433,11 @@ spec:
   variables:
     - name: guard
       expression: params.status.guard
-    - name: labels
-      expression: "[dyn([variables.guard.oldLabels]), variables.guard.newLabels]"
+    # The old pods, the new pods, and a mixture. An apply merges selectors, and so can make one that has neither.
+    - name: cases
+      expression: >-
+        [dyn([[variables.guard.oldLabels]]), dyn([variables.guard.newLabels]),
+        dyn([dyn([variables.guard.oldLabels]), dyn(variables.guard.newLabels)])]
     # For the old object and the new: its selectors of this namespace's pods, in groups.
     - name: selectors
       expression: >-
@@ -2300,18 +2449,18 @@ spec:
         .map(peers, dyn(peers.filter(peer, has(peer.podSelector) && (!has(peer.namespaceSelector) ||
         peer.namespaceSelector.?matchLabels[?'kubernetes.io/metadata.name'].orValue('') == request.namespace))
         .map(peer, peer.podSelector)))))
-    # In place of each selector: whether it has the old pods, whether it has the new, and whether each of its
-    # terms holds for one of the two. An apply merges selectors, and so can make one that has neither.
+    # In place of each selector, for each case: whether each of its terms holds for one of the case's sides.
+    # A side is a list of pods' labels, and a term must hold for them all.
     - name: coverage
       expression: >-
         variables.selectors.map(groups, groups.map(group, group.map(selector,
-        [[0], [1], [0, 1]].map(sides,
+        variables.cases.map(sides,
         selector.?matchLabels.orValue({}).all(key,
         key.startsWith('reselect.io/') || key in variables.guard.otherKeys ||
-        sides.exists(side, variables.labels[side].all(labels, key in labels && labels[key] == selector.matchLabels[key]))) &&
+        sides.exists(side, side.all(labels, key in labels && labels[key] == selector.matchLabels[key]))) &&
         selector.?matchExpressions.orValue([]).all(term,
         term.key.startsWith('reselect.io/') || term.key in variables.guard.otherKeys ||
-        sides.exists(side, variables.labels[side].all(labels, (term.operator in ['In', 'Exists']) ==
+        sides.exists(side, side.all(labels, (term.operator in ['In', 'Exists']) ==
         (term.key in labels && (!has(term.values) || labels[term.key] in term.values)))))))))
     # The webhook shows a dry run as it was sent, and pins the real write.
     - name: willBePinned
@@ -2501,6 +2650,97 @@ spec:
         'SelectorMigration ' + params.metadata.name + ' is replacing ' + request.kind.kind + ' ' + object.metadata.name +
         '. Use the names and labels in its status.plan, or try again when it has ended'
       reason: Forbidden
+---
+# Source: reselect/templates/rollback-policy.yaml
+# Refuses a write that would take a Service, budget or policy back to labels that a migrated workload no longer
+# has. It goes by the workload's SelectorGuard, and needs no running operator.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: reselect.rollback
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: reselect.io/v1, kind: SelectorGuard}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [services]}
+      - {apiGroups: [policy], apiVersions: [v1], operations: [UPDATE], resources: [poddisruptionbudgets]}
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [networkpolicies]}
+  matchConditions:
+    - name: guarded
+      expression: oldObject.metadata.uid in params.spec.dependents
+    - name: not-from-reselect
+      expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
+    - name: not-opted-out
+      expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+  variables:
+    - name: guard
+      expression: params.spec
+    - name: retired
+      expression: variables.guard.retired.filter(old, !has(old.inUseBy)).map(old, dyn([old.labels]))
+    # The old pods, the present ones, a mixture, and what an ordinary rollout can make of the present ones.
+    - name: cases
+      expression: >-
+        [dyn(variables.retired), dyn([variables.guard.labels]), dyn(variables.retired + [dyn(variables.guard.labels)]),
+        dyn(variables.guard.reachable.map(labels, dyn([labels])) + [dyn(variables.guard.labels)])]
+    # For the old object and the new: its selectors of this namespace's pods, in groups.
+    - name: selectors
+      expression: >-
+        [dyn(oldObject).spec, dyn(object).spec].map(spec,
+        request.kind.kind == 'Service' ? dyn([has(spec.selector) ? [{'matchLabels': spec.selector}] : []]) :
+        request.kind.kind == 'PodDisruptionBudget' ? dyn([has(spec.selector) ? [spec.selector] : []]) :
+        dyn([dyn([spec.?podSelector.orValue({})])] +
+        (spec.?ingress.orValue([]).map(rule, rule.?from.orValue([])) + spec.?egress.orValue([]).map(rule, rule.?to.orValue([])))
+        .map(peers, dyn(peers.filter(peer, has(peer.podSelector) && (!has(peer.namespaceSelector) ||
+        peer.namespaceSelector.?matchLabels[?'kubernetes.io/metadata.name'].orValue('') == request.namespace))
+        .map(peer, peer.podSelector)))))
+    # In place of each selector, for each case: whether each of its terms holds for one of the case's sides.
+    # A side is a list of pods' labels, and a term must hold for them all.
+    - name: coverage
+      expression: >-
+        variables.selectors.map(groups, groups.map(group, group.map(selector,
+        variables.cases.map(sides,
+        selector.?matchLabels.orValue({}).all(key,
+        key.startsWith('reselect.io/') || key in variables.guard.otherKeys ||
+        sides.exists(side, side.all(labels, key in labels && labels[key] == selector.matchLabels[key]))) &&
+        selector.?matchExpressions.orValue([]).all(term,
+        term.key.startsWith('reselect.io/') || term.key in variables.guard.otherKeys ||
+        sides.exists(side, side.all(labels, (term.operator in ['In', 'Exists']) ==
+        (term.key in labels && (!has(term.values) || labels[term.key] in term.values)))))))))
+    # The webhook shows a dry run as it was sent, and pins the real write.
+    - name: willBePinned
+      expression: >-
+        true && request.dryRun == true &&
+        has(namespaceObject.metadata.labels) && 'reselect.io/automatic' in namespaceObject.metadata.labels &&
+        namespaceObject.metadata.labels['reselect.io/automatic'] == 'enabled'
+  validations:
+    - expression: >-
+        variables.willBePinned || !(
+        ([0] + variables.coverage[1].map(group, size(group.filter(covers, covers[1])))).sum() <
+        ([0] + variables.coverage[0].map(group, size(group.filter(covers, covers[1])))).sum() &&
+        ([0] + variables.coverage[1].map(group, size(group.filter(covers, !covers[1] && covers[2] && (covers[0] || !covers[3]))))).sum() >
+        ([0] + variables.coverage[0].map(group, size(group.filter(covers, !covers[1] && covers[2] && (covers[0] || !covers[3]))))).sum())
+      messageExpression: >-
+        'this selector names labels that the pods of ' + params.spec.kind + ' ' + params.spec.workloads[0] +
+        ' had before SelectorMigration ' + params.spec.migration + ', so it would lose them. ' +
+        'To go back, migrate the workload back first: ' + params.spec.wayBack +
+        '. To skip this check, annotate this object with reselect.io/automatic=disabled'
+      reason: Forbidden
+---
+# Source: reselect/templates/rollback-policy.yaml
+# Few users may read policies. This one lets the command line learn from a dry run that the one above is here.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: reselect.probe
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [reselect.io], apiVersions: [v1], operations: [CREATE], resources: [selectormigrations]}
+  validations:
+    - expression: "request.dryRun != true || !object.metadata.?annotations[?'reselect.io/guard-probe'].hasValue()"
+      message: "reselect.io/guard-probe: the guard is installed"
 ---
 # Source: reselect/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -2772,4 +3012,24 @@ metadata:
 spec:
   policyName: reselect.name
   paramRef: {selector: {}, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+
+---
+# Source: reselect/templates/rollback-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.rollback
+spec:
+  policyName: reselect.rollback
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: reselect/templates/rollback-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.probe
+spec:
+  policyName: reselect.probe
   validationActions: [Deny]

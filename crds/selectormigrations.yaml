@@ -113,6 +113,14 @@ spec:
                     - Ignore
                     type: string
                 type: object
+              guardSeconds:
+                description: >-
+                  Seconds for which dependents are kept from going back to the old labels, even
+                  once the migration is deleted. The default is 30 days.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
               mergeFrom:
                 description: >-
                   More Deployments whose pods join the target or targets. Without targets, they
@@ -839,7 +847,7 @@ spec:
               guard:
                 description: >-
                   What the admission policy needs in order to refuse a write that would take a
-                  dependent off the pods.
+                  dependent off the pods. When the migration ends, a SelectorGuard takes over.
                 nullable: true
                 properties:
                   dependents:

@@ -20,6 +20,12 @@ fi
 # The demo installs this manifest, so the packaged chart has to render it.
 PATH=$PATH:$CARGO_TARGET_DIR/helm/bin helm template reselect "$dist"/reselect-*.tgz --namespace reselect-system --set createNamespace=true |
   diff --ignore-blank-lines - <(tail -n +2 "$dist/install.yaml")
+tar -C "$work" -xf "$dist"/helm-reselect-*.tar.gz
+(
+  export PATH=$PATH:$CARGO_TARGET_DIR/helm/bin HELM_PLUGINS=$work/plugins
+  helm plugin install "$work/reselect"
+  helm reselect --help | grep -q 'reselect helm rollback'
+)
 
 cargo package --manifest-path "$repository/Cargo.toml" --package reselect --no-verify --allow-dirty
 tar -C "$work" -xf "$CARGO_TARGET_DIR"/package/reselect-*.crate

@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::json;
 
-use super::{DependentRule, SelectorMigration};
+use super::{DependentRule, SelectorGuard, SelectorMigration};
 use crate::object::json::set;
 
 pub fn crd_yaml() -> Result<String, serde_saphyr::SerializeError> {
@@ -14,6 +14,6 @@ pub fn crd_yaml() -> Result<String, serde_saphyr::SerializeError> {
         "/spec/versions/0/schema/openAPIV3Schema/properties/status/default",
         json!({"observedGeneration": -1}),
     );
-    let rules = json!(DependentRule::crd());
-    Ok(format!("{}---\n{}", serde_saphyr::to_string(&crd)?, serde_saphyr::to_string(&rules)?))
+    let all = [crd, json!(DependentRule::crd()), json!(SelectorGuard::crd())];
+    Ok(all.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }

@@ -29,6 +29,10 @@ pub const MIGRATION_NAME: &str = "reselect.io/migration-name";
 pub const PRIORITY_CLASS: &str = "reselect.io/priority-class";
 /// Annotation on a migration that a command-line process runs: its id and when its lease lapses.
 pub const RUNNER: &str = "reselect.io/runner";
+/// Annotation on a migration of a release that spans namespaces: the release's id in each, as `NAMESPACE/ID,...`.
+pub const RELEASE_PARTS: &str = "reselect.io/release-parts";
+/// Annotation on the dry run of a migration that asks whether the guard is installed.
+pub const GUARD_PROBE: &str = "reselect.io/guard-probe";
 
 /// Label that opts a namespace in, annotation that opts an object out, and label on a migration
 /// that the webhook made.

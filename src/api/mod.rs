@@ -1,6 +1,7 @@
 //! The resources and the names that reselect writes into a cluster.
 
 mod crd;
+mod guard;
 pub mod keys;
 mod reason;
 mod rule;
@@ -10,6 +11,7 @@ mod stateful;
 mod status;
 
 pub use crd::crd_yaml;
+pub use guard::*;
 pub use reason::Reason;
 pub use rule::*;
 pub use spec::*;

@@ -83,6 +83,10 @@ pub struct Spec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub ttl_seconds_after_finished: Option<i32>,
+    /// Seconds for which dependents are kept from going back to the old labels, even once the migration is deleted. The default is 30 days.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub guard_seconds: Option<i32>,
 }
 
 fn default_deadline() -> i32 {

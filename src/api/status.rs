@@ -94,7 +94,7 @@ pub struct Status {
     /// What a complete migration has replaced, for `reselect undo`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<Before>,
-    /// What the admission policy needs in order to refuse a write that would take a dependent off the pods.
+    /// What the admission policy needs in order to refuse a write that would take a dependent off the pods. When the migration ends, a SelectorGuard takes over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guard: Option<Guard>,
 }

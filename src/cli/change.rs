@@ -32,6 +32,13 @@ pub struct Change {
     /// Unavailable pods during a roll, as a count or a percentage [default: the Deployment's]
     #[arg(long, value_name = "N", value_parser = budget)]
     max_unavailable: Option<IntOrString>,
+    #[command(flatten)]
+    policy: Policy,
+}
+
+/// What holds for any workload, and so for each of a release.
+#[derive(clap::Args)]
+pub struct Policy {
     /// Retain, Adopt or Delete
     #[arg(long, value_name = "POLICY", default_value = "Retain", value_parser = choice::<OrphanPolicy>)]
     orphans: OrphanPolicy,
@@ -50,12 +57,26 @@ pub struct Change {
     /// Wait or Abort
     #[arg(long, value_name = "POLICY", default_value = "Wait", value_parser = choice::<OnDeadline>)]
     on_deadline: OnDeadline,
+    /// How long Services, budgets and policies are kept from going back to the old labels [default: 720h]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    guard: Option<i32>,
+}
+
+impl Policy {
+    pub fn spec(&self, workload: &WorkloadRef) -> Spec {
+        let mut spec = Spec::of(workload.kind, &workload.name);
+        spec.dependent_policy.others = self.others;
+        spec.dependent_policy.network_policies = self.network_policies;
+        (spec.progress_deadline_seconds, spec.on_deadline) = (self.deadline.max(1), self.on_deadline);
+        (spec.orphan_policy, spec.guard_seconds) = (self.orphans, self.guard);
+        spec.temporary_labels = self.temporary_labels.clone().unwrap_or_default();
+        spec
+    }
 }
 
 impl Change {
     pub fn spec(&self) -> Spec {
-        let workload = self.workload.clone().unwrap_or_default();
-        let mut spec = Spec::of(workload.kind, &workload.name);
+        let mut spec = self.policy.spec(&self.workload.clone().unwrap_or_default());
         let pod_labels = PodLabels {
             set: self.set.clone().into_iter().flatten().collect(),
             remove: self.remove.clone(),
@@ -69,11 +90,6 @@ impl Change {
         spec.selector = self.selector.clone();
         spec.pod_labels = unless_default(pod_labels);
         spec.strategy = unless_default(strategy);
-        spec.dependent_policy.others = self.others;
-        (spec.progress_deadline_seconds, spec.on_deadline) = (self.deadline.max(1), self.on_deadline);
-        spec.orphan_policy = self.orphans;
-        spec.temporary_labels = self.temporary_labels.clone().unwrap_or_default();
-        spec.dependent_policy.network_policies = self.network_policies;
         spec
     }
 }

@@ -1,8 +1,6 @@
 //! `reselect check`: which immutable fields would these manifests change? No schema says which
 //! fields are immutable, so the API server is asked, with dry runs.
 
-use std::path::PathBuf;
-
 use clap::builder::styling::AnsiColor;
 use serde_json::json;
 
@@ -16,16 +14,13 @@ use crate::object::Release;
 use crate::release::{Manifest, Options};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  helm template shop ./chart | reselect check -n shop -f -
+#[command(mut_group("manifests", |group| group.required(true)), after_help = "Examples:
+  helm upgrade shop ./chart --dry-run=server -o json | reselect check -f -
   reselect check -R -f manifests/ --emit | kubectl apply -f -
 
 Exits with 0 if no immutable field changes, 1 if some do, 2 on bad input or another error.
 It writes nothing, but its dry runs take the rights to get, patch and create these objects.")]
 pub struct Args {
-    /// A file, a directory of .yaml, .yml and .json files, or - for standard input
-    #[arg(short, long, required = true, value_name = "FILE|DIR|-")]
-    filename: Vec<PathBuf>,
     #[command(flatten)]
     reading: Reading,
     /// Print the SelectorMigrations that cure the conflicts; the report goes to standard error
@@ -90,7 +85,7 @@ fn render(outcome: &Outcome, colour: bool) -> String {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
-    let manifests = args.reading.manifests(&args.filename, connection)?;
+    let manifests = args.reading.manifests(connection)?;
     let cluster = connection.connect().await?;
     let outcomes = dry_run::each(&cluster, &manifests).await?;
     let releases = dry_run::releases(&outcomes);

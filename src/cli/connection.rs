@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use serde_json::{Value, json};
 
@@ -25,10 +25,46 @@ pub struct Connection {
     pub namespace: Option<String>,
     /// The kubeconfig context to use
     #[arg(long, global = true)]
-    context: Option<String>,
+    pub context: Option<String>,
     /// The kubeconfig file; by default KUBECONFIG, ~/.kube/config or the pod's service account
     #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
+    #[arg(skip)]
+    pub overrides: Overrides,
+}
+
+/// What Helm's flags and variables put in place of the kubeconfig's settings.
+#[derive(Default)]
+pub struct Overrides {
+    pub server: Option<Uri>,
+    pub server_name: Option<String>,
+    pub authority: Option<PathBuf>,
+    pub skips_verification: bool,
+    pub token: Option<String>,
+    pub user: Option<String>,
+    pub groups: Vec<String>,
+}
+
+impl Overrides {
+    fn apply_to(&self, config: &mut Config) {
+        if let Some(server) = &self.server {
+            (config.cluster_url, config.tls_server_name) = (server.clone(), None);
+        }
+        if let Some(authority) = &self.authority {
+            (config.root_cert, config.root_cert_file) = (None, Some(authority.clone()));
+        }
+        config.accept_invalid_certs =
+            self.skips_verification || config.accept_invalid_certs && self.authority.is_none();
+        config.tls_server_name = self.server_name.clone().or(config.tls_server_name.take());
+        let login = &mut config.auth_info;
+        if let Some(token) = &self.token {
+            (login.token, login.auth_provider, login.exec) = (Some(token.clone().into()), None, None);
+        }
+        login.impersonate = self.user.clone().or(login.impersonate.take());
+        if !self.groups.is_empty() {
+            login.impersonate_groups = Some(self.groups.clone());
+        }
+    }
 }
 
 /// Unlike kube, kubectl exempts loopback from `HTTPS_PROXY`, and the subdomains of what `NO_PROXY` names.
@@ -39,21 +75,38 @@ fn is_behind_the_usual_proxy(server: &Uri) -> bool {
 }
 
 impl Connection {
+    /// Unlike kube, kubectl passes over a file of `KUBECONFIG` that is missing. Failing that, kube would turn to the
+    /// cluster that it runs in, which may be another.
+    fn file(&self) -> Result<Kubeconfig, KubeconfigError> {
+        if let Some(path) = &self.kubeconfig {
+            return Kubeconfig::read_from(path);
+        }
+        let usual = || Some(std::env::home_dir()?.join(".kube/config").into());
+        let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()).or_else(usual);
+        let mut present = listed.iter().flat_map(std::env::split_paths).filter(|path| path.exists());
+        present.try_fold(Kubeconfig::default(), |all, path| all.merge(Kubeconfig::read_from(path)?))
+    }
+
     async fn config(&self) -> Result<Config, Box<dyn std::error::Error>> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => Config::infer().await?,
+        let file = self.file()?;
+        let is_named = !file.clusters.is_empty() || self.context.is_some() || self.kubeconfig.is_some();
+        let mut config = match &self.overrides.server {
+            Some(server) if file.current_context.is_none() && self.context.is_none() => {
+                Config::new(server.clone())
+            }
+            _ if is_named => Config::from_custom_kubeconfig(file.clone(), &options).await?,
+            _ => Config::incluster()
+                .map_err(|_| "KUBECONFIG or ~/.kube/config names no cluster, and this is no pod")?,
         };
+        self.overrides.apply_to(&mut config);
         let usual_proxy = config.proxy_url.take().filter(|_| is_behind_the_usual_proxy(&config.cluster_url));
-        config.proxy_url = self.own_proxy().or(usual_proxy);
+        config.proxy_url = self.own_proxy(&file).or(usual_proxy);
         Ok(config)
     }
 
     /// The cluster's `proxy-url`, which no variable overrules.
-    fn own_proxy(&self) -> Option<Uri> {
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+    fn own_proxy(&self, file: &Kubeconfig) -> Option<Uri> {
         let name = self.context.as_ref().or(file.current_context.as_ref())?;
         let context = file.contexts.iter().find(|context| context.name == *name)?.context.as_ref()?;
         let cluster = file.clusters.iter().find(|cluster| cluster.name == context.cluster)?;

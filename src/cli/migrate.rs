@@ -7,7 +7,7 @@ use super::connection::migrations;
 use super::follow::Following;
 use super::output::{Format, print};
 use super::release::{Files, MAX_PARALLEL, Manner};
-use super::{Connection, Error, Exit, local};
+use super::{Connection, Error, Exit, guard, local};
 use crate::api::{Spec, TargetSpec, keys};
 use crate::engine::Write;
 use crate::labels::Labels;
@@ -18,10 +18,10 @@ pub const EXIT_CODES: &str =
 Ctrl-C stops following; the migration goes on.";
 
 #[derive(clap::Args)]
-#[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("filename")),
-    mut_arg("selector", |arg| arg.required_unless_present_any(["rename", "merge_from", "filename"])),
-    mut_arg("name", |arg| arg.conflicts_with("filename")), after_help = format!("Examples:
-  helm template shop ./chart | reselect migrate -f - && helm upgrade shop ./chart
+#[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("manifests")),
+    mut_arg("selector", |arg| arg.required_unless_present_any(["rename", "merge_from", "manifests"])),
+    mut_arg("name", |arg| arg.conflicts_with("manifests")), after_help = format!("Examples:
+  reselect migrate -k overlays/production && kubectl apply -k overlays/production
   reselect migrate deploy/web --selector app=site
   reselect migrate ds/agent --selector app.kubernetes.io/name=agent --remove app --local
   reselect migrate deploy/web --merge-from web-2,web-3 --selector app=web --remove shard
@@ -32,15 +32,15 @@ pub struct MigrateArgs {
     #[command(flatten)]
     change: Change,
     /// Give the Deployment a new name
-    #[arg(long, value_name = "NAME", value_parser = dns_name, conflicts_with = "filename")]
+    #[arg(long, value_name = "NAME", value_parser = dns_name, conflicts_with = "manifests")]
     rename: Option<String>,
     /// More Deployments whose pods join this one
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = dns_name, conflicts_with = "filename")]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = dns_name, conflicts_with = "manifests")]
     merge_from: Vec<String>,
     #[command(flatten)]
     files: Files,
     /// How many of a release's workloads migrate at once
-    #[arg(long, value_name = "N", requires = "filename", default_value_t = MAX_PARALLEL, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", requires = "manifests", default_value_t = MAX_PARALLEL, value_parser = clap::value_parser!(u16).range(1..))]
     max_parallel: u16,
     #[command(flatten)]
     submit: Submit,
@@ -70,7 +70,7 @@ pub struct Submit {
 
 pub async fn migrate(args: MigrateArgs, connection: &Connection) -> Result<Exit, Error> {
     let mut spec = args.change.spec();
-    if !args.files.filename.is_empty() {
+    if args.files.reading.is_given() {
         let Submit { ttl, dry_run, no_wait, local, output, .. } = args.submit;
         let options = args.files.options(Spec { ttl_seconds_after_finished: ttl, ..spec }, args.max_parallel);
         return args.files.migrate(connection, &options, &Manner { dry_run, no_wait, local, output }).await;
@@ -130,5 +130,9 @@ pub async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> 
     if submit.no_wait {
         return Ok(Exit::Success);
     }
-    Following { cluster: &cluster, name: &name, output: submit.output }.until_done(runner).await
+    let exit = Following { cluster: &cluster, name: &name, output: submit.output }.until_done(runner).await?;
+    if exit == Exit::Success {
+        guard::warn_if_absent(&cluster, &[migration]).await;
+    }
+    Ok(exit)
 }

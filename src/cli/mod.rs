@@ -5,6 +5,8 @@ mod check;
 mod connection;
 mod dry_run;
 mod follow;
+mod guard;
+mod helm;
 mod input;
 mod local;
 mod migrate;
@@ -39,8 +41,9 @@ use crate::engine::cluster::Failure;
     version,
     about = "Changes a workload's immutable selector with no outage",
     after_help = "Examples:
-  helm template shop ./chart | reselect plan -f -
-  helm template shop ./chart | reselect migrate -f -
+  reselect helm upgrade shop ./chart
+  reselect plan -f manifests/
+  reselect migrate -f manifests/
   reselect plan deploy/web --selector app.kubernetes.io/name=web --remove app
   reselect migrate deploy/web --selector app.kubernetes.io/name=web --remove app
   reselect shard deploy/web --by shard --count 3
@@ -56,6 +59,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run `helm upgrade` or `helm rollback`, and first migrate the selectors that it changes
+    Helm(helm::Args),
     /// Name every change to an immutable field that these manifests would make
     Check(check::Args),
     /// Show what a release or one migration would do, with read rights only
@@ -109,12 +114,16 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error(transparent)]
     Yaml(#[from] serde_saphyr::SerializeError),
+    /// What Helm has said of its failure.
+    #[error("{0}")]
+    Helm(String),
     #[error("{0}")]
     Other(String),
 }
 
 async fn dispatch(Cli { connection, command }: Cli) -> Result<Exit, Error> {
     match command {
+        Command::Helm(args) => helm::run(args, connection).await,
         Command::Check(args) => check::run(args, &connection).await,
         Command::Plan(args) => plan::run(args, &connection).await,
         Command::Migrate(args) => migrate::migrate(args, &connection).await,

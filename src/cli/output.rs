@@ -1,6 +1,7 @@
 //! Printing for people and for programs.
 
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::builder::styling::{AnsiColor, Style};
 use k8s_openapi::jiff::Timestamp;
@@ -39,9 +40,21 @@ impl Format {
     }
 }
 
+static IS_STDOUT_RESERVED: AtomicBool = AtomicBool::new(false);
+
+/// While it is reserved for what a program will read, [`print`] goes to standard error.
+pub fn reserve_stdout(is_reserved: bool) {
+    IS_STDOUT_RESERVED.store(is_reserved, Ordering::Relaxed);
+}
+
 /// A reader that has had enough, such as `head`, is no error.
 pub fn print(text: &str) -> Result<(), Error> {
-    match writeln!(std::io::stdout(), "{text}") {
+    let stream: &mut dyn Write = if IS_STDOUT_RESERVED.load(Ordering::Relaxed) {
+        &mut std::io::stderr()
+    } else {
+        &mut std::io::stdout()
+    };
+    match writeln!(stream, "{text}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

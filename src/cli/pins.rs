@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use super::change::workload;
 use super::output::{age, one_line, print, table};
 use super::{Error, Exit, local};
 use crate::dependents::pin::{self, Record};
@@ -71,7 +72,7 @@ pub fn render(all: &[Waiting], with_namespace: bool) -> String {
 
 /// The kind in lower case and the name, from `service/web` and the like.
 pub fn dependent(text: &str) -> Option<(String, &str)> {
-    let (kind, name) = text.split_once('/')?;
+    let (kind, name) = text.split_once('/').filter(|_| workload(text).is_err())?;
     let kind = match kind.to_lowercase().split('.').next()? {
         "svc" | "services" => "service".into(),
         "pdb" | "poddisruptionbudgets" => "poddisruptionbudget".into(),

@@ -21,9 +21,10 @@ use crate::migration::state::Input;
 use crate::object::{Kind, json};
 
 #[derive(clap::Args)]
-#[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("filename")),
-    mut_arg("selector", |arg| arg.required_unless_present("filename")), after_help = "Examples:
-  helm template shop ./chart | reselect plan -f -
+#[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("manifests")),
+    mut_arg("selector", |arg| arg.required_unless_present("manifests")), after_help = "Examples:
+  helm upgrade shop ./chart --dry-run=server -o json | reselect plan -f -
+  reselect plan -k overlays/production
   reselect plan --from old.yaml -f new.yaml -o markdown      # with no cluster
   reselect plan deploy/web --selector app=site
   reselect plan sts/db --selector app=db --remove chart -o yaml
@@ -36,12 +37,12 @@ pub struct Args {
     #[command(flatten)]
     files: Files,
     /// The release before, in place of a cluster
-    #[arg(long, value_name = "FILE|DIR|-", requires = "filename")]
+    #[arg(long, value_name = "FILE|DIR|-", requires = "manifests")]
     from: Vec<PathBuf>,
     /// For a release: every row, and the steps of each migration
     #[arg(short, long, alias = "steps")]
     verbose: bool,
-    #[arg(short, long, requires_if("markdown", "filename"))]
+    #[arg(short, long, requires_if("markdown", "manifests"))]
     output: Option<Output>,
 }
 
@@ -68,10 +69,8 @@ async fn whole_release(args: &Args, connection: &Connection) -> Result<Exit, Err
         [] => args.files.plan(connection, &options).await?,
         from => args.files.plan_offline(from, connection, &options)?,
     };
-    let mut whole = json!(verdict);
-    json::set(&mut whole, "/safe", verdict.blockers.is_empty());
     match args.output.map(Output::format) {
-        Some(Some(format)) => format.print(&whole)?,
+        Some(Some(format)) => format.print(&release::json(&verdict))?,
         Some(None) => print(&release::markdown(&verdict, args.verbose))?,
         None => print(&release::text(&verdict, args.verbose))?,
     }
@@ -79,7 +78,7 @@ async fn whole_release(args: &Args, connection: &Connection) -> Result<Exit, Err
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
-    if !args.files.filename.is_empty() {
+    if args.files.reading.is_given() {
         return whole_release(&args, connection).await;
     }
     let (cluster, spec, status) = (connection.connect().await?, args.change.spec(), Status::default());

@@ -1,6 +1,7 @@
-//! The reconcile loops: for SelectorMigrations, for pins, for the webhook on pods and for DependentRules.
+//! The reconcile loops: for SelectorMigrations, for pins, for guards, for the webhook on pods and for DependentRules.
 
 mod events;
+mod guards;
 mod pace;
 mod pins;
 mod pod_hook;
@@ -102,12 +103,12 @@ impl Operator {
 
     /// Runs until dropped.
     pub async fn run(&self) {
-        let rules = async {
+        let upkeep = async {
             if self.runner.is_none() {
-                self.run_rules().await;
+                tokio::join!(self.run_rules(), self.run_guards());
             }
         };
-        tokio::join!(self.run_migrations(), self.run_pins(), rules);
+        tokio::join!(self.run_migrations(), self.run_pins(), upkeep);
     }
 
     pub async fn run_pins(&self) {
@@ -132,16 +133,22 @@ impl Operator {
         self.reconcile_each::<SelectorMigration, _>(config, reconcile::reconcile).await;
     }
 
+    fn metadata<K>(&self) -> Api<PartialObjectMeta<K>>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        match &self.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        }
+    }
+
     /// Watches metadata only, so an object that can't be parsed troubles no pass but its own.
     async fn reconcile_each<K, F>(&self, config: watcher::Config, reconcile: fn(Pass) -> F)
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + Sync + 'static,
         F: Future<Output = Next> + Send + 'static,
     {
-        let api: Api<PartialObjectMeta<K>> = match &self.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
-            None => Api::all(self.client.clone()),
-        };
         let (waker, wakes) = Waker::new(self.client.clone(), self.namespace.clone());
         let pace = Arc::new(pace::Pace::default());
         let failures = Arc::new(Mutex::new(HashMap::<Key, Streak>::new()));
@@ -171,7 +178,7 @@ impl Operator {
             let pace = pace.clone();
             move |object: &PartialObjectMeta<K>| pace.plans.make_urgent(key_of(object))
         };
-        let changes = watcher(api, config)
+        let changes = watcher(self.metadata::<K>(), config)
             .default_backoff()
             .modify(|object| object.managed_fields_mut().clear())
             .reflect(writer)

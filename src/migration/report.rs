@@ -228,9 +228,8 @@ pub fn describe(input: &Input, generation: i64, state: &State) -> Status {
         status.before = snapshot.strategy.map(|_| before(input, snapshot));
         status.growing_claims = snapshot.growing_claims.clone();
     }
-    if let State::Ended(ending) = state {
-        status.guard.take_if(|guard| *ending != Ending::Complete || guard.pods != GuardedLabels::New);
-        status.selector_contention = None;
+    if let State::Ended(_) = state {
+        (status.guard, status.selector_contention) = (None, None);
         status.completion_time = Some(stored_time(input.now));
         (status.step, status.snapshot, status.contention) = (None, None, None);
     }
@@ -273,15 +272,15 @@ mod tests {
     }
 
     #[test]
-    fn the_guard_covers_every_dependent_in_flight_and_the_edited_ones_afterwards() {
+    fn the_guard_covers_every_dependent_until_the_migration_ends() {
         use GuardedLabels::{Both, New};
         let others = [service("hashed", "pod-template-hash=1"), service("db", "app=db")];
         let story = Story::in_place("app=site").and(others).started();
         for (step, expected) in [
             ("HoldSource", Some((Both, "Service/hashed Service/web"))),
             ("UndoDependents", Some((Both, "Service/hashed Service/web"))),
-            ("AwaitDependents", Some((New, "Service/web"))),
-            ("CleanUp", Some((New, "Service/web"))),
+            ("AwaitDependents", Some((New, "Service/hashed Service/web"))),
+            ("CleanUp", Some((New, "Service/hashed Service/web"))),
             ("UndoCleanUp", None),
             ("AbandonCleanUp", None),
         ] {

@@ -56,6 +56,7 @@ kinds! {
     MutatingWebhookConfiguration "admissionregistration.k8s.io/v1" "mutatingwebhookconfigurations",
     CustomResourceDefinition "apiextensions.k8s.io/v1" "customresourcedefinitions",
     DependentRule "reselect.io/v1" "dependentrules",
+    SelectorGuard "reselect.io/v1" "selectorguards",
     SelectorMigration "reselect.io/v1" "selectormigrations",
 }
 
@@ -73,7 +74,7 @@ impl Kind {
 
     /// Whether a cluster may lack it.
     pub fn is_optional(self) -> bool {
-        matches!(self, Kind::PodMonitor | Kind::DependentRule | Kind::Custom(_))
+        matches!(self, Kind::PodMonitor | Kind::DependentRule | Kind::SelectorGuard | Kind::Custom(_))
     }
 
     pub fn group(self) -> &'static str {

@@ -63,11 +63,8 @@ impl Object {
     }
 
     pub fn release(&self) -> Option<Release> {
-        if let Some(name) = self.annotation("meta.helm.sh/release-name") {
-            return Some(Release::of_helm(
-                self.annotation("meta.helm.sh/release-namespace").unwrap_or_default(),
-                name,
-            ));
+        if let Some((namespace, name)) = self.helm_release() {
+            return Some(Release::of_helm(namespace, name));
         }
         let application =
             self.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
@@ -83,20 +80,41 @@ impl Object {
         })
     }
 
+    /// The namespace and name of its Helm release.
+    pub fn helm_release(&self) -> Option<(&str, &str)> {
+        let namespace = self.annotation("meta.helm.sh/release-namespace").unwrap_or_default();
+        Some((namespace, self.annotation("meta.helm.sh/release-name")?))
+    }
+
+    /// Whether Helm leaves it when a release drops it.
+    pub fn is_kept_by_helm(&self) -> bool {
+        self.annotation("helm.sh/resource-policy") == Some("keep")
+    }
+
+    /// Whether a GitOps tool applies it.
+    pub fn is_deployed_from_git(&self) -> bool {
+        let marks = [
+            "argocd.argoproj.io/tracking-id",
+            "kustomize.toolkit.fluxcd.io/name",
+            "helm.toolkit.fluxcd.io/name",
+        ];
+        marks.iter().any(|mark| self.label(mark).or(self.annotation(mark)).is_some())
+    }
+
     /// Whether Helm deploys it by patches and not by server-side apply, as Helm 3 does.
     pub fn is_patched_by_helm(&self) -> bool {
         let is_applied = self.items(managed_fields::POINTER).iter().any(|entry| {
             entry["operation"] == "Apply"
                 && entry["manager"].as_str().is_some_and(|manager| manager.starts_with("helm"))
         });
-        self.annotation("meta.helm.sh/release-name").is_some() && !is_applied
+        self.helm_release().is_some() && !is_applied
     }
 
     /// Whether its tool deletes it once the manifests lack it. An operator may copy the marks to its own objects.
     pub fn is_prunable(&self) -> bool {
         let mark = |key| self.annotation(key).or(self.label(key)).unwrap_or_default();
         self.controller().is_none()
-            && mark("helm.sh/resource-policy") != "keep"
+            && !self.is_kept_by_helm()
             && mark("kustomize.toolkit.fluxcd.io/prune") != "disabled"
             && !mark("argocd.argoproj.io/sync-options").contains("Prune=false")
     }

@@ -145,6 +145,7 @@ pub fn members<'a>(
     manifests: &Manifests,
     pruning: &Pruning,
     services: &[Switch],
+    mends_take_overs: bool,
     mut may_rename: impl FnMut(&Object) -> bool,
 ) -> Vec<Member<'a>> {
     let (mut members, mut removed, mut added) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
@@ -188,7 +189,7 @@ pub fn members<'a>(
         if is_smaller && pruning.removal(update.old) != Some(Removal::Named) {
             // It may be a canary, in manifests that are only a part of the release.
             gone.is_in_doubt = true;
-        } else if let Some(field) = leftover(update) {
+        } else if let Some(field) = leftover(update).filter(|_| !mends_take_overs) {
             let new = update.new;
             gone.note = Some(format!(
                 "it is not renamed to {}, because Helm 3 would keep its spec{field}, which {new} lacks",

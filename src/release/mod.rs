@@ -7,6 +7,7 @@
 
 mod cohorts;
 pub mod cron_jobs;
+pub mod emptied;
 mod fixed;
 mod judge;
 mod lineup;
@@ -17,6 +18,7 @@ mod passage;
 mod reading;
 pub mod rebase;
 mod relabelling;
+pub mod revisions;
 #[cfg(test)]
 mod tests;
 pub mod undo;

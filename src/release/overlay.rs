@@ -1,6 +1,6 @@
 //! A release's manifests, laid over the objects that are there.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -51,13 +51,16 @@ pub fn title(manifest: &Value) -> String {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Removal {
-    /// The user has said so.
+    /// The user or Helm's history has said so.
     Named,
     /// Its tool always prunes.
     Sure,
     /// Its tool prunes only if it is told to, or the manifests may be of another release of that name.
     Likely,
 }
+
+/// Objects that an earlier revision has and a later one lacks, each as its namespace, and its kind and name.
+pub type Dropped = BTreeSet<(String, String)>;
 
 /// Tells which of the objects that the manifests lack their deploy will delete.
 pub struct Pruning<'a> {
@@ -67,11 +70,17 @@ pub struct Pruning<'a> {
     /// The Helm releases that the manifests' labels name.
     instances: HashSet<Release>,
     named: &'a [Named],
+    dropped: Option<(&'a str, &'a Dropped)>,
 }
 
 impl<'a> Pruning<'a> {
     /// `own` are live objects that the manifests have.
-    pub fn new(manifests: &Manifests, own: &[&Object], named: &'a [Named]) -> Self {
+    pub fn new(
+        manifests: &'a Manifests,
+        own: &[&Object],
+        named: &'a [Named],
+        dropped: Option<&'a Dropped>,
+    ) -> Self {
         // An undoing has only some of a release's objects, and deletes none.
         let tracked = own.iter().filter(|_| !manifests.are_whole).filter_map(|object| object.release());
         let instance = |manifest: &Value| {
@@ -84,10 +93,15 @@ impl<'a> Pruning<'a> {
             releases: tracked.chain(manifests.releases.iter().cloned()).collect(),
             instances: manifests.new.iter().filter(|_| !manifests.are_whole).filter_map(instance).collect(),
             named,
+            dropped: dropped.map(|dropped| (manifests.namespace.as_str(), dropped)),
         }
     }
 
     pub fn removal(&self, live: &Object) -> Option<Removal> {
+        if let Some((namespace, dropped)) = self.dropped {
+            let goes = dropped.contains(&(namespace.into(), live.to_string())) && !live.is_kept_by_helm();
+            return goes.then_some(Removal::Named);
+        }
         match live.release() {
             _ if self.named.iter().any(|named| named.is(&live.to_string())) => Some(Removal::Named),
             _ if !live.is_prunable() => None,

@@ -183,6 +183,10 @@ impl Verdict {
         self
     }
 
+    pub fn moves_anything(&self) -> bool {
+        self.migrations().next().is_some() || !self.cron_jobs.is_empty()
+    }
+
     pub fn migrations(&self) -> impl Iterator<Item = &Object> {
         self.workloads.iter().filter_map(|workload| workload.migration.as_ref())
     }

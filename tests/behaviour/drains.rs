@@ -66,6 +66,22 @@ fn a_stateful_set_gets_its_pod_back_if_the_hold_is_refused() {
     });
 }
 
+#[test]
+fn a_daemon_set_under_a_shared_budget_that_counts_replicas_waits_for_a_number() {
+    story(async |scene| {
+        scene.given(&[workloads("DaemonSet"), vec![budget(json!({"maxUnavailable": 1}))]].concat()).await;
+        let witness = scene.witness().await;
+        scene.apply(&of_a("DaemonSet")).await;
+        assert_mentions(
+            &scene.stalled("a", "InvalidBudget").await,
+            &["PodDisruptionBudget all", "minAvailable"],
+        );
+        scene.apply(&budget(json!({"minAvailable": 6}))).await;
+        scene.completed("a").await;
+        Seen::by(&witness, &scene).await.replaced(0);
+    });
+}
+
 fn roll(surge: usize) -> Value {
     let budget = json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1}});
     migration("a", "name=a,tier=data").with_spec(json!({"strategy": budget}))

@@ -43,9 +43,11 @@ fn table_rows(catalogue: &str) -> String {
 #[test]
 fn the_crd_follows_the_types_and_the_manifest_follows_the_chart() {
     let crd = output(Command::new(BINARY).arg("crd"));
-    let (migrations, rules) = crd.split_once("---\n").unwrap();
-    assert_current("crds/selectormigrations.yaml", migrations);
-    assert_current("crds/dependentrules.yaml", rules);
+    for (name, one) in
+        ["selectormigrations", "dependentrules", "selectorguards"].iter().zip(crd.split("---\n"))
+    {
+        assert_current(&format!("crds/{name}.yaml"), one);
+    }
     let catalogue = std::fs::read_to_string(repository("src/dependents/kinds/catalogue.yaml")).unwrap();
     assert_current("config/chart/files/catalogue.yaml", &catalogue);
     assert_current(

@@ -15,6 +15,7 @@ mod examples;
 mod faults;
 mod generated;
 mod gitops;
+mod helm;
 mod in_place;
 mod kinds;
 mod last_checks;

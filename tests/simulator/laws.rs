@@ -369,7 +369,8 @@ fn everything_ends(story: &Story, run: &Run) -> Held {
     }
     let has_trace = |object: &&Value| {
         let is_pinned = object["metadata"]["annotations"]["reselect.io/pin"].is_string();
-        let is_ours = ["SelectorMigration", "Namespace"].iter().any(|kind| object["kind"] == *kind);
+        let is_ours =
+            ["SelectorMigration", "SelectorGuard", "Namespace"].iter().any(|kind| object["kind"] == *kind);
         let mut object = (*object).clone();
         object["metadata"]["managedFields"] = Value::Null;
         if object["kind"] == "MutatingWebhookConfiguration" {

@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [reselect.io]
-    resources: [selectormigrations]
+    resources: [selectormigrations, selectorguards]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -21,6 +21,9 @@ rules:
   - apiGroups: [reselect.io]
     resources: [selectormigrations]
     verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [reselect.io]
+    resources: [selectorguards]
+    verbs: [delete, deletecollection]
 ---
 # Like discovery, a rule only describes a kind. `reselect plan` and `--local` need them.
 apiVersion: rbac.authorization.k8s.io/v1

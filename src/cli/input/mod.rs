@@ -1,5 +1,6 @@
 //! Reads manifests as kubectl does.
 
+mod helm;
 mod size;
 mod source;
 
@@ -11,10 +12,66 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
+use self::helm::Printed;
 use self::size::{DEEPEST, MOST_BYTES, MOST_NODES, MOST_OBJECTS, Size, over};
 pub use self::source::Reading;
 use crate::object::json;
 use crate::release::Manifest;
+
+/// What a command has read, which counts towards the limits as a whole.
+#[derive(Default)]
+struct Input {
+    manifests: Vec<Manifest>,
+    bytes: usize,
+    total: Size,
+}
+
+/// All of it, unless it and the `earlier` bytes are over the limit.
+pub fn bytes_of(source: impl Read, earlier: usize) -> Result<Vec<u8>, String> {
+    let (mut bytes, allowance) = (Vec::new(), MOST_BYTES.saturating_sub(earlier));
+    match source.take(allowance as u64 + 1).read_to_end(&mut bytes) {
+        Ok(length) if length > allowance => {
+            Err(format!("the input is over the limit of {} MiB", MOST_BYTES >> 20))
+        }
+        Ok(_) => Ok(bytes),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+impl Input {
+    fn add(&mut self, name: &str, source: impl Read) -> Result<(), String> {
+        let bytes = bytes_of(source, self.bytes).map_err(|e| format!("{name}: {e}"))?;
+        self.bytes += bytes.len();
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        self.add_printed(name, helm::from_text(&text).map_err(|e| format!("{name}: {e}"))?)
+    }
+
+    fn add_printed(&mut self, name: &str, Printed { manifest, namespace }: Printed) -> Result<(), String> {
+        let first = self.manifests.len();
+        for (line, document) in documents(&manifest, &mut self.total).map_err(|e| format!("{name}: {e}"))? {
+            match helm::from_document(&document) {
+                Some(release) => self.add_printed(&format!("{name} (manifest)"), release)?,
+                None => flatten(document, &format!("{name}:{line}"), &mut self.manifests)?,
+            }
+        }
+        for manifest in self.manifests.iter_mut().skip(first).filter(|_| namespace.is_some()) {
+            let own = manifest.namespace(namespace.unwrap_or_default()).to_string();
+            json::set(&mut manifest.json, "/metadata/namespace", own);
+        }
+        Ok(())
+    }
+}
+
+/// What a program has printed, which may have no objects.
+pub fn parse(name: &str, printed: &[u8]) -> Result<Vec<Manifest>, String> {
+    let mut input = Input::default();
+    input.add(name, printed).map(|()| input.manifests)
+}
+
+/// Passing on empty input would hide a failed `helm template` upstream in the pipe.
+fn unless_empty(manifests: Vec<Manifest>) -> Result<Vec<Manifest>, String> {
+    if manifests.is_empty() { Err("the input has no objects".into()) } else { Ok(manifests) }
+}
 
 /// What the command has read already counts towards the limits.
 pub(super) fn read(
@@ -22,36 +79,22 @@ pub(super) fn read(
     recursive: bool,
     earlier: &[Manifest],
 ) -> Result<Vec<Manifest>, String> {
-    let mut files = Vec::new();
+    let (mut files, mut input) = (Vec::new(), Input::default());
     for path in paths {
         collect(path, recursive, &mut files).map_err(|e| format!("{}: {e}", path.display()))?;
     }
-    let (mut manifests, mut allowance, mut total) = (Vec::new(), MOST_BYTES as u64, Size::default());
     for manifest in earlier {
-        total = total.and(Size::deserialize(&manifest.json).map_err(|limit| limit.to_string())?)?;
+        input.total =
+            input.total.and(Size::deserialize(&manifest.json).map_err(|limit| limit.to_string())?)?;
     }
     for file in files {
-        let from_stdin = file == Path::new("-");
-        let name = if from_stdin { "<stdin>".into() } else { file.display().to_string() };
-        let source: std::io::Result<Box<dyn Read>> = if from_stdin {
-            Ok(Box::new(std::io::stdin()))
-        } else {
-            std::fs::File::open(&file).map(|f| Box::new(f) as _)
-        };
-        let mut bytes = Vec::new();
-        let length = source
-            .and_then(|s| s.take(allowance + 1).read_to_end(&mut bytes))
-            .map_err(|e| format!("{name}: {e}"))?;
-        allowance = allowance
-            .checked_sub(length as u64)
-            .ok_or(format!("{name}: the input is over the limit of {} MiB", MOST_BYTES >> 20))?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
-        for (line, document) in documents(&text, &mut total).map_err(|e| format!("{name}: {e}"))? {
-            flatten(document, &format!("{name}:{line}"), &mut manifests)?;
+        let name = file.display().to_string();
+        match name.as_str() {
+            "-" => input.add("<stdin>", std::io::stdin())?,
+            _ => input.add(&name, std::fs::File::open(&file).map_err(|e| format!("{name}: {e}"))?)?,
         }
     }
-    // Passing on empty input would hide a failed `helm template` upstream in the pipe.
-    if manifests.is_empty() { Err("the input has no objects".into()) } else { Ok(manifests) }
+    unless_empty(input.manifests)
 }
 
 fn collect(path: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
@@ -214,6 +257,35 @@ mod tests {
             assert_eq!(read_bytes(&bytes), Ok(vec![object.clone()]), "{}", String::from_utf8_lossy(&bytes));
         }
         assert_eq!(read_bytes(format!("{object}\n{object}").as_bytes()), Ok(vec![object.clone(), object]));
+    }
+
+    #[test]
+    fn what_helm_prints_around_a_manifest_is_left_out() {
+        let plain = read_bytes(CLEAN.as_bytes()).unwrap();
+        let mut placed = plain.clone();
+        placed[0]["metadata"]["namespace"] = "shop".into();
+        let pulled = "Pulled: example.com/shop:1\nDigest: sha256:0\n";
+        let head = "Release \"a\" has been upgraded.\nNAME: a\nNAMESPACE: shop\nSTATUS: pending-upgrade\nREVISION: 2\n";
+        let report = format!(
+            "{head}HOOKS:\n---\nkind: Job\nMANIFEST:\n---\n{CLEAN}\nNOTES:\n1. Visit: [\nMANIFEST:\n"
+        );
+        let release =
+            json!({"name": "a", "namespace": "shop", "manifest": format!("---\n{CLEAN}"), "config": {}});
+        for (text, expected) in [
+            (format!("{pulled}---\n{CLEAN}"), &plain),
+            (format!("{pulled}{report}"), &placed),
+            (report.replace('\n', "\r\n"), &placed),
+            (format!("{pulled}{release}"), &placed),
+            (serde_saphyr::to_string(&release).unwrap(), &placed),
+        ] {
+            assert_eq!(read_bytes(text.as_bytes()).as_ref(), Ok(expected), "{text}");
+        }
+        assert!(read_bytes(head.as_bytes()).unwrap_err().contains("has no MANIFEST"));
+        assert!(
+            read_bytes(report.replace("apiVersion", "version").as_bytes())
+                .unwrap_err()
+                .starts_with("FILE:11:")
+        );
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! The flags that say where a release's manifests are.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use super::read;
+use super::{parse, read, unless_empty};
 use crate::cli::{Connection, Error};
 use crate::release::Manifest;
 
@@ -28,18 +29,44 @@ const CLUSTER_SCOPED: [&str; 16] = [
 ];
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("manifests"))]
 pub struct Reading {
+    /// A whole release: a file, a directory of .yaml, .yml and .json files, or - for standard input
+    #[arg(short, long, value_name = "FILE|DIR|-", group = "manifests")]
+    filename: Vec<PathBuf>,
+    /// A whole release as a kustomization, which `kubectl kustomize` builds
+    #[arg(short, long, value_name = "DIR", group = "manifests")]
+    kustomize: Option<PathBuf>,
     /// Read subdirectories too
-    #[arg(short = 'R', long, requires = "filename")]
+    #[arg(short = 'R', long, requires = "manifests")]
     pub recursive: bool,
     /// With -n, allow objects that name another namespace
-    #[arg(short = 'A', long, requires = "filename")]
+    #[arg(short = 'A', long, requires = "manifests")]
     all_namespaces: bool,
 }
 
+fn kustomized(directory: &Path) -> Result<Vec<Manifest>, String> {
+    let name = format!("kubectl kustomize {}", directory.display());
+    let built =
+        Command::new("kubectl").args(["kustomize", "--"]).arg(directory).stdin(Stdio::null()).output();
+    let built = built.map_err(|why| format!("-k needs kubectl on the PATH: {why}"))?;
+    if !built.status.success() {
+        return Err(format!("`{name}` failed: {}", String::from_utf8_lossy(&built.stderr)));
+    }
+    unless_empty(parse(&name, &built.stdout)?)
+}
+
 impl Reading {
-    pub fn manifests(&self, paths: &[PathBuf], connection: &Connection) -> Result<Vec<Manifest>, Error> {
-        let manifests = read(paths, self.recursive, &[]).map_err(Error::Other)?;
+    pub fn is_given(&self) -> bool {
+        !self.filename.is_empty() || self.kustomize.is_some()
+    }
+
+    pub fn manifests(&self, connection: &Connection) -> Result<Vec<Manifest>, Error> {
+        let manifests = match &self.kustomize {
+            Some(directory) => kustomized(directory),
+            None => read(&self.filename, self.recursive, &[]),
+        };
+        let manifests = manifests.map_err(Error::Other)?;
         let Some(asked) = connection.namespace.as_deref().filter(|_| !self.all_namespaces) else {
             return Ok(manifests);
         };

@@ -7,11 +7,11 @@ use tokio::time::Instant;
 
 use crate::api::{Phase, Spec, Status};
 use crate::cli::Error;
-use crate::cli::connection::migrations;
 use crate::cli::follow::PATIENCE;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Propagation, Write, pause};
-use crate::object::Object;
+use crate::labels::Selector;
+use crate::object::{Kind, Object};
 use crate::release::Manifests;
 
 async fn remove(cluster: &Cluster, migration: &Object) -> Result<(), Error> {
@@ -38,8 +38,15 @@ pub async fn under_way(
     may_wait: bool,
 ) -> Result<Vec<Object>, Error> {
     let mut releases = BTreeMap::<String, Vec<Object>>::new();
-    for member in migrations(cluster, false).await?.into_iter().filter(|m| m.at("/spec/release").is_object())
+    let all = match cluster
+        .list(Kind::SelectorMigration, Some(&cluster.namespace), &Selector::everything())
+        .await
     {
+        // A release with nothing to migrate needs neither the CRD nor a right on it.
+        Err(Failure::Stale(_) | Failure::Refused(_)) => Vec::new(),
+        all => all?,
+    };
+    for member in all.into_iter().filter(|m| m.at("/spec/release").is_object()) {
         releases.entry(member.text("/spec/release/id").into()).or_default().push(member);
     }
     // `None` for a workload that the manifests lack, such as one that the release removes.

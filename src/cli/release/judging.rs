@@ -67,7 +67,14 @@ pub async fn judge_all(
     options: &Options,
 ) -> Result<Verdict, Error> {
     let mut verdict = Verdict::default();
-    for one in Manifests::by_namespace(manifests, None, &cluster.namespace) {
+    let mut all = Manifests::by_namespace(manifests, None, &cluster.namespace);
+    // The release may leave a namespace altogether.
+    for (namespace, _) in options.dropped.iter().flatten() {
+        if all.iter().all(|one| one.namespace != *namespace) {
+            all.push(Manifests { namespace: namespace.clone(), ..Manifests::default() });
+        }
+    }
+    for one in all {
         let one = Manifests { releases: releases.into(), ..one };
         verdict = verdict.and(judge(&cluster.within(&one.namespace), &one, options).await?);
     }

@@ -10,7 +10,7 @@ const MOST_ROWS: usize = 12;
 const WORKLOAD_HEAD: [&str; 4] = ["WORKLOAD", "CHANGE", "STRATEGY", "PODS"];
 const DEPENDENT_HEAD: [&str; 4] = ["DEPENDENT", "PODS BEFORE", "PODS AFTER", "SELECTOR"];
 
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -154,6 +154,12 @@ pub fn preamble(verdict: &Verdict, may_colour: bool) -> String {
     let mut parts = paragraphs(verdict, false, may_colour);
     parts.pop_if(|_| verdict.blockers.is_empty() && verdict.migrations().next().is_some());
     parts.join("\n\n")
+}
+
+pub fn json(verdict: &Verdict) -> serde_json::Value {
+    let mut whole = serde_json::json!(verdict);
+    crate::object::json::set(&mut whole, "/safe", verdict.blockers.is_empty());
+    whole
 }
 
 pub fn text(verdict: &Verdict, is_verbose: bool) -> String {

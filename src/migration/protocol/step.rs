@@ -104,8 +104,8 @@ steps! {
         "give the ReplicaSets the new labels, re-creating those whose selector no longer fits";
     DissolveReplacements: GoOn, hold::dissolve_replacements,
         "delete the replacement, leaving its pods running";
-    EndEarlierGuards: GoOn, guard::end_earlier,
-        "let dependents select labels that an earlier migration of this workload retired";
+    EndEarlierGuards: GoOn, guard::hand_on,
+        "record the old labels in the workload's guard, so that no dependent goes back to them";
     FreezeAutoscalers: Rest, autoscalers::freeze,
         "suspend any autoscaler, which would undo the scaling";
     HoldOtherSources: GoOn, hold::hold_others,

@@ -30,6 +30,19 @@ fn pods(passage: &Passage, site: Option<&Site>, stage: Stage) -> Vec<Pods> {
 /// For one whose selector stays while its pods change.
 fn warnings(passage: &Passage, site: &Site) -> Vec<String> {
     let end = passage.effect(&site.selector, Stage::End);
+    if passage.link.object.kind == Kind::Service && passage.had().is_empty() && !end.gained.is_empty() {
+        let is_by_migration = !passage.effect(&site.selector, Stage::Migrated).gained.is_empty();
+        return vec![format!(
+            "{} selects no pod now, so it is down. It gets the pods of {} {}",
+            passage.link.object,
+            listed(&makers(end.gained)),
+            if is_by_migration {
+                "as soon as their migration begins"
+            } else {
+                "once the upgrade has started them"
+            }
+        )];
+    }
     let lost = end.lost.into_iter().filter(|_| site.alternatives.len() < 2).collect();
     let changes =
         [(lost, "stop"), (end.gained, "begin")].into_iter().filter(|(cohorts, _)| !cohorts.is_empty());
@@ -73,7 +86,7 @@ impl<'a> Judge<'a> {
             .find(|maker| self.members.iter().all(|member| member.title != **maker || member.is_in_doubt));
         let cure = match outside {
             _ if self.manifests.are_whole => {
-                "Name their migrations too, or use `reselect migrate -f` with the manifests that you want"
+                "Name their migrations too, or pass --release, or use `reselect migrate -f` with the manifests that you want"
                     .into()
             }
             Some(maker) => format!(

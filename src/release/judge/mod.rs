@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use self::outage::Serving;
 use super::lineup::{self, Member};
-use super::overlay::{Manifests, Pruning};
+use super::overlay::{Dropped, Manifests, Pruning};
 use super::reading::{self, Mended};
 use super::relabelling::{self, Leave};
 use super::verdict::{LEFT_ALONE, Leeway, Obstacle, Verdict, Workload};
@@ -36,11 +36,23 @@ pub struct Options {
     pub accepted: Vec<Named>,
     /// Objects that the deploy removes, though they have no mark of a tool that says so.
     pub removed: Vec<Named>,
+    /// All that Helm will remove, if that is known from its last revision. Marks then count for nothing.
+    pub dropped: Option<Dropped>,
+    /// Whether the caller removes the fields that Helm 3 leaves on a Deployment which it takes over.
+    pub mends_take_overs: bool,
 }
 
 impl Options {
     pub fn new(base: Spec, max_parallel: usize, existing_claims: ExistingClaims) -> Self {
-        Self { base, max_parallel, existing_claims, accepted: Vec::new(), removed: Vec::new() }
+        Self {
+            base,
+            max_parallel,
+            existing_claims,
+            accepted: Vec::new(),
+            removed: Vec::new(),
+            dropped: None,
+            mends_take_overs: false,
+        }
     }
 
     pub fn accepts(&self, title: &str) -> bool {
@@ -89,7 +101,7 @@ pub fn judge(view: &View, manifests: &Manifests, options: &Options) -> Progress<
     let present = lineup::present(view)?;
     let everything = present.iter().copied().chain(kinds.iter().flat_map(|(_, objects)| *objects));
     let own = manifests.among(everything);
-    let pruning = Pruning::new(manifests, &own, &options.removed);
+    let pruning = Pruning::new(manifests, &own, &options.removed, options.dropped.as_ref());
     let links = links::all(&kinds, manifests, &namespace, &pruning);
     let services = links.iter().filter(|link| link.kind.kind == Kind::Service);
     let switches = Vec::from_iter(services.filter_map(|link| {
@@ -102,7 +114,9 @@ pub fn judge(view: &View, manifests: &Manifests, options: &Options) -> Progress<
         !options.accepts(title)
     };
     let mut members =
-        lineup::members(&present, manifests, &pruning, &switches, |old| may_migrate(&old.to_string()));
+        lineup::members(&present, manifests, &pruning, &switches, options.mends_take_overs, |old| {
+            may_migrate(&old.to_string())
+        });
     let mut cohorts = cohorts::all(view, manifests, &members)?;
     let leave = Leave { refused, all_labels: manifests.are_whole };
     relabelling::decide(&mut members, &mut cohorts, &links, &leave, &mut may_migrate);

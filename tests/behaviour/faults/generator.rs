@@ -133,7 +133,13 @@ pub fn generate(dice: &mut Dice) -> Release {
         }
         if dice.below(3) > 0 {
             let scope = group.scope(dice, true);
-            let spec = |version| json!({"selector": group.selector(&scope, version), "maxUnavailable": 1});
+            // Kubernetes can't work out maxUnavailable over a DaemonSet, and reselect blocks on such a budget.
+            let is_its_daemon_set = |[old, _]: &[Value; 2]| {
+                old["kind"] == "DaemonSet"
+                    && group.workloads.iter().any(|name| old["metadata"]["name"] == *name)
+            };
+            let limit = if objects.iter().any(is_its_daemon_set) { "minAvailable" } else { "maxUnavailable" };
+            let spec = |version| json!({"selector": group.selector(&scope, version), limit: 1});
             objects.push(
                 [0, 1].map(|version| object("policy/v1", "PodDisruptionBudget", group.name, spec(version))),
             );

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use stage::manifests::*;
 use stage::{Promise, Scene};
 
-use super::{FORCE, force, shop, until_guarded, with_policies};
+use super::{FORCE, force, shop, until_guarded, until_it, with_policies};
 use crate::modes::stop_half_way;
 use crate::{Seen, assert_mentions, story};
 
@@ -16,12 +16,6 @@ async fn assert_refused(scene: &Scene, objects: &[Value], cure: &str) {
             assert!(!refusal.contains("immutable"), "{refusal}");
         }
     }
-}
-
-async fn until_it(scene: &Scene, passes: bool, object: &Value) {
-    let tried =
-        async || scene.kubectl_with(&format!("{FORCE} --dry-run=server"), std::slice::from_ref(object)).await;
-    scene.eventually("the guard to catch up", async || (tried().await.is_ok() == passes).then_some(())).await;
 }
 
 #[test]
@@ -54,7 +48,7 @@ fn a_stale_or_early_selector_is_refused_during_a_roll_and_a_stale_one_afterwards
 }
 
 #[test]
-fn it_lets_through_what_is_not_stale_and_ends_with_the_migration_or_a_later_one() {
+fn it_lets_through_what_is_not_stale_and_turns_round_with_a_migration_back() {
     story(async |scene| {
         let [old, new] = ["app=web", "app=site"].map(|selector| shop(selector, 1));
         until_guarded(&scene).await;
@@ -85,6 +79,8 @@ fn it_lets_through_what_is_not_stale_and_ends_with_the_migration_or_a_later_one(
         assert!(scene.get("SelectorMigration", "web").await["status"]["guard"].is_null());
         until_it(&scene, false, &new[2]).await;
         scene.delete("SelectorMigration", "back").await;
+        force(&scene, &new[2]).await.unwrap_err();
+        scene.kubectl("delete selguard --all").await;
         until_it(&scene, true, &new[2]).await;
     });
 }

@@ -43,7 +43,14 @@ async fn force(scene: &Scene, object: &Value) -> Result<String, String> {
     scene.kubectl_with(FORCE, std::slice::from_ref(object)).await
 }
 
-async fn until_guarded(scene: &Scene) {
+/// Until a dry run of the object passes, or is refused.
+pub async fn until_it(scene: &Scene, passes: bool, object: &Value) {
+    let tried =
+        async || scene.kubectl_with(&format!("{FORCE} --dry-run=server"), std::slice::from_ref(object)).await;
+    scene.eventually("the guard to catch up", async || (tried().await.is_ok() == passes).then_some(())).await;
+}
+
+pub async fn until_guarded(scene: &Scene) {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
     INSTALLED.get_or_init(|| scene.until_guard_is_installed()).await;
 }

@@ -15,6 +15,7 @@ const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
 const HELM: &str = "4.2.0";
 const HELM_3: &str = "3.19.0";
+const HELMFILE: &str = "1.5.2";
 const REQUIRED: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
 
 /// A folder that holds etcd, kube-apiserver, kube-controller-manager, kubectl and helm.
@@ -48,13 +49,20 @@ impl Binaries {
 
     /// The program named by `RESELECT_HELM3`, or else a cached install of Helm 3.
     pub async fn helm3() -> Result<PathBuf> {
-        if let Some(program) = setting("RESELECT_HELM3") {
+        Self::tool("helm", "kubernetes-helm", HELM_3, "RESELECT_HELM3").await
+    }
+
+    /// The program named by `RESELECT_HELMFILE`, or else a cached install.
+    pub async fn helmfile() -> Result<PathBuf> {
+        Self::tool("helmfile", "helmfile", HELMFILE, "RESELECT_HELMFILE").await
+    }
+
+    async fn tool(program: &str, package: &str, version: &str, variable: &'static str) -> Result<PathBuf> {
+        if let Some(program) = setting(variable) {
             return Ok(std::path::absolute(program)?);
         }
-        let name = format!("helm-{HELM_3}");
-        let packages = [format!("kubernetes-helm={HELM_3}")];
-        let dir = spawn_blocking(move || install(&name, &packages, "RESELECT_HELM3")).await??;
-        Ok(dir.join("helm"))
+        let (name, packages) = (format!("{program}-{version}"), [format!("{package}={version}")]);
+        Ok(spawn_blocking(move || install(&name, &packages, variable)).await??.join(program))
     }
 
     /// An absolute `program` is returned as it is.

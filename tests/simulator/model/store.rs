@@ -16,7 +16,7 @@ pub type Objects = BTreeMap<String, Object>;
 /// A plural, such as `pods`.
 pub type Resource = &'static str;
 
-pub const RESOURCES: [(Resource, &str, &str); 21] = [
+pub const RESOURCES: [(Resource, &str, &str); 22] = [
     ("controllerrevisions", "apps/v1", "ControllerRevision"),
     ("cronjobs", "batch/v1", "CronJob"),
     ("customresourcedefinitions", "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
@@ -35,6 +35,7 @@ pub const RESOURCES: [(Resource, &str, &str); 21] = [
     ("pods", "v1", "Pod"),
     ("replicasets", "apps/v1", "ReplicaSet"),
     ("resourcequotas", "v1", "ResourceQuota"),
+    ("selectorguards", "reselect.io/v1", "SelectorGuard"),
     ("selectormigrations", "reselect.io/v1", "SelectorMigration"),
     ("services", "v1", "Service"),
     ("statefulsets", "apps/v1", "StatefulSet"),

@@ -58,15 +58,30 @@ impl Scene {
     /// The API server learns of a policy's parameter kind within 30 s of the installation.
     pub async fn until_guard_is_installed(&self) {
         let trial = self.stage.namespace("guard-trial").await;
-        let uid = trial.apply(&service("web", "app=site")).await["metadata"]["uid"].clone();
+        let mut uids = Vec::new();
+        for name in ["moving", "moved"] {
+            uids.push(trial.apply(&service(name, "app=site")).await["metadata"]["uid"].clone());
+        }
+        let [old, new] = ["web", "site"].map(|value| json!({"app": value}));
         trial.apply(&crate::manifests::migration("web", "app=site")).await;
-        let guard = json!({"pods": "New", "dependents": [uid], "oldLabels": {"app": "web"}, "newLabels": [{"app": "site"}], "otherKeys": []});
+        let guard = json!({"pods": "New", "dependents": [uids[0]], "oldLabels": old, "newLabels": [new], "otherKeys": []});
         let status = json!({"status": {"completionTime": "2026-01-01T00:00:00Z", "guard": guard}});
         trial.kubectl(&format!("patch selmig/web --subresource=status --type=merge -p {status}")).await;
-        let stale = [service("web", "app=web")];
-        let refused = async || {
-            trial.kubectl_with("apply --server-side --force-conflicts --dry-run=server", &stale).await.err()
-        };
-        trial.eventually("the guard to hold", refused).await;
+        let retired = json!({"selector": "app=web", "labels": old, "expiryTime": "2999-01-01T00:00:00Z"});
+        let lasting = json!({"kind": "Deployment", "workloads": ["site"], "migration": "site", "wayBack": "",
+            "dependents": [uids[1]], "labels": [new], "reachable": [], "otherKeys": [], "retired": [retired]});
+        let owner = trial.apply(&crate::manifests::deployment("site", 0, "app=site")).await;
+        let lasting = object("reselect.io/v1", "SelectorGuard", "site", lasting);
+        trial.apply(&lasting.with(crate::manifests::controlled_by(&owner))).await;
+        for name in ["moving", "moved"] {
+            let stale = [service(name, "app=web")];
+            let refused = async || {
+                trial
+                    .kubectl_with("apply --server-side --force-conflicts --dry-run=server", &stale)
+                    .await
+                    .err()
+            };
+            trial.eventually("the guard to hold", refused).await;
+        }
     }
 }

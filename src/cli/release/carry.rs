@@ -1,0 +1,192 @@
+//! Creates the migrations of a verdict, and sees them through.
+
+use std::collections::BTreeSet;
+
+use clap::builder::styling::AnsiColor;
+
+use super::judging::ask;
+use super::{earlier, follow, render};
+use crate::api::{Status, keys};
+use crate::cli::connection::migrations;
+use crate::cli::follow::Following;
+use crate::cli::output::{Format, one_line, paint, print};
+use crate::cli::{Error, Exit, guard, local};
+use crate::controller::runner::Runner;
+use crate::engine::cluster::{Cluster, Failure};
+use crate::engine::{Driver, Write};
+use crate::labels::Labels;
+use crate::object::Object;
+use crate::release::cron_jobs::Relabelling;
+use crate::release::{Manifest, Manifests, Verdict};
+
+/// How the migrations are created and followed.
+#[derive(Default)]
+pub struct Manner {
+    pub dry_run: bool,
+    pub no_wait: bool,
+    pub local: bool,
+    pub output: Option<Format>,
+}
+
+pub struct Carried {
+    pub exit: Exit,
+    /// Those that were created or followed.
+    pub migrations: Vec<Object>,
+}
+
+impl From<Exit> for Carried {
+    fn from(exit: Exit) -> Self {
+        Self { exit, migrations: Vec::new() }
+    }
+}
+
+impl Carried {
+    pub fn and(self, later: Self) -> Self {
+        Self { exit: later.exit, migrations: [self.migrations, later.migrations].concat() }
+    }
+
+    /// Says this, if anything was migrated.
+    pub async fn conclude(self, cluster: &Cluster, manner: &Manner, news: &str) -> Result<Exit, Error> {
+        if self.exit == Exit::Success && !self.migrations.is_empty() && !manner.no_wait {
+            if manner.output.is_none() {
+                print(&paint(AnsiColor::Green, news))?;
+            }
+            guard::warn_if_absent(cluster, &self.migrations).await;
+        }
+        Ok(self.exit)
+    }
+}
+
+/// Follows the migrations that an earlier run with these manifests has left under way.
+pub async fn finish_earlier(
+    cluster: &Cluster,
+    manifests: &[Manifest],
+    manner: &Manner,
+) -> Result<Carried, Error> {
+    let mut running = Vec::new();
+    for one in Manifests::by_namespace(manifests, None, &cluster.namespace).iter().filter(|_| !manner.dry_run)
+    {
+        running.extend(earlier::under_way(&cluster.within(&one.namespace), one, !manner.no_wait).await?);
+    }
+    if running.is_empty() {
+        return Ok(Exit::Success.into());
+    }
+    see_through(cluster, running, manner.local.then(|| local::runner(Vec::new())), manner).await
+}
+
+/// Aborts those that have not ended, and waits until they have.
+pub async fn abort(cluster: &Cluster, verdict: &Verdict, manner: &Manner) -> Result<(), Error> {
+    let mut aborted = Vec::new();
+    for migration in verdict.migrations() {
+        let cluster = cluster.within(migration.namespace());
+        let live = cluster
+            .get(migration.kind, migration.name())
+            .await?
+            .filter(|live| !Status::from(live).is_finished());
+        if let Some(write) = live.and_then(|live| Write::edit(&live, |live| live.set("/spec/mode", "Abort")))
+        {
+            cluster.write(&write.unguarded()).await?;
+            aborted.push((cluster, migration.name()));
+        }
+    }
+    for (cluster, name) in &aborted {
+        let runner = manner.local.then(|| local::runner(vec![name.to_string()]));
+        Following { cluster, name, output: None }.until_done(runner).await?;
+    }
+    Ok(())
+}
+
+async fn relabel_cron_jobs(
+    cluster: &Cluster,
+    verdict: &Verdict,
+    labels: fn(&Relabelling) -> Labels,
+) -> Result<(), Error> {
+    for one in &verdict.cron_jobs {
+        ask(&mut Driver::new(&cluster.within(&one.namespace)), |view| one.give(view, &labels(one))).await?;
+    }
+    Ok(())
+}
+
+/// One that an earlier run created is taken as it is, unless it was aborted.
+async fn create(cluster: &Cluster, migration: &Object) -> Result<Object, Error> {
+    match cluster.write(&Write::create(migration.clone())).await {
+        Err(taken @ Failure::Stale(_)) => match cluster.get(migration.kind, migration.name()).await? {
+            Some(earlier) if Status::from(&earlier).is_finished() => Err(Error::Other(format!(
+                "{earlier} of an earlier try has ended without this change; delete it to try again"
+            ))),
+            earlier => Ok(earlier.ok_or(taken)?),
+        },
+        created => Ok(created?),
+    }
+}
+
+pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) -> Result<Carried, Error> {
+    let is_for_people = manner.output.is_none() && !manner.dry_run;
+    if !verdict.blockers.is_empty() || is_for_people {
+        let plan = render::preamble(verdict, is_for_people);
+        if is_for_people { print(&format!("{plan}\n"))? } else { eprintln!("{plan}") }
+    }
+    if !verdict.blockers.is_empty() {
+        return Ok(Exit::No.into());
+    }
+    if manner.dry_run {
+        verdict.notes.iter().for_each(|note| eprintln!("note: {}", one_line(note)));
+        manner
+            .output
+            .unwrap_or(Format::Yaml)
+            .print_each(verdict.migrations().map(|migration| migration.json()))?;
+        return Ok(Exit::Success.into());
+    }
+    if let Some(first) = verdict.migrations().next() {
+        // This names the cure where the CRD is missing.
+        migrations(&cluster.within(first.namespace()), false).await?;
+    }
+    // So that no refusal leaves half a release.
+    for migration in verdict.migrations() {
+        match cluster.within(migration.namespace()).request(&Write::create(migration.clone()), true).await {
+            Ok(_) | Err(Failure::Stale(_)) => {}
+            Err(failure) => return Err(failure.into()),
+        }
+    }
+    for one in &verdict.cron_jobs {
+        let mut driver = Driver::new(&cluster.within(&one.namespace));
+        if let Some(refused) =
+            ask(&mut driver, |view| view.objections(&one.writes(view, &one.change.set())?)).await?.pop()
+        {
+            return Err(Error::Other(refused.message));
+        }
+    }
+    relabel_cron_jobs(cluster, verdict, Relabelling::additions).await?;
+    let (runner, mut running) = (manner.local.then(|| local::runner(Vec::new())), Vec::new());
+    let parts = verdict.migrations().map(|m| format!("{}/{}", m.namespace(), m.text("/spec/release/id")));
+    let parts = Vec::from_iter(BTreeSet::from_iter(parts));
+    for mut migration in verdict.migrations().cloned() {
+        migration.set_annotation(keys::RELEASE_PARTS, (parts.len() > 1).then(|| parts.join(",")).as_deref());
+        migration.set_annotation(keys::RUNNER, runner.as_ref().map(|runner| runner.lease()).as_deref());
+        running.push(create(&cluster.within(migration.namespace()), &migration).await?);
+    }
+    let carried = see_through(cluster, running, runner, manner).await?;
+    if carried.exit == Exit::Success {
+        relabel_cron_jobs(cluster, verdict, |one| one.change.set()).await?;
+    }
+    Ok(carried)
+}
+
+async fn see_through(
+    cluster: &Cluster,
+    running: Vec<Object>,
+    runner: Option<Runner>,
+    manner: &Manner,
+) -> Result<Carried, Error> {
+    if manner.no_wait {
+        match manner.output {
+            Some(format) => format.print_list(&running)?,
+            None => {
+                running.iter().try_for_each(|m| print(&format!("selectormigration/{} created", m.name())))?
+            }
+        }
+        return Ok(Carried { exit: Exit::Success, migrations: running });
+    }
+    let exit = follow::until_done(cluster, running.clone(), runner, manner.output).await?;
+    Ok(Carried { exit, migrations: running })
+}
