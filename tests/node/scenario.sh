@@ -57,8 +57,16 @@ END
 upgrade() { "$@" | helm upgrade --install web tests/fixtures/chart --values - --wait; }
 
 migrate_and_upgrade() {
-  whole_release "$1" | helm template web tests/fixtures/chart --values - | target/debug/reselect migrate -f -
-  upgrade whole_release "$1"
+  whole_release "$1" | target/debug/reselect helm upgrade web tests/fixtures/chart --values - --wait
+}
+
+# Its new pods never get ready, and no webhook helps with the way back.
+fail_through_reselect() {
+  if whole_release "$1" /missing |
+    target/debug/reselect helm upgrade web tests/fixtures/chart --values - --atomic --timeout 30s 2> /run/refusal; then
+    return 1
+  fi
+  grep "has been rolled back" /run/refusal
 }
 
 # Its selectors change, and then its new pods never get ready.
@@ -154,7 +162,8 @@ kubectl delete deploy/web
 kubectl create namespace shop
 kubectl config set-context --current --namespace shop
 install whole_release
-measure_release "release, migrate -f and helm upgrade" v2 migrate_and_upgrade v2
+measure_release "release, reselect helm upgrade" v2 migrate_and_upgrade v2
+measure_release "release, failed reselect helm --atomic" v2 fail_through_reselect v3
 kubectl label namespace shop reselect.io/automatic=enabled
 measure_release "release, automatic helm upgrade" v3 upgrade whole_release v3 "/?new"
 measure_release "release, failed helm upgrade --atomic" v3 fail_and_roll_back v4
