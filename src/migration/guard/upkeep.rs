@@ -154,6 +154,15 @@ mod tests {
     }
 
     #[test]
+    fn a_stored_guard_of_format_1_opens_whole() {
+        let stored: serde_json::Value =
+            serde_json::from_str(include_str!("../../../tests/fixtures/guard-format-1.json")).unwrap();
+        let mut guard = GuardSpec::deserialize(&stored).unwrap();
+        follow(&mut guard, &[&deployment("web", "app=site", "version=2", 1)], at(0));
+        assert_eq!(json!(guard), stored);
+    }
+
+    #[test]
     fn a_guard_ends_with_its_time_or_its_workload_but_not_in_a_hand_over() {
         let cluster = guarded(deployment("web", "app=site", "", 1));
         let gone = cluster.clone().without(Kind::Deployment, "web");

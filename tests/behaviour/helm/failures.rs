@@ -9,12 +9,16 @@ use crate::automatic::client::Client;
 use crate::{Seen, assert_mentions};
 
 /// With a new image, whose pods never get ready.
-async fn fail(desk: &Desk, command: &str, objects: &[Value]) -> crate::cli::Ran {
+fn broken(objects: &[Value]) -> Vec<Value> {
     let broken = |object: &Value| match object["kind"] == "Deployment" {
         true => object.clone().with_image("app:2").with_pod_spec(json!({"nodeSelector": {"no": "node"}})),
         false => object.clone(),
     };
-    desk.send(&format!("{command} --timeout 8s"), &Vec::from_iter(objects.iter().map(broken))).await
+    objects.iter().map(broken).collect()
+}
+
+async fn fail(desk: &Desk, command: &str, objects: &[Value]) -> crate::cli::Ran {
+    desk.send(&format!("{command} --timeout 15s"), &broken(objects)).await
 }
 
 fn atomic(desk: &Desk) -> String {
@@ -42,6 +46,22 @@ fn a_failed_atomic_upgrade_ends_at_the_old_revision_and_loses_no_endpoint() {
         );
         promise.assert_kept(scene).await;
         Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
+fn an_atomic_upgrade_that_is_told_to_stop_while_helm_waits_goes_back() {
+    with_both(async |desk| {
+        desk.install(&shop("app=web")).await;
+        let witness = desk.scene.witness().await;
+        desk.write_values("new.json", &broken(&shop("name=web")));
+        let has_begun = "kubectl get pods -n $NS | grep Pending || ! kill -0 $!";
+        let start = format!("{} demo ./chart -n $NS -f new.json", atomic(&desk));
+        let stopped =
+            desk.shell(&format!("{start} & until {has_begun}; do sleep 0.5; done; kill $!; wait $!")).await;
+        assert_mentions(&stopped.exits(1).err, &["rolled back to revision 1"]);
+        desk.scene.assert_as_written(&shop("app=web")).await;
+        Seen::by(&witness, &desk.scene).await.endpoints_at_least("web", 2);
     });
 }
 
