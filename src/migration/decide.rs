@@ -1,11 +1,11 @@
 //! Picks what to do from the mode and from how far the migration has come.
 
 use super::context::Context;
-use super::handover::hold;
+use super::handover::{fit, hold};
 use super::preflight::{self, Assessment, DryRuns};
 use super::protocol::{OnPause, Step, Work};
 use super::state::{Ending, Input, Note, Recording, Snapshot, Turn};
-use super::{bridge, cleanup, quota, siblings};
+use super::{bridge, cleanup, siblings};
 use crate::api::{Mode, Phase, Plan, Reason};
 use crate::dependents::pin;
 use crate::engine::{Blocker, Halt, Progress, View};
@@ -97,7 +97,7 @@ fn advance(
         }
         #[cfg(test)]
         _ if crate::testing::skips(step.as_str()) => Turn::Next.take(),
-        _ if step.is_in_hand_over() => quota::fit(cx, run(cx)).and_then(|()| Turn::Next.take()),
+        _ if step.is_in_hand_over() => fit::into_room(cx, run(cx)).and_then(|()| Turn::Next.take()),
         _ => run(cx).and_then(|()| Turn::Next.take()),
     }
 }

@@ -2,13 +2,13 @@
 
 use super::deployment::{park, replica_sets};
 use super::successor::{brought_up_to_date, successor};
-use super::{anchor, canary, mutation, revisioned};
+use super::{anchor, canary, fit, mutation, revisioned};
 use crate::api::{Reason, keys};
 use crate::dependents::kinds::installed;
 use crate::engine::{Batch, Blocker, Halt, Progress, Propagation, Query, Write, apply, together, until};
 use crate::migration::context::{Context, until_observed};
 use crate::migration::state::{Note, Recording, Turn, end_with};
-use crate::migration::{autoscalers, disruption, merge, quota, selectors};
+use crate::migration::{autoscalers, disruption, merge, selectors};
 use crate::object::{Identity, Kind, Object, derived_name};
 
 /// The finalizer by which the garbage collector strips an object's dependents of their owner.
@@ -206,7 +206,7 @@ fn last_checks(cx: &Context) -> Recording {
         replica_sets::until_divisible(cx)?;
     }
     refresh_snapshot(cx, &sources)?;
-    quota::until_hand_over_fits(cx)?;
+    fit::until_hand_over_fits(cx)?;
     Ok(until_rebuildable(cx)?)
 }
 

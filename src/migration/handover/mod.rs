@@ -7,6 +7,7 @@
 pub mod anchor;
 pub mod canary;
 pub mod deployment;
+pub mod fit;
 pub mod hold;
 pub mod mutation;
 pub mod ownership;

@@ -106,7 +106,7 @@ impl Assessment {
             selectors::take_in(&mut snapshot, &survey);
             self.stranded = survey.stranded;
             self.note_unseen(survey.unseen, dry_runs);
-            self.blockers.extend(quota::blocker(&Context::new(input, view, &snapshot))?);
+            self.blockers.extend(handover::fit::blocker(&Context::new(input, view, &snapshot))?);
             self.plan.warnings.extend(quota::warning(view)?);
             if dry_runs == DryRuns::Send && self.blockers.is_empty() {
                 self.rehearse(input, view, &mut snapshot)?;
