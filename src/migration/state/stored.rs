@@ -5,8 +5,12 @@
 //! first is named after the workload, which makes it the lock that keeps a second migration out. The other
 //! sources of a merge each get an empty one.
 
+use std::io::Read;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use flate2::Compression;
+use flate2::read::{GzDecoder, GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,6 +25,10 @@ use crate::object::{Kind, Object, RESOURCE_VERSION, derived_name, digest};
 /// Each format only adds fields, which the earlier ones are read without.
 const VERSION: u32 = 4;
 const TEXT: &str = "/data/snapshot";
+const ENCODING: &str = "/data/encoding";
+/// A larger one is compressed. With its field managers and in base64, it could be more than etcd takes.
+const MOST_PLAIN_BYTES: usize = 256 << 10;
+const MOST_BYTES: u64 = 64 << 20;
 const NUMBER: &str = "/revision";
 
 #[derive(Serialize, Deserialize)]
@@ -39,7 +47,10 @@ pub fn number(stored: &Object) -> i64 {
 
 /// The ControllerRevision for a migration's snapshot of this number, from 1.
 pub fn object(snapshot: &Snapshot, workload: &WorkloadRef, migration: &Object, number: i64) -> Object {
-    let text = BASE64_STANDARD.encode(json!(Envelope { version: VERSION, snapshot }).to_string());
+    let (plain, mut packed) = (json!(Envelope { version: VERSION, snapshot }).to_string(), Vec::new());
+    let is_packed = plain.len() > MOST_PLAIN_BYTES
+        && GzEncoder::new(plain.as_bytes(), Compression::default()).read_to_end(&mut packed).is_ok();
+    let text = BASE64_STANDARD.encode(if is_packed { &packed } else { plain.as_bytes() });
     let name = match (number, lock_name(workload)) {
         (1, lock) => lock,
         (_, lock) => format!("{lock}-{}", digest(&format!("{number}/{text}"), 8)),
@@ -49,6 +60,7 @@ pub fn object(snapshot: &Snapshot, workload: &WorkloadRef, migration: &Object, n
     object.set_annotation(keys::MIGRATION_NAME, Some(migration.name()));
     object.set(NUMBER, number);
     object.set(TEXT, text);
+    object.set(ENCODING, is_packed.then_some("gzip"));
     object
 }
 
@@ -57,6 +69,7 @@ pub fn lock_like(held: &Object, workload: &WorkloadRef) -> Object {
     let mut lock = held.fresh();
     lock.set("/metadata/name", lock_name(workload));
     lock.remove(TEXT);
+    lock.remove(ENCODING);
     lock
 }
 
@@ -67,7 +80,14 @@ pub fn reference(stored: &Object) -> SnapshotRef {
 /// The error completes "the ControllerRevision ...".
 fn decode(stored: &Object) -> Result<Snapshot, String> {
     let damaged = |e: &dyn std::error::Error| format!("is damaged: {e}");
-    let bytes = BASE64_STANDARD.decode(stored.text(TEXT)).map_err(|e| damaged(&e))?;
+    let mut bytes = BASE64_STANDARD.decode(stored.text(TEXT)).map_err(|e| damaged(&e))?;
+    if stored.text(ENCODING) == "gzip" {
+        let packed = std::mem::take(&mut bytes);
+        GzDecoder::new(packed.as_slice())
+            .take(MOST_BYTES)
+            .read_to_end(&mut bytes)
+            .map_err(|e| damaged(&e))?;
+    }
     let envelope: Envelope<Value> = serde_json::from_slice(&bytes).map_err(|e| damaged(&e))?;
     if !(1..=VERSION).contains(&envelope.version) {
         return Err(format!("has format {}, which needs a newer reselect", envelope.version));
@@ -164,5 +184,16 @@ mod tests {
             cluster.outcome(|view| prune(view, token, &story.spec.workload_ref, &current)),
             format!("delete {spent}, delete ControllerRevision rival")
         );
+    }
+
+    #[test]
+    fn the_snapshot_of_a_workload_as_large_as_etcd_takes_is_smaller_and_opens_whole() {
+        let Story { mut snapshot, spec, .. } = Story::in_place("app=site");
+        let settings = (0..35_000).map(|n| json!({"name": format!("SETTING_{n}"), "value": "value"}));
+        snapshot.source.set("/spec/template/spec/containers", json!([{"env": Value::from_iter(settings)}]));
+        let migration = crate::engine::memory::object(Kind::SelectorMigration, "web", "", json!({}));
+        let stored = object(&snapshot, &spec.workload_ref, &migration, 1);
+        assert!(stored.json().to_string().len() < 1 << 20);
+        assert!(decode(&stored) == Ok(snapshot));
     }
 }
