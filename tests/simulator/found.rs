@@ -143,3 +143,18 @@ fn a_stateful_set_is_not_held_while_its_rollout_replaces_a_pod() {
     story.workloads[0] = Workload { kind: "StatefulSet", replicas: 1, ..story.workloads[0].clone() };
     assert_keeps_the_laws(story);
 }
+
+#[test]
+fn a_patch_of_helms_that_crosses_somebody_elses_keeps_the_terms_that_neither_changes() {
+    let mut story = Story { is_automatic: true, schemes: [0, 5], ..story(Way::Command, "Service") };
+    let web = Workload { kind: "DaemonSet", replicas: 1, ..story.workloads[0].clone() };
+    story.workloads =
+        vec![web.clone(), Workload { name: "api", kind: "Deployment", group: Group::Back, ..web }];
+    story.client = Client { applies: false, workloads_first: false, at_once: false };
+    for time in (450..600).step_by(20) {
+        assert_keeps_the_laws(Story {
+            acts: vec![(time, Act::PatchTerm("front", "version", "2"))],
+            ..story.clone()
+        });
+    }
+}

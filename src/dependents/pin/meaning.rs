@@ -1,5 +1,7 @@
 //! What a user means by a write to a selector that we have changed. A patch lands on our terms, not on theirs.
 
+use std::collections::BTreeSet;
+
 use super::entry::{Carrier, Clock, Entry, Writer};
 use super::state::Pinned;
 use crate::api::keys;
@@ -60,10 +62,11 @@ impl Entry {
         let lasts = |key: &String| self.members.iter().all(|member| member.keys().any(|other| other == key));
         let hidden = self.wish().cloned().unwrap_or_else(|| self.had.only(lasts));
         // A client that looked just before we hid them leaves out the terms that don't change.
+        let crossed = terms.completed_by(&unchanged(&self.had, &hidden));
         let has_crossed = clock.now.as_second() <= self.since.saturating_add(1)
-            && terms.completed_by(&unchanged(&self.had, &hidden)) == hidden;
+            && BTreeSet::from_iter(crossed.keys()) == BTreeSet::from_iter(hidden.keys());
         if has_crossed && self.wish().is_some() {
-            hidden
+            crossed
         } else {
             writer.means(kind, terms, &self.had, &hidden)
         }
