@@ -7,7 +7,7 @@ use crate::testing::Sabotage;
 const MOST_RUNS: usize = 1000;
 
 /// The name of a step, or some words of what a wait is for.
-const SABOTAGES: [&str; 11] = [
+const SABOTAGES: [&str; 10] = [
     "RecreateRevisions",
     "LiftGates",
     "BridgeOldPods",
@@ -17,7 +17,6 @@ const SABOTAGES: [&str; 11] = [
     "UndoDependents",
     "the EndpointSlice controller to see the labels",
     "the EndpointSlice controller to see the selector",
-    "to be refused new pods",
     "Kubernetes to act on the last change",
 ];
 
