@@ -32,21 +32,31 @@ fn around(whole: &Offline, neighbours: &[&Object], workload: &Workload) -> Offli
     Offline { namespace: whole.namespace.clone(), objects, directory: whole.directory.clone() }
 }
 
-pub fn plan(manifests: &Manifests, options: &Options) -> Progress<Verdict> {
+/// It takes the manifests, because at the limits on input each copy of them is a third of the memory.
+pub fn plan(mut manifests: Manifests, options: &Options) -> Progress<Verdict> {
     let directory = Arc::new(installed::implied_by(manifests.old.iter().flatten().chain(&manifests.new)));
     let dependents = installed::kinds(&directory);
-    let mended = reading::mend(manifests, &Vec::from_iter(&dependents)).manifests;
-    let old = mended.old.iter().flatten();
-    let mut objects = vec![manifests.bare_namespace()];
-    for kind in
-        dependents.iter().map(|d| d.kind).chain(WORKLOADS).chain([Kind::CronJob, Kind::Job, Kind::Pod])
-    {
-        objects.extend(old.clone().filter(|manifest| is_of(manifest, kind)).map(|manifest| {
-            let mut object = manifests.object(kind, manifest);
+    let mut mended = reading::mend(&manifests, &Vec::from_iter(&dependents)).manifests;
+    let kinds =
+        dependents.iter().map(|d| d.kind).chain(WORKLOADS).chain([Kind::CronJob, Kind::Job, Kind::Pod]);
+    let (mut old, mut objects) = (mended.old.take().unwrap_or_default(), vec![manifests.bare_namespace()]);
+    for kind in kinds {
+        objects.extend(old.extract_if(.., |manifest| is_of(manifest, kind)).map(|manifest| {
+            let mut object = manifests.object(kind, &manifest);
             object.set("/metadata/uid", object.to_string());
             object
         }));
     }
+    let others = Vec::from_iter(
+        search::kinds(&directory).into_iter().flat_map(|kind| mended.of_kind(kind).into_values()),
+    );
+    drop((old, mended));
+    // The judge finds the workloads among the objects.
+    manifests
+        .old
+        .iter_mut()
+        .for_each(|old| old.retain(|one| !WORKLOADS.into_iter().any(|kind| is_of(one, kind))));
+    let manifests = &manifests;
     let whole = Offline { namespace: manifests.namespace.clone(), objects, directory };
     let mut verdict = whole.run(|view| judge(view, manifests, options))?;
     // An autoscaler is left alone in place, and the selectors have been judged.
@@ -62,8 +72,6 @@ pub fn plan(manifests: &Manifests, options: &Options) -> Progress<Verdict> {
         None => Ok(Default::default()),
     };
     verdict.take_in(verdict.workloads.iter().map(assess).collect::<Progress<_>>()?);
-    let others =
-        search::kinds(&whole.directory).into_iter().flat_map(|kind| mended.of_kind(kind).into_values());
     verdict.search(&manifests.bare_namespace(), others);
     verdict.unknown.push(UNKNOWN.into());
     Ok(verdict)

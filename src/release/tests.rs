@@ -35,7 +35,8 @@ fn plan_with(old: Vec<Value>, new: Vec<Value>, accepted: &[&str]) -> Verdict {
     let [old, new] = [old, new].map(|all| {
         Vec::from_iter(all.into_iter().map(|json| Manifest { origin: "new.yaml:1".into(), json }))
     });
-    let mut verdict = offline::plan(&Manifests::by_namespace(&new, Some(&old), "shop")[0], &options).unwrap();
+    let mut verdict =
+        offline::plan(Manifests::by_namespace(&new, Some(&old), "shop").remove(0), &options).unwrap();
     verdict.accept(&options.accepted);
     verdict
 }

@@ -60,8 +60,9 @@ impl Files {
         let old = input::read(from, self.reading.recursive, &new).map_err(Error::Other)?;
         let all =
             Manifests::by_namespace(&new, Some(&old), connection.namespace.as_deref().unwrap_or("default"));
+        drop((new, old));
         let mut verdict =
-            all.iter().try_fold(Verdict::default(), |all, one| match offline::plan(one, options) {
+            all.into_iter().try_fold(Verdict::default(), |all, one| match offline::plan(one, options) {
                 Ok(verdict) => Ok(all.and(verdict)),
                 Err(Halt::Block(blocker)) => Err(Error::Other(blocker.message)),
                 Err(other) => {

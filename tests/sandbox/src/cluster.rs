@@ -35,6 +35,7 @@ pub struct Cluster {
     api_server: Mutex<Process>,
     _etcd: Process,
     objects: Objects,
+    client: Client,
     audit: AuditLog,
     kubeconfig: PathBuf,
     plane: ControlPlane,
@@ -71,6 +72,7 @@ impl Cluster {
             api_server: Mutex::new(api_server),
             _etcd: etcd,
             objects: Objects::new(plane.credentials.client_for_short_requests(&plane.api_url())?),
+            client: plane.credentials.client_with_no_pool(&plane.api_url())?,
             audit: AuditLog::in_dir(plane.scratch.path()),
             plane,
         };
@@ -80,7 +82,7 @@ impl Cluster {
 
     /// The administrator's client.
     pub fn client(&self) -> Client {
-        self.plane.admin.clone()
+        self.client.clone()
     }
 
     /// The administrator's kubeconfig.
@@ -110,7 +112,7 @@ impl Cluster {
         let request = http::Request::post(path)
             .header(http::header::CONTENT_TYPE, "application/json")
             .body(serde_json::to_vec(&body)?)?;
-        let answer: Value = self.plane.admin.request(request).await?;
+        let answer: Value = self.client.request(request).await?;
         Ok(answer["status"]["token"].as_str().context("the answer has no token")?.into())
     }
 

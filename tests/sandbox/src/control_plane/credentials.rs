@@ -52,6 +52,13 @@ impl Credentials {
         Ok(config.try_into()?)
     }
 
+    /// Keeps no connection, and so is safe from that race in a watch too.
+    pub fn client_with_no_pool(&self, url: &str) -> Result<Client> {
+        let mut config = self.admin_config(url)?;
+        config.headers.push((http::header::CONNECTION, http::HeaderValue::from_static("close")));
+        Ok(config.try_into()?)
+    }
+
     fn admin_config(&self, url: &str) -> Result<Config> {
         let mut config = self.config(url)?;
         config.auth_info.token = Some(self.admin_token.clone().into());
