@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::judge::{Options, judge, preflight};
+use super::judge::{Options, judge_mended, preflight};
 use super::overlay::{Manifests, is_of};
 use super::reading;
 use super::verdict::{Verdict, Workload};
+use crate::api::Handling;
 use crate::dependents::kinds::installed;
 use crate::dependents::search;
 use crate::engine::{Offline, Progress};
@@ -32,33 +33,29 @@ fn around(whole: &Offline, neighbours: &[&Object], workload: &Workload) -> Offli
     Offline { namespace: whole.namespace.clone(), objects, directory: whole.directory.clone() }
 }
 
-/// It takes the manifests, because at the limits on input each copy of them is a third of the memory.
-pub fn plan(mut manifests: Manifests, options: &Options) -> Progress<Verdict> {
+/// It takes the manifests, because at the limits on input each copy of them is about 150 MiB.
+pub fn plan(manifests: Manifests, options: &Options) -> Progress<Verdict> {
     let directory = Arc::new(installed::implied_by(manifests.old.iter().flatten().chain(&manifests.new)));
     let dependents = installed::kinds(&directory);
-    let mut mended = reading::mend(&manifests, &Vec::from_iter(&dependents)).manifests;
+    let judged = dependents.iter().filter(|dependent| dependent.rule.handling != Handling::Warn);
+    let mut mended = reading::mend(manifests, &Vec::from_iter(judged));
     let kinds =
         dependents.iter().map(|d| d.kind).chain(WORKLOADS).chain([Kind::CronJob, Kind::Job, Kind::Pod]);
-    let (mut old, mut objects) = (mended.old.take().unwrap_or_default(), vec![manifests.bare_namespace()]);
+    let mut old = mended.manifests.old.take().unwrap_or_default();
+    let mut objects = vec![mended.manifests.bare_namespace()];
     for kind in kinds {
-        objects.extend(old.extract_if(.., |manifest| is_of(manifest, kind)).map(|manifest| {
-            let mut object = manifests.object(kind, &manifest);
+        objects.extend(old.iter().filter(|manifest| is_of(manifest, kind)).map(|manifest| {
+            let mut object = mended.manifests.object(kind, manifest);
             object.set("/metadata/uid", object.to_string());
             object
         }));
     }
-    let others = Vec::from_iter(
-        search::kinds(&directory).into_iter().flat_map(|kind| mended.of_kind(kind).into_values()),
-    );
-    drop((old, mended));
     // The judge finds the workloads among the objects.
-    manifests
-        .old
-        .iter_mut()
-        .for_each(|old| old.retain(|one| !WORKLOADS.into_iter().any(|kind| is_of(one, kind))));
-    let manifests = &manifests;
+    old.retain(|manifest| !WORKLOADS.into_iter().any(|kind| is_of(manifest, kind)));
+    mended.manifests.old = Some(old);
+    let manifests = &mended.manifests;
     let whole = Offline { namespace: manifests.namespace.clone(), objects, directory };
-    let mut verdict = whole.run(|view| judge(view, manifests, options))?;
+    let mut verdict = whole.run(|view| judge_mended(view, &mended, options))?;
     // An autoscaler is left alone in place, and the selectors have been judged.
     let blocks_by_name =
         |kind| dependents.iter().any(|d| d.kind == kind && !d.can_follow() && !d.rule.references.is_empty());
@@ -72,6 +69,8 @@ pub fn plan(mut manifests: Manifests, options: &Options) -> Progress<Verdict> {
         None => Ok(Default::default()),
     };
     verdict.take_in(verdict.workloads.iter().map(assess).collect::<Progress<_>>()?);
+    let others =
+        search::kinds(&whole.directory).into_iter().flat_map(|kind| manifests.of_kind(kind).into_values());
     verdict.search(&manifests.bare_namespace(), others);
     verdict.unknown.push(UNKNOWN.into());
     Ok(verdict)

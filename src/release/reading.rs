@@ -149,17 +149,17 @@ pub struct Mended {
     pub refused: Vec<String>,
 }
 
-pub fn mend(manifests: &Manifests, kinds: &[&DependentKind]) -> Mended {
-    let mut mended = Mended { manifests: manifests.clone(), obstacles: Vec::new(), refused: Vec::new() };
-    mended.manifests.old.iter_mut().flatten().for_each(|old| drop(mend_one(old, kinds)));
-    for manifest in &mut mended.manifests.new {
+pub fn mend(mut manifests: Manifests, kinds: &[&DependentKind]) -> Mended {
+    let (mut obstacles, mut refused) = (Vec::new(), Vec::new());
+    manifests.old.iter_mut().flatten().for_each(|old| drop(mend_one(old, kinds)));
+    for manifest in &mut manifests.new {
         let title = title(manifest);
         let origin = manifests.origins.get(&title).map_or(String::new(), |origin| format!(" in {origin}"));
         for Fault { text, is_refused } in mend_one(manifest, kinds) {
             let message = format!("{title}{origin} {text}.");
-            mended.obstacles.push(Obstacle::of_the_upgrade(&manifests.namespace, &title, REFUSED, message));
-            mended.refused.extend(is_refused.then(|| title.clone()));
+            obstacles.push(Obstacle::of_the_upgrade(&manifests.namespace, &title, REFUSED, message));
+            refused.extend(is_refused.then(|| title.clone()));
         }
     }
-    mended
+    Mended { manifests, obstacles, refused }
 }

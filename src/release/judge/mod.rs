@@ -75,8 +75,8 @@ struct Judge<'a> {
     verdict: Verdict,
 }
 
-/// All at once, so that the judging is done once.
-fn prefetch(view: &View, manifests: &Manifests) -> Progress {
+/// The dependents that have selectors. All else is read with them, so that the judging is done once.
+fn read<'a>(view: &'a View, manifests: &Manifests, options: &Options) -> Progress<Found<'a>> {
     let outlined =
         WORKLOADS.into_iter().chain([Kind::ReplicaSet, Kind::CronJob, Kind::Job]).map(Query::Outlines);
     let whole = WORKLOADS.into_iter().chain([Kind::CronJob]).chain(fixed::READ);
@@ -85,18 +85,22 @@ fn prefetch(view: &View, manifests: &Manifests) -> Progress {
         Query::Directory,
         Query::Get(Kind::Namespace, manifests.namespace.clone()),
     ];
-    view.prefetch(outlined.chain(whole.map(|kind| Query::List(kind, Selector::everything()))).chain(rest))
+    view.prefetch(outlined.chain(whole.map(|kind| Query::List(kind, Selector::everything()))).chain(rest))?;
+    installed::find(view, &options.base.dependent_policy, |rule| !rule.selectors.is_empty())
 }
 
 /// All but what the migrations' own [`preflight`] finds.
 pub fn judge(view: &View, manifests: &Manifests, options: &Options) -> Progress<Verdict> {
-    prefetch(view, manifests)?;
-    let Found { kinds, unseen } =
-        installed::find(view, &options.base.dependent_policy, |rule| !rule.selectors.is_empty())?;
+    let Found { kinds, .. } = read(view, manifests, options)?;
+    let mended = reading::mend(manifests.clone(), &Vec::from_iter(kinds.iter().map(|(kind, _)| kind)));
+    judge_mended(view, &mended, options)
+}
+
+pub fn judge_mended(view: &View, mended: &Mended, options: &Options) -> Progress<Verdict> {
+    let Mended { manifests, obstacles, refused } = mended;
+    let Found { kinds, unseen } = read(view, manifests, options)?;
     let namespace = view.if_allowed(Query::Get(Kind::Namespace, manifests.namespace.clone()))?;
     let namespace = namespace.and_then(<[_]>::first).cloned().unwrap_or_else(|| manifests.bare_namespace());
-    let Mended { manifests, obstacles, refused } =
-        &reading::mend(manifests, &Vec::from_iter(kinds.iter().map(|(kind, _)| kind)));
 
     let present = lineup::present(view)?;
     let everything = present.iter().copied().chain(kinds.iter().flat_map(|(_, objects)| *objects));
