@@ -46,7 +46,7 @@ impl Pass {
 }
 
 pub async fn reconcile(mut pass: Pass) -> Next {
-    pass.cluster.heavy_turn = Some(Default::default());
+    pass.cluster.ticket = Some(pass.cluster.cache.heavy.ticket());
     let next = in_its_turn(&pass).await;
     pass.hand_on(&pass.pace.plans);
     next

@@ -139,6 +139,7 @@ impl<'a> Records<'a> {
     pub async fn open_snapshot(&mut self) -> Result<(), Failure> {
         if let (Some(named), None) = (&self.status.snapshot, &self.snapshot) {
             self.revision = self.pass.cluster.get(Kind::ControllerRevision, &named.name).await?;
+            self.pass.cluster.admit(self.revision.as_ref().map_or(0, stored::least_bytes)).await?;
             self.snapshot = Some(stored::open(self.revision.as_ref(), named, &self.token));
         }
         Ok(())

@@ -39,7 +39,7 @@ impl Object {
 impl Write {
     pub fn created(self) -> Option<Object> {
         let Action::Create(json) = self.action else { return None };
-        Some(Object::new(self.kind, json))
+        Some(Object::new(self.kind, Value::clone(&json)))
     }
 }
 
@@ -138,7 +138,7 @@ impl Memory {
             Action::Merge(patch) | Action::StrategicMerge(patch) => {
                 self.get(write.kind, &write.name).with(patch)
             }
-            Action::Create(json) => object(write.kind, &write.name, "", json),
+            Action::Create(json) => object(write.kind, &write.name, "", Value::clone(&json)),
             other => panic!("neither a patch nor a creation: {other:?}"),
         }))
     }

@@ -1,6 +1,8 @@
 //! One request that changes the cluster. Each names the UID it is meant for, so it can't land on a
 //! later object of the same name.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
@@ -26,7 +28,8 @@ pub struct Write {
 /// Each has the request's body.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
-    Create(Value),
+    /// Shared, because the query for a dry run is a copy of its write.
+    Create(Arc<Value>),
     Merge(Value),
     MergeStatus(Value),
     StrategicMerge(Value),
@@ -45,7 +48,11 @@ impl Write {
     }
 
     pub fn create(object: Object) -> Self {
-        Self { kind: object.kind, name: object.name().into(), action: Action::Create(object.into_json()) }
+        Self {
+            kind: object.kind,
+            name: object.name().into(),
+            action: Action::Create(object.into_json().into()),
+        }
     }
 
     /// The patch that makes this change, if it is one, provided that nobody wrote in between.
@@ -124,12 +131,13 @@ impl Write {
 
     /// What its body has at this place.
     pub fn at(&self, pointer: &str) -> &Value {
-        let (Action::Create(body)
-        | Action::Merge(body)
-        | Action::MergeStatus(body)
-        | Action::StrategicMerge(body)
-        | Action::Delete(body)) = &self.action;
-        at(body, pointer)
+        match &self.action {
+            Action::Create(body) => at(body, pointer),
+            Action::Merge(body)
+            | Action::MergeStatus(body)
+            | Action::StrategicMerge(body)
+            | Action::Delete(body) => at(body, pointer),
+        }
     }
 
     pub(super) fn creates_a_temporary_object(&self) -> bool {

@@ -67,7 +67,7 @@ fn may_be_in_hand_over(view: &View, token: &str, pod: &Labels) -> Progress<bool>
     let has_pod = |other: &Snapshot| {
         !other.is_deployment() && (other.source.selector().matches(pod) || is_selected(other, pod))
     };
-    Ok(stored::of_others(view, token)?.iter().any(|other| other.as_ref().is_none_or(has_pod)))
+    Ok(stored::of_others(view, token)?.any(|other| other.as_ref().is_none_or(has_pod)))
 }
 
 fn is_selected(snapshot: &Snapshot, labels: &Labels) -> bool {

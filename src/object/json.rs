@@ -81,8 +81,7 @@ pub fn field(pointer: &str) -> String {
 }
 
 /// Encodes as Go does. A ControllerRevision's data is compared byte for byte with Go's output.
-pub fn encode_like_go(json: &Value) -> String {
-    let mut json = json.clone();
+pub fn encode_like_go(mut json: Value) -> String {
     json.sort_all_objects();
     ['<', '>', '&', '\u{2028}', '\u{2029}']
         .into_iter()
@@ -114,7 +113,7 @@ mod tests {
     #[test]
     fn go_escapes_html_characters() {
         assert_eq!(
-            encode_like_go(&json!({"b": "x && y > z", "a": "é"})),
+            encode_like_go(json!({"b": "x && y > z", "a": "é"})),
             r#"{"a":"é","b":"x \u0026\u0026 y \u003e z"}"#
         );
     }

@@ -1,5 +1,5 @@
-//! A ReplicaSet with the bulk of its pod spec kept as text. As a tree that takes twenty times the memory, and a
-//! Deployment has one for each revision. No step looks into it but to compare or copy it whole.
+//! A ReplicaSet, or a dry run's answer, with the bulk of its pod spec kept as text. As a tree that takes twenty times the
+//! memory, and a Deployment has a ReplicaSet for each revision. No step looks into it but to compare or copy it whole.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};

@@ -34,8 +34,7 @@ pub struct Cache {
     /// lands first, so patches sent at once cost the square of their number, and the last one times out.
     /// It holds the time at which a turn last lapsed.
     pub(super) configuration_turn: Arc<Mutex<Option<Instant>>>,
-    /// For the one pass at a time that may work on a large workload.
-    pub(super) heavy_turn: Arc<Mutex<()>>,
+    pub heavy: super::heavy::Line,
 }
 
 #[derive(Default)]

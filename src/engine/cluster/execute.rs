@@ -76,13 +76,14 @@ impl Cluster {
             return Err(Failure::Unavailable("this process no longer has the right to write".into()));
         }
         let name = format!("/{}", escape(&write.name));
-        let (method, path, content_type, mut body) = match &write.action {
-            Action::Create(body) => (Method::POST, String::new(), JSON, body.clone()),
-            Action::Merge(body) => (Method::PATCH, name, MERGE, body.clone()),
-            Action::MergeStatus(body) => (Method::PATCH, name + "/status", MERGE, body.clone()),
-            Action::StrategicMerge(body) => (Method::PATCH, name, STRATEGIC, body.clone()),
-            Action::Delete(body) => (Method::DELETE, name, JSON, body.clone()),
+        let (method, path, content_type) = match &write.action {
+            Action::Create(_) => (Method::POST, String::new(), JSON),
+            Action::Merge(_) => (Method::PATCH, name, MERGE),
+            Action::MergeStatus(_) => (Method::PATCH, name + "/status", MERGE),
+            Action::StrategicMerge(_) => (Method::PATCH, name, STRATEGIC),
+            Action::Delete(_) => (Method::DELETE, name, JSON),
         };
+        let mut body = write.at("").clone();
         if write.kind == Kind::ReplicaSet {
             unfold(&mut body, POD_SPEC);
         }
@@ -94,6 +95,6 @@ impl Cluster {
         let url = format!("{}{path}?fieldManager={MANAGER}{dry_run}", write.kind.path(Some(&self.namespace)));
         // Nobody reads the answer to a pod patch, and there are many.
         let accept = if write.kind == Kind::Pod && method == Method::PATCH { METADATA } else { JSON };
-        self.send(method, url, [accept, content_type], encode_like_go(&body)).await
+        self.send(method, url, [accept, content_type], encode_like_go(body)).await
     }
 }

@@ -3,13 +3,12 @@
 mod discover;
 mod execute;
 mod fence;
+mod heavy;
 mod observe;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
-use tokio::sync::{OnceCell, OwnedMutexGuard};
 use tokio::time::Instant;
 
 pub use discover::{Cache, SOURCES};
@@ -36,8 +35,8 @@ pub struct Cluster {
     pub fence: Fence,
     pub cache: Cache,
     pub pool: Pool,
-    /// Taken at the first read of a large object, and kept while this lives. With `None`, nothing waits.
-    pub heavy_turn: Option<Arc<OnceCell<Option<OwnedMutexGuard<()>>>>>,
+    /// With `None`, a large object is read out of turn.
+    pub ticket: Option<heavy::Ticket>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -137,12 +136,18 @@ impl Cluster {
             fence: Fence::default(),
             cache: Cache::default(),
             pool: Pool::default(),
-            heavy_turn: None,
+            ticket: None,
         }
     }
 
     pub fn within(&self, namespace: &str) -> Self {
         Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    /// Passes once this much JSON may be parsed.
+    pub async fn admit(&self, bytes: usize) -> Result<(), Failure> {
+        let Some(ticket) = &self.ticket else { return Ok(()) };
+        ticket.admit(bytes).await
     }
 
     /// A request that changes nothing is tried again, so that one failure doesn't cost a step all its reads.

@@ -1,13 +1,10 @@
 //! Answers queries with fresh reads.
 
-use std::time::Duration;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
 use super::{Cluster, Failure, JSON, METADATA_LIST, WIDTH};
 use crate::api::keys;
@@ -22,10 +19,6 @@ use crate::workload::Folded;
 const PAGE_SIZE: u32 = 100;
 /// Pods come by the thousand, and are listed again after each batch of writes.
 const POD_PAGE_SIZE: u32 = 250;
-/// A pass has several copies of its workload, each twenty times the size of this text.
-const HEAVY_BYTES: usize = 100_000;
-/// For the turn of such a pass, so that one that hangs holds up no other.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Deserialize)]
 struct Page<T> {
@@ -150,7 +143,8 @@ impl Cluster {
                 Err(Failure::Stale(refusal)) => Ok(Answer::Refused(refusal)),
                 Err(failure) => Err(failure.of(query)),
                 Ok(text) if write.is_creation() || write.kind == Kind::ReplicaSet => {
-                    Ok(Answer::Accepted(Some(folded(Object::new(write.kind, serde_json::from_str(&text)?)))))
+                    let Folded(admitted) = serde_json::from_str(&text)?;
+                    Ok(Answer::Accepted(Some(Object::new(write.kind, admitted))))
                 }
                 Ok(_) => Ok(Answer::Accepted(None)),
             },
@@ -167,11 +161,7 @@ impl Cluster {
             Err(Failure::Stale(_)) => Ok(None),
             Err(failure) => Err(failure.of(&Query::Get(kind, name.into()))),
             Ok(text) => {
-                if let Some(held) = self.heavy_turn.as_ref().filter(|_| text.len() > HEAVY_BYTES) {
-                    let turn =
-                        async || timeout(LONGEST_WAIT, self.cache.heavy_turn.clone().lock_owned()).await.ok();
-                    held.get_or_init(turn).await;
-                }
+                self.admit(text.len()).await?;
                 Ok(Some(Object::new(kind, serde_json::from_str(&text)?)))
             }
         }

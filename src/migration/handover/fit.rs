@@ -68,7 +68,7 @@ fn expendable<'a>(cx: &Context<'a>, kind: Kind) -> Progress<Vec<&'a Object>> {
         Kind::ReplicaSet => replica_sets::expendable(cx)?,
         Kind::ControllerRevision => {
             // Other migrations know by the lock that they have to wait.
-            let is_alone = stored::of_others(cx.view, cx.token)?.is_empty();
+            let is_alone = stored::of_others(cx.view, cx.token)?.next().is_none();
             let lock = cx.view.get(kind, &stored::lock_name(&cx.spec.workload_ref))?.filter(|lock| {
                 is_alone && cx.status.snapshot.as_ref().is_some_and(|named| named.uid != lock.uid())
             });

@@ -7,7 +7,6 @@ use crate::engine::{Blocker, Progress, Query, Write};
 use crate::migration::context::Context;
 use crate::object::Object;
 use crate::object::json::differences;
-use crate::workload::TEMPLATE;
 
 const MOST_NAMED: usize = 5;
 
@@ -58,8 +57,8 @@ fn of_the_successor(cx: &Context) -> Progress<Option<Blocker>> {
         ))));
     }
     let template =
-        admitted.at(TEMPLATE).to_string().replace(&alias, &target.name).parse().unwrap_or_default();
-    let mut fields = differences(sent.at(TEMPLATE), &template);
+        admitted.plain_template().to_string().replace(&alias, &target.name).parse().unwrap_or_default();
+    let mut fields = differences(&sent.plain_template(), &template);
     fields.truncate(MOST_NAMED);
     let source = &cx.snapshot.source;
     Ok((!fields.is_empty()).then(|| {

@@ -45,6 +45,11 @@ pub fn number(stored: &Object) -> i64 {
     stored.count(NUMBER)
 }
 
+/// Of its JSON, as far as that is known without opening it.
+pub fn least_bytes(stored: &Object) -> usize {
+    if stored.text(ENCODING).is_empty() { stored.text(TEXT).len() / 4 * 3 } else { MOST_PLAIN_BYTES }
+}
+
 /// The ControllerRevision for a migration's snapshot of this number, from 1.
 pub fn object(snapshot: &Snapshot, workload: &WorkloadRef, migration: &Object, number: i64) -> Object {
     let (plain, mut packed) = (json!(Envelope { version: VERSION, snapshot }).to_string(), Vec::new());
@@ -119,13 +124,12 @@ fn snapshots(view: &View, selector: Selector) -> Progress<impl Iterator<Item = &
     }))
 }
 
-/// The snapshots of the namespace's other migrations. `None` for one that can't be read.
-pub fn of_others(view: &View, token: &str) -> Progress<Vec<Option<Snapshot>>> {
+/// The snapshots of the namespace's other migrations, opened one at a time. `None` for one that can't be read.
+pub fn of_others(view: &View, token: &str) -> Progress<impl Iterator<Item = Option<Snapshot>>> {
     let all = snapshots(view, Selector::having(keys::MIGRATION))?;
     Ok(all
-        .filter(|stored| stored.label(keys::MIGRATION) != Some(token))
-        .map(|stored| decode(stored).ok())
-        .collect())
+        .filter(move |stored| stored.label(keys::MIGRATION) != Some(token))
+        .map(|stored| decode(stored).ok()))
 }
 
 /// The migrations that have started and not ended, once for each of their snapshots.

@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 pub use case::Case;
 pub use facts::{Promise, selects};
 pub use history::History;
-pub use operator::Operator;
+pub use operator::{Operator, image_environment};
 pub use release::Release;
 pub use scene::{Scene, is_ready, is_settled};
 pub use stage::{Stage, free_address};

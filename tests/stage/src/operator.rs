@@ -12,10 +12,17 @@ pub struct Operator {
     pub log_path: PathBuf,
 }
 
+/// What the `Dockerfile` sets, on which the operator's memory depends.
+pub fn image_environment<'a>() -> Vec<(&'a str, &'a str)> {
+    let line = include_str!("../../../Dockerfile").lines().find_map(|line| line.strip_prefix("ENV "));
+    Vec::from_iter(line.unwrap().split(' ').map(|setting| setting.split_once('=').unwrap()))
+}
+
 fn spawn(binary: &Path, arguments: &[String], relay: &Relay, log: &Path) -> Process {
+    let mut settings = image_environment();
+    settings.push(("KUBECONFIG", relay.kubeconfig().to_str().unwrap()));
     // The sandbox has no network plugin to wait for. A flag overrides this, and earlier releases ignore it.
-    let settings =
-        [("KUBECONFIG", relay.kubeconfig().to_str().unwrap()), ("RESELECT_NETWORK_DELAY_SECONDS", "0")];
+    settings.push(("RESELECT_NETWORK_DELAY_SECONDS", "0"));
     Process::spawn(binary, arguments, &settings, log).unwrap()
 }
 

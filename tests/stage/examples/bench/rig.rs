@@ -68,9 +68,7 @@ impl Rig {
     /// Each measurement has a process of its own, so that its peak memory is its own too. It has the
     /// image's environment.
     pub fn operator(&self, flags: &[&str]) -> Process {
-        let dockerfile = std::fs::read_to_string(stage::repository("Dockerfile")).unwrap();
-        let of_the_image = dockerfile.lines().find_map(|line| line.strip_prefix("ENV ")).unwrap().split(' ');
-        let mut environment = Vec::from_iter(of_the_image.map(|setting| setting.split_once('=').unwrap()));
+        let mut environment = stage::image_environment();
         environment.push(("KUBECONFIG", self.kubeconfig.to_str().unwrap()));
         Process::spawn(
             &self.stage.binary,
