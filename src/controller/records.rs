@@ -11,7 +11,9 @@ use serde_json::json;
 use super::Pass;
 use crate::api::{COMPLETE, Counts, Plan, Reason, Spec, Status, keys, stored_time};
 use crate::engine::cluster::Failure;
-use crate::engine::{Blocker, Driver, Halt, Job, Outcome, Outlasting, Propagation, View, Write, clock};
+use crate::engine::{
+    Blocker, Driver, Halt, Job, Outcome, Outlasting, Propagation, Refusal, View, Write, clock,
+};
 use crate::migration::protocol::{self, Step};
 use crate::migration::report::{self, State};
 use crate::migration::state::{Input, Note, Snapshot, stored};
@@ -182,21 +184,16 @@ impl<'a> Records<'a> {
         }
         let number = self.revision.as_ref().map_or(0, stored::number) + 1;
         let wanted = stored::object(&snapshot, &self.spec.workload_ref, &self.object, number);
-        let revision = match self.pass.cluster.write(&Write::create(wanted.clone())).await {
-            Err(taken @ Failure::Stale(_)) => {
-                let present = self.pass.cluster.get(wanted.kind, wanted.name()).await?;
-                let Some(present) =
-                    present.filter(|present| present.label(keys::MIGRATION) == Some(&self.token))
-                else {
-                    return Err(taken);
-                };
-                if present.at("/data") != wanted.at("/data") {
-                    self.pass.cluster.write(&Write::delete(&present, Propagation::Background)).await?;
-                    return Err(taken);
-                }
-                present
+        let taken = Failure::Stale(Refusal { code: 409, message: format!("{wanted} exists already") });
+        // A quota would count a second creation, or refuse it, before the server looks at the name.
+        let revision = match self.pass.cluster.get(wanted.kind, wanted.name()).await? {
+            None => self.pass.cluster.write(&Write::create(wanted)).await?,
+            Some(present) if present.label(keys::MIGRATION) != Some(&self.token) => return Err(taken),
+            Some(present) if present.at("/data") != wanted.at("/data") => {
+                self.pass.cluster.write(&Write::delete(&present, Propagation::Background)).await?;
+                return Err(taken);
             }
-            other => other?,
+            Some(present) => present,
         };
         self.status.snapshot = Some(stored::reference(&revision));
         (self.snapshot, self.revision) = (Some(Ok(snapshot)), Some(revision));

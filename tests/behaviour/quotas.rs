@@ -1,5 +1,8 @@
 //! A quota with too little room blocks before the hold, and one that fills up later stops no hand-over.
 
+use std::collections::HashSet;
+
+use sandbox::{Fault, Relayed};
 use serde_json::{Value, json};
 use stage::Scene;
 use stage::manifests::*;
@@ -48,6 +51,24 @@ fn too_little_room_blocks_before_anything_changes_and_what_it_asks_for_is_enough
             assert_eq!(scene.list(counted.0).await.len(), 6, "{kind}");
         });
     }
+}
+
+/// A quota counts a creation that then fails for its name, until its next full count in five minutes.
+#[test]
+fn a_record_whose_answer_was_lost_takes_no_more_room() {
+    story(async |scene| {
+        let migration = given_history(&scene, "StatefulSet", 2).await;
+        leave_room(&scene, REVISIONS, 4).await;
+        let mut sent = HashSet::new();
+        let is_a_first_try = move |write: &Relayed| {
+            write.method == "POST"
+                && write.path.ends_with("/controllerrevisions")
+                && sent.insert(write.body.clone())
+        };
+        scene.relay().inject_each(is_a_first_try, Fault::LoseAnswer);
+        scene.apply(&migration).await;
+        scene.completed("web").await;
+    });
 }
 
 #[test]
