@@ -26,7 +26,7 @@ impl Offline {
         match query {
             Query::Get(_, name) => Answer::Objects(here.filter(|o| o.name() == name).cloned().collect()),
             Query::List(_, selector) => Answer::Objects(here.filter(|o| has(selector, o)).cloned().collect()),
-            Query::Outlines(_) => Answer::Objects(here.cloned().collect()),
+            Query::Outlines(_) | Query::Unfolded(_) => Answer::Objects(here.cloned().collect()),
             Query::OutlinesEverywhere(_) => Answer::Objects(of_kind.cloned().collect()),
             Query::Pods(selector) => {
                 Answer::Pods(here.filter(|o| has(selector, o)).filter_map(pod).collect())

@@ -11,6 +11,8 @@ use crate::object::{Kind, Object, Pod};
 pub enum Query {
     Get(Kind, String),
     List(Kind, Selector),
+    /// Every object of a kind in the namespace, with nothing folded, to compare with a manifest.
+    Unfolded(Kind),
     /// Every object of a kind in the namespace, cut down to its identity, owners, labels and selectors.
     Outlines(Kind),
     /// The same across all namespaces.
@@ -27,6 +29,7 @@ impl Query {
         match self {
             Query::Get(kind, _)
             | Query::List(kind, _)
+            | Query::Unfolded(kind)
             | Query::Outlines(kind)
             | Query::OutlinesEverywhere(kind) => Some(*kind),
             Query::Pods(_) | Query::PodsEverywhere(_) => Some(Kind::Pod),

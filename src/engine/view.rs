@@ -105,6 +105,10 @@ impl View {
         self.objects(kind, Query::List(kind, selector))
     }
 
+    pub fn unfolded(&self, kind: Kind) -> Progress<&[Object]> {
+        self.objects(kind, Query::Unfolded(kind))
+    }
+
     pub fn outlines(&self, kind: Kind) -> Progress<&[Object]> {
         self.objects(kind, Query::Outlines(kind))
     }
@@ -147,8 +151,8 @@ impl View {
         })
     }
 
-    /// What the server would store for a creation or a ReplicaSet's patch, once admission has had its say, with its
-    /// template folded. `None` if it would refuse.
+    /// What the server would store for a creation or a ReplicaSet's patch, once admission has had its say. `None` if
+    /// it would refuse.
     pub fn as_admitted(&self, write: Write) -> Progress<Option<&Object>> {
         Ok(match self.answer(Query::DryRun(write))? {
             Answer::Accepted(stored) => stored.as_ref(),

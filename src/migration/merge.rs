@@ -8,7 +8,7 @@ use super::context::{Context, until_observed};
 use super::state::{Input, Recording, Turn, stored};
 use crate::api::{Reason, WorkloadRef, keys};
 use crate::engine::{Blocker, Halt, Progress, Query, View, Write, apply, together, until};
-use crate::object::{Kind, Object, json};
+use crate::object::{Kind, Object, folded, json};
 
 const MOST_SHOWN: usize = 5;
 const LONGEST_VALUE: usize = 80;
@@ -66,6 +66,10 @@ impl Likeness {
 
     fn difference(&self, one: &Object, other: &Object) -> Option<String> {
         let templates = [one, other].map(|object| self.template(object));
+        if templates[0] == templates[1] {
+            return None;
+        }
+        let templates = templates.each_ref().map(folded::unfolded);
         let changes = json_patch::diff(&templates[0], &templates[1]);
         let shown = changes.iter().take(MOST_SHOWN).map(|change| {
             let [ours, theirs] =
@@ -75,7 +79,7 @@ impl Likeness {
                 });
             format!("{} is {ours} and {theirs}", json::field(change.path().as_str()))
         });
-        (!changes.is_empty()).then(|| Vec::from_iter(shown).join("; "))
+        Some(Vec::from_iter(shown).join("; "))
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use super::folded::unfolded;
+
 /// The value there, or null.
 pub fn at<'a>(json: &'a Value, pointer: &str) -> &'a Value {
     // `Value::pointer` allocates for each step, and this is the operator's most frequent call.
@@ -68,7 +70,11 @@ pub fn merge_patch(old: &Value, new: &Value) -> Value {
 
 /// The fields at which two documents differ, such as `spec.containers[0].env`.
 pub fn differences(old: &Value, new: &Value) -> Vec<String> {
-    json_patch::diff(old, new).iter().map(|change| field(change.path().as_str())).collect()
+    if old == new {
+        return Vec::new();
+    }
+    let changes = json_patch::diff(&unfolded(old), &unfolded(new));
+    changes.iter().map(|change| field(change.path().as_str())).collect()
 }
 
 /// A pointer as people write it.
@@ -78,14 +84,6 @@ pub fn field(pointer: &str) -> String {
         Err(_) => format!(".{}", part.replace("~1", "/").replace("~0", "~")),
     });
     parts.collect::<String>().trim_start_matches('.').into()
-}
-
-/// Encodes as Go does. A ControllerRevision's data is compared byte for byte with Go's output.
-pub fn encode_like_go(mut json: Value) -> String {
-    json.sort_all_objects();
-    ['<', '>', '&', '\u{2028}', '\u{2029}']
-        .into_iter()
-        .fold(json.to_string(), |text, c| text.replace(c, &format!("\\u{:04x}", u32::from(c))))
 }
 
 #[cfg(test)]
@@ -108,13 +106,5 @@ mod tests {
         let old = json!({"same": 1, "gone": 1, "map": {"a": 1, "b": 1}, "list": [1, 2]});
         let new = json!({"same": 1, "map": {"a": 1, "c": 1}, "list": [1]});
         assert_eq!(merge_patch(&old, &new), json!({"gone": null, "map": {"b": null, "c": 1}, "list": [1]}));
-    }
-
-    #[test]
-    fn go_escapes_html_characters() {
-        assert_eq!(
-            encode_like_go(json!({"b": "x && y > z", "a": "é"})),
-            r#"{"a":"é","b":"x \u0026\u0026 y \u003e z"}"#
-        );
     }
 }

@@ -77,6 +77,12 @@ impl Kind {
         matches!(self, Kind::PodMonitor | Kind::DependentRule | Kind::SelectorGuard | Kind::Custom(_))
     }
 
+    /// Whether it has a pod spec that a migration reads or writes.
+    pub fn is_folded(self) -> bool {
+        use Kind::*;
+        matches!(self, Deployment | StatefulSet | DaemonSet | ReplicaSet | ControllerRevision | Pod)
+    }
+
     pub fn group(self) -> &'static str {
         group_of(self.api_version())
     }

@@ -3,6 +3,7 @@
 
 use serde_json::{Map, Value};
 
+use super::folded::{refolded, unfolded};
 use super::{Object, json};
 
 /// The field manager of every write.
@@ -84,14 +85,14 @@ pub fn extended<'k>(
 
 /// The object's entries with what we own handed back to its `earlier` managers.
 pub fn given_back(object: &Object, earlier: &[Value]) -> Vec<Value> {
-    let entries = object.items(POINTER).iter().cloned();
+    let entries = object.items(POINTER).iter().map(unfolded);
     let (ours, mut entries): (Vec<_>, Vec<_>) = entries.partition(|e| e["manager"] == MANAGER);
     let mut taken = Value::Object(Map::new());
     for entry in &ours {
         json_patch::merge(&mut taken, &entry["fieldsV1"]);
     }
     for entry in earlier.iter().filter(|e| e["manager"] != MANAGER && e["subresource"] != "status") {
-        let Some(fields) = intersection(&entry["fieldsV1"], &taken) else {
+        let Some(fields) = intersection(&unfolded(&entry["fieldsV1"]), &taken) else {
             continue;
         };
         let same =
@@ -112,7 +113,7 @@ pub fn given_back(object: &Object, earlier: &[Value]) -> Vec<Value> {
             json::retain_keys(entry, &fields_pointer(pointer), exists);
         }
     }
-    entries
+    entries.into_iter().map(refolded).collect()
 }
 
 /// Gives our fields back. An empty list would mean "no change", so one empty entry stands for none.

@@ -2,6 +2,7 @@
 //! dropped field in a pod template restarts every pod.
 
 mod custom;
+pub mod folded;
 pub mod json;
 mod kind;
 pub mod managed_fields;
@@ -45,6 +46,11 @@ impl Object {
         json::set(&mut json, "/apiVersion", kind.api_version());
         json::set(&mut json, "/kind", kind.name());
         Self::verbatim(kind, json)
+    }
+
+    /// From the API server's text, with the bulk of a large pod spec [`folded`].
+    pub fn parse(kind: Kind, text: &str) -> serde_json::Result<Self> {
+        Ok(Self::new(kind, if kind.is_folded() { folded::parse(text)? } else { serde_json::from_str(text)? }))
     }
 
     /// With nothing added.

@@ -55,7 +55,7 @@ impl Member<'_> {
 pub fn present(view: &View) -> Progress<Vec<&Object>> {
     let mut all = Vec::new();
     for kind in WORKLOADS {
-        all.extend(view.list(kind, Selector::everything())?);
+        all.extend(view.unfolded(kind)?);
     }
     all.extend(view.if_allowed(Query::List(Kind::CronJob, Selector::everything()))?.unwrap_or_default());
     all.retain(|object| object.label(keys::MIGRATION).is_none());

@@ -124,7 +124,9 @@ fn workload_before(view: &View, migration: &Object) -> Progress<Object> {
     let (spec, target, before) = record(migration)?;
     let kind = spec.workload_ref.kind.into();
     let live = view
-        .get(kind, &target.name)?
+        .unfolded(kind)?
+        .iter()
+        .find(|workload| workload.name() == target.name)
         .ok_or_else(|| impossible(migration, &format!("{kind} {} is gone", target.name)))?;
     let labels = live.template_labels();
     let has_its_labels = Selector::from(target.set_labels.clone()).matches(&labels)

@@ -16,6 +16,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -28,7 +29,7 @@ use crate::engine::cluster::{Cache, Cluster, Failure};
 use crate::engine::{Driver, Progress, Unfinished, View, clock};
 use crate::labels::Labels;
 use crate::object::managed_fields::MANAGER;
-use crate::object::{Kind, Object, Pool, digest};
+use crate::object::{Kind, Object, Pool, digest, folded};
 use crate::runtime::metrics::Metrics;
 
 /// A review has an object twice, and the API server takes objects of up to 3 MiB.
@@ -49,6 +50,12 @@ pub struct Webhook {
     pub path: tokio::sync::watch::Receiver<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Envelope {
+    request: Request,
+}
+
 /// kube's admission types parse the objects, and these have to stay raw.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -58,8 +65,8 @@ struct Request {
     namespace: String,
     name: String,
     user_info: UserInfo,
-    object: Value,
-    old_object: Value,
+    object: Option<Box<RawValue>>,
+    old_object: Option<Box<RawValue>>,
     dry_run: bool,
     options: Value,
 }
@@ -191,8 +198,12 @@ impl Webhook {
             Err(failure) => return Some(Err(failure.into())),
         };
         let workload = WorkloadKind::deserialize(&json!(kind)).ok();
-        let new = Object::verbatim(kind, request.object.clone());
-        let old = request.old_object.is_object().then(|| Object::verbatim(kind, request.old_object.clone()));
+        let parse = |text: &Option<Box<RawValue>>| {
+            let text = text.as_ref()?.get();
+            let json = if kind.is_folded() { folded::parse(text) } else { serde_json::from_str(text) };
+            Some(Object::verbatim(kind, json.ok()?))
+        };
+        let (new, old) = (parse(&request.object)?, parse(&request.old_object));
         // Posing as us gains a client nothing but Kubernetes' ordinary behaviour.
         let exempt = request.options["fieldManager"] == MANAGER
             || new.is_opted_out() && kind != Kind::Pod
@@ -242,13 +253,12 @@ impl Webhook {
 async fn answer(
     State(webhook): State<Arc<Webhook>>,
     uri: http::Uri,
-    Json(review): Json<Value>,
+    Json(Envelope { request }): Json<Envelope>,
 ) -> Result<Json<Value>, http::StatusCode> {
     // Comparing digests takes a time that says nothing about the path.
     if digest(uri.path(), 64) != digest(&webhook.path.borrow(), 64) {
         return Err(http::StatusCode::NOT_FOUND);
     }
-    let request = Request::deserialize(&review["request"]).unwrap_or_default();
     let span = tracing::info_span!("admit", namespace = request.namespace, name = request.name);
     let (outcome, response) = match webhook.judge(&request).instrument(span.clone()).await {
         None => ("ignored", json!({"uid": request.uid, "allowed": true})),

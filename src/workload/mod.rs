@@ -1,7 +1,6 @@
 //! Reading and editing whatever has a selector and a pod template.
 
 mod equivalence;
-mod folded;
 pub mod parking;
 pub mod pod_spec;
 mod relabel;
@@ -12,7 +11,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use equivalence::{is_equivalent, quantity};
-pub use folded::{Folded, unfold};
 pub use relabel::Relabeller;
 
 use crate::api::Shard;
@@ -76,7 +74,6 @@ impl Object {
     /// The template without the labels that Kubernetes and we add, for comparing and copying.
     pub fn plain_template(&self) -> Value {
         let mut template = self.at(TEMPLATE).clone();
-        unfold(&mut template, "/spec");
         json::retain_keys(&mut template, "/metadata/labels", |key| key != POD_TEMPLATE_HASH && key != BRIDGE);
         template
     }

@@ -1,8 +1,10 @@
 //! The places in a pod spec that depend on labels and can't change in a running pod.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::labels::Selector;
+use crate::object::folded;
 use crate::object::json::{at, items};
 
 /// A scheduling rule that selects pods of the pod's own namespace.
@@ -49,15 +51,26 @@ pub fn terms(spec: &Value, namespace: &str) -> Vec<Term> {
     terms
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    env: Vec<Variable>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Variable {
+    name: String,
+    value_from: Value,
+}
+
 /// Environment variables read from a label: the variable's name and the label's key.
-pub fn label_variables(spec: &Value) -> Vec<(&str, &str)> {
-    let containers = items(spec, "/initContainers").iter().chain(items(spec, "/containers"));
-    let variables = containers.flat_map(|container| items(container, "/env"));
-    variables
-        .filter_map(|variable| {
-            let path = at(variable, "/valueFrom/fieldRef/fieldPath").as_str()?;
-            let key = path.strip_prefix("metadata.labels['")?.strip_suffix("']")?;
-            Some((variable["name"].as_str()?, key))
-        })
-        .collect()
+pub fn label_variables(spec: &Value) -> Vec<(String, String)> {
+    let lists = ["initContainers", "containers"].map(|list| folded::encode(&spec[list]));
+    let containers = lists.iter().flat_map(|list| serde_json::from_str::<Vec<Container>>(list)).flatten();
+    let read = |Variable { name, value_from }| {
+        let path = at(&value_from, "/fieldRef/fieldPath").as_str()?;
+        Some((name, path.strip_prefix("metadata.labels['")?.strip_suffix("']")?.into()))
+    };
+    containers.flat_map(|container| container.env).filter_map(read).collect()
 }

@@ -10,33 +10,53 @@ use stage::manifests::*;
 
 use crate::{BINARY, story};
 
-/// About 500 KB, in the shape that takes the most memory: many small maps.
-fn heavy(name: &str, revision: usize) -> Value {
-    let env =
-        Value::from_iter((0..12_000).map(|n| json!({"name": format!("SETTING_{n}"), "value": "value"})));
+/// In the shape that takes the most memory: many small maps.
+fn heavy(kind: &str, name: &str, variables: usize, revision: usize) -> Value {
+    let env = Value::from_iter((0..variables).map(|n| json!({"name": format!("S{n}"), "value": "value"})));
     let container = container(&format!("app:{revision}")).with(json!({"env": env}));
-    let replicas = usize::from(revision == 10);
-    deployment(name, replicas, &format!("app={name}")).with_pod_spec(json!({"containers": [container]}))
+    let replicas = usize::from(revision == HISTORY);
+    workload(kind, name, replicas, &format!("app={name}")).with_pod_spec(json!({"containers": [container]}))
+}
+
+const HISTORY: usize = 10;
+
+/// Two such workloads migrate at once, each with a full history, which is of this kind.
+fn assert_fits_in_the_charts_limit(kind: &str, history: &'static str, variables: usize) {
+    story(async |mut scene| {
+        let names = ["a", "b"];
+        for revision in 0..=HISTORY {
+            let workloads = names.map(|name| heavy(kind, name, variables, revision));
+            scene.kubectl_with(if revision == 0 { "create" } else { "replace" }, &workloads).await.unwrap();
+            scene.until_up(&workloads).await;
+        }
+        let pods = scene.pod_uids().await;
+        let migration =
+            |name| in_place(name, &format!("name={name}")).with_spec(json!({"workloadRef": {"kind": kind}}));
+        join_all(names.map(async |name| scene.apply(&migration(name)).await)).await;
+        join_all(names.map(|name| scene.phase(name, "Complete"))).await;
+        assert_eq!((scene.pod_uids().await, scene.names(history).await.len()), (pods, 2 * (HISTORY + 1)));
+        let peak = scene.operator().process.memory("VmHWM").unwrap();
+        println!("{kind} with {variables} variables: {peak:.0} MiB");
+        assert!(peak < 200.0, "{peak} MiB");
+    });
 }
 
 #[test]
 #[ignore = "`make faults` runs it, in an optimised build"]
-fn large_templates_with_long_histories_fit_in_the_charts_limit() {
-    story(async |mut scene| {
-        let names = ["a", "b"];
-        for revision in 0..=10 {
-            let deployments = names.map(|name| heavy(name, revision));
-            scene.kubectl_with(if revision == 0 { "create" } else { "replace" }, &deployments).await.unwrap();
-            scene.until_up(&deployments).await;
-        }
-        let pods = scene.pod_uids().await;
-        join_all(names.map(async |name| scene.apply(&in_place(name, &format!("name={name}"))).await)).await;
-        join_all(names.map(|name| scene.phase(name, "Complete"))).await;
-        assert_eq!((scene.pod_uids().await, scene.names("ReplicaSet").await.len()), (pods, 22));
-        let peak = scene.operator().process.memory("VmHWM").unwrap();
-        println!("{peak:.0} MiB");
-        assert!(peak < 200.0, "{peak} MiB");
-    });
+fn large_templates_with_their_field_managers_fit_in_the_charts_limit() {
+    assert_fits_in_the_charts_limit("Deployment", "ReplicaSet", 15_000);
+}
+
+#[test]
+#[ignore = "`make faults` runs it, in an optimised build"]
+fn deployments_as_large_as_etcd_takes_fit_in_the_charts_limit() {
+    assert_fits_in_the_charts_limit("Deployment", "ReplicaSet", 85_000);
+}
+
+#[test]
+#[ignore = "`make faults` runs it, in an optimised build"]
+fn stateful_sets_as_large_as_their_revisions_can_be_fit_in_the_charts_limit() {
+    assert_fits_in_the_charts_limit("StatefulSet", "ControllerRevision", 40_000);
 }
 
 /// So many of 200 Deployments, which together are just under the limits on maps and on bytes.

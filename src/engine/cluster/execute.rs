@@ -9,10 +9,8 @@ use tokio::time::Instant;
 
 use super::{Cluster, DRY_RUN, Failure, JSON, METADATA, WIDTH};
 use crate::engine::write::{Action, Batch, Write};
-use crate::object::json::encode_like_go;
 use crate::object::managed_fields::MANAGER;
-use crate::object::{Kind, Object, escape};
-use crate::workload::{POD_SPEC, unfold};
+use crate::object::{Kind, Object, escape, folded};
 
 const MERGE: &str = "application/merge-patch+json";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
@@ -54,7 +52,7 @@ impl Cluster {
     /// Sends one write and returns the object as the server now has it.
     pub async fn write(&self, write: &Write) -> Result<Object, Failure> {
         let answer = self.request(write, false).await.map_err(|failure| failure.of(write))?;
-        Ok(Object::new(write.kind, serde_json::from_str(&answer)?))
+        Ok(Object::parse(write.kind, &answer)?)
     }
 
     pub async fn request(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
@@ -84,9 +82,6 @@ impl Cluster {
             Action::Delete(_) => (Method::DELETE, name, JSON),
         };
         let mut body = write.at("").clone();
-        if write.kind == Kind::ReplicaSet {
-            unfold(&mut body, POD_SPEC);
-        }
         // A DELETE that has a body ignores the query.
         if dry_run && method == Method::DELETE {
             crate::object::json::set(&mut body, "/dryRun", ["All"]);
@@ -95,6 +90,8 @@ impl Cluster {
         let url = format!("{}{path}?fieldManager={MANAGER}{dry_run}", write.kind.path(Some(&self.namespace)));
         // Nobody reads the answer to a pod patch, and there are many.
         let accept = if write.kind == Kind::Pod && method == Method::PATCH { METADATA } else { JSON };
-        self.send(method, url, [accept, content_type], encode_like_go(body)).await
+        let text = if write.kind.is_folded() { folded::encode(&body) } else { body.to_string() };
+        drop(body);
+        self.send(method, url, [accept, content_type], text).await
     }
 }

@@ -1,4 +1,4 @@
-//! One pass at a time works on a large workload. It holds several copies, each twenty times the size of the text.
+//! One pass at a time works on a large workload. It holds several copies of it and of each revision.
 
 use std::sync::Arc;
 use std::time::Duration;

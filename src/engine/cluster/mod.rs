@@ -5,6 +5,7 @@ mod execute;
 mod fence;
 mod heavy;
 mod observe;
+mod page;
 
 use std::time::Duration;
 
@@ -128,6 +129,19 @@ pub async fn persistently<T, F: Future<Output = Result<T, Failure>>>(
     }
 }
 
+fn request(
+    method: &Method,
+    url: &str,
+    [accept, content_type]: [&str; 2],
+    body: String,
+) -> Result<http::Request<Vec<u8>>, Failure> {
+    let request = http::Request::builder().method(method).uri(url);
+    let request = request.header("accept", accept).header("content-type", content_type);
+    request
+        .body(body.into_bytes())
+        .map_err(|e| Failure::Refused(Refusal { code: 400, message: e.to_string() }))
+}
+
 impl Cluster {
     pub fn new(client: &kube::Client, namespace: &str) -> Self {
         Self {
@@ -158,27 +172,10 @@ impl Cluster {
         types: [&str; 2],
         body: String,
     ) -> Result<String, Failure> {
+        let once = async |body| timed(self.client.request_text(request(&method, &url, types, body)?)).await;
         if method != Method::GET && !url.ends_with(DRY_RUN) {
-            return self.send_once(method, url, types, body).await;
+            return once(body).await;
         }
-        persistently(|| self.send_once(method.clone(), url.clone(), types, body.clone())).await
-    }
-
-    async fn send_once(
-        &self,
-        method: Method,
-        url: String,
-        [accept, content_type]: [&str; 2],
-        body: String,
-    ) -> Result<String, Failure> {
-        let request = http::Request::builder()
-            .method(method)
-            .uri(url)
-            .header("accept", accept)
-            .header("content-type", content_type);
-        let request = request
-            .body(body.into_bytes())
-            .map_err(|e| Failure::Refused(Refusal { code: 400, message: e.to_string() }))?;
-        timed(self.client.request_text(request)).await
+        persistently(|| once(body.clone())).await
     }
 }

@@ -1,36 +1,23 @@
 //! Answers queries with fresh reads.
 
+use std::pin::pin;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Cluster, Failure, JSON, METADATA_LIST, WIDTH};
+use super::{Cluster, Failure, JSON, METADATA_LIST, WIDTH, page, persistently, request, timed};
 use crate::api::keys;
 use crate::engine::request::{Answer, Query};
 use crate::engine::view::View;
 use crate::labels::Selector;
-use crate::object::json::set;
 use crate::object::{Kind, Object, escape, managed_fields};
-use crate::workload::Folded;
 
-/// Bounds the text held in memory at once.
 const PAGE_SIZE: u32 = 100;
 /// Pods come by the thousand, and are listed again after each batch of writes.
 const POD_PAGE_SIZE: u32 = 250;
-
-#[derive(Deserialize)]
-struct Page<T> {
-    metadata: PageMetadata,
-    items: Option<Vec<T>>,
-}
-
-#[derive(Deserialize)]
-struct PageMetadata {
-    #[serde(default)]
-    r#continue: String,
-}
 
 macro_rules! kept_fields {
     ($name:ident { $($field:ident $(as $key:literal)?),* $(; $($inner:ident: $kept:ty),*)? }) => {
@@ -83,23 +70,10 @@ struct Outline {
     spec: OutlineSpec,
 }
 
-/// An object without its field managers, which take most of its memory.
-#[derive(Deserialize)]
-#[serde(from = "Value")]
-struct Unmanaged(Value);
-
-impl From<Value> for Unmanaged {
-    fn from(mut json: Value) -> Self {
-        set(&mut json, managed_fields::POINTER, Value::Null);
-        Self(json)
-    }
-}
-
-fn folded(object: Object) -> Object {
-    match object.kind {
-        Kind::ReplicaSet => Object::verbatim(object.kind, Folded::from(object.into_json()).0),
-        _ => object,
-    }
+/// Without its field managers, which take most of its memory.
+fn unmanaged(mut object: Object) -> Object {
+    object.remove(managed_fields::POINTER);
+    object
 }
 
 impl Cluster {
@@ -123,15 +97,18 @@ impl Cluster {
         let here = Some(self.namespace.as_str());
         let answer = match query {
             Query::Get(kind, name) => {
-                self.get(*kind, name).await.map(|found| Answer::Objects(Vec::from_iter(found.map(folded))))
+                let found = self.get(*kind, name).await;
+                let lean = |one| if *kind == Kind::ReplicaSet { unmanaged(one) } else { one };
+                found
+                    .map(|found| Answer::Objects(Vec::from_iter(found.map(|one| self.pool.share(lean(one))))))
             }
-            Query::List(kind @ Kind::ReplicaSet, selector) => {
-                let shared = |Folded(json)| self.pool.share(Object::new(*kind, json));
-                self.pages_as(*kind, here, selector, shared).await.map(Answer::Objects)
+            // Each migration of a release lists all the others.
+            Query::List(kind @ (Kind::ReplicaSet | Kind::SelectorMigration), selector) => {
+                self.objects(*kind, here, selector, unmanaged).await.map(Answer::Objects)
             }
-            // Each migration of a release lists them all.
-            Query::List(kind @ Kind::SelectorMigration, selector) => {
-                self.unmanaged(*kind, here, selector).await.map(Answer::Objects)
+            Query::Unfolded(kind) => {
+                let whole = |text: &str| Ok(Object::new(*kind, serde_json::from_str(text)?));
+                self.pages_as(*kind, here, &Selector::everything(), whole).await.map(Answer::Objects)
             }
             Query::List(kind, selector) => self.list(*kind, here, selector).await.map(Answer::Objects),
             Query::Outlines(kind) => self.outlines(*kind, here).await.map(Answer::Objects),
@@ -143,8 +120,7 @@ impl Cluster {
                 Err(Failure::Stale(refusal)) => Ok(Answer::Refused(refusal)),
                 Err(failure) => Err(failure.of(query)),
                 Ok(text) if write.is_creation() || write.kind == Kind::ReplicaSet => {
-                    let Folded(admitted) = serde_json::from_str(&text)?;
-                    Ok(Answer::Accepted(Some(Object::new(write.kind, admitted))))
+                    Ok(Answer::Accepted(Some(unmanaged(Object::parse(write.kind, &text)?))))
                 }
                 Ok(_) => Ok(Answer::Accepted(None)),
             },
@@ -162,7 +138,7 @@ impl Cluster {
             Err(failure) => Err(failure.of(&Query::Get(kind, name.into()))),
             Ok(text) => {
                 self.admit(text.len()).await?;
-                Ok(Some(Object::new(kind, serde_json::from_str(&text)?)))
+                Ok(Some(Object::parse(kind, &text)?))
             }
         }
     }
@@ -173,16 +149,17 @@ impl Cluster {
         namespace: Option<&str>,
         selector: &Selector,
     ) -> Result<Vec<Object>, Failure> {
-        self.pages_as(kind, namespace, selector, |json| self.pool.share(Object::new(kind, json))).await
+        self.objects(kind, namespace, selector, std::convert::identity).await
     }
 
-    async fn unmanaged(
+    async fn objects(
         &self,
         kind: Kind,
         namespace: Option<&str>,
         selector: &Selector,
+        trim: fn(Object) -> Object,
     ) -> Result<Vec<Object>, Failure> {
-        let shared = |Unmanaged(json)| self.pool.share(Object::new(kind, json));
+        let shared = |text: &str| Ok(self.pool.share(trim(Object::parse(kind, text)?)));
         self.pages_as(kind, namespace, selector, shared).await
     }
 
@@ -190,15 +167,16 @@ impl Cluster {
         let all = Selector::everything();
         if let Kind::Custom(_) = kind {
             // Its selectors could be anywhere.
-            let shared = |Unmanaged(json)| {
-                let mut object = Object::new(kind, json);
+            let trim = |mut object: Object| {
                 object.remove("/status");
                 object.set_annotation(keys::LAST_APPLIED, None);
-                self.pool.share(object)
+                unmanaged(object)
             };
-            return self.pages_as(kind, namespace, &all, shared).await;
+            return self.objects(kind, namespace, &all, trim).await;
         }
-        let shared = |outline: Outline| self.pool.share(Object::new(kind, json!(outline)));
+        let shared = |text: &str| {
+            Ok(self.pool.share(Object::new(kind, json!(serde_json::from_str::<Outline>(text)?))))
+        };
         self.pages_as(kind, namespace, &all, shared).await
     }
 
@@ -208,16 +186,15 @@ impl Cluster {
         namespace: Option<&str>,
         selector: &Selector,
     ) -> Result<Vec<T>, Failure> {
-        self.pages_as(kind, namespace, selector, std::convert::identity).await
+        self.pages_as(kind, namespace, selector, |text| serde_json::from_str(text)).await
     }
 
-    /// Converts each page before it asks for the next.
-    async fn pages_as<Item: DeserializeOwned, T>(
+    async fn pages_as<T>(
         &self,
         kind: Kind,
         namespace: Option<&str>,
         selector: &Selector,
-        convert: impl Fn(Item) -> T,
+        convert: impl Fn(&str) -> serde_json::Result<T>,
     ) -> Result<Vec<T>, Failure> {
         let accept =
             if matches!(kind, Kind::Node | Kind::CustomResourceDefinition) { METADATA_LIST } else { JSON };
@@ -227,14 +204,21 @@ impl Cluster {
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {
             let url = format!("{list}&continue={}", escape(&next));
-            let page: Page<Item> = match self.send(Method::GET, url, [accept, JSON], String::new()).await {
+            let read = || async {
+                let request = request(&Method::GET, &url, [accept, JSON], String::new())?;
+                timed(async {
+                    Ok(page::read(pin!(self.client.request_stream(request).await?), &convert).await)
+                })
+                .await?
+            };
+            let page = match persistently(read).await {
                 Err(Failure::Stale(refusal)) if refusal.code == 404 && kind.is_optional() => {
                     return Ok(items);
                 }
-                text => serde_json::from_str(&text.map_err(|failure| failure.of(&Query::Outlines(kind)))?)?,
+                page => page.map_err(|failure| failure.of(&Query::Outlines(kind)))?,
             };
-            items.extend(page.items.into_iter().flatten().map(&convert));
-            next = page.metadata.r#continue;
+            items.extend(page.0);
+            next = page.1;
             if next.is_empty() {
                 return Ok(items);
             }

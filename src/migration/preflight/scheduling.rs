@@ -65,7 +65,7 @@ pub fn warnings(cx: &Context) -> Progress<Vec<String>> {
     }
 
     for (variable, key) in pod_spec::label_variables(spec).into_iter().filter(|_| !snapshot.is_rolling()) {
-        if moved.after.iter().any(|labels| labels.get(key) != moved.before.get(key)) {
+        if moved.after.iter().any(|labels| labels.get(&key) != moved.before.get(&key)) {
             warnings.push(format!("the environment variable {variable} reads the label {key}; a running container keeps the old value until it restarts"));
         }
     }

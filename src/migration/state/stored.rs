@@ -20,7 +20,7 @@ use crate::dependents::pin::Mover;
 pub use crate::engine::token;
 use crate::engine::{Blocker, Progress, Propagation, View, Write, apply};
 use crate::labels::Selector;
-use crate::object::{Kind, Object, RESOURCE_VERSION, derived_name, digest};
+use crate::object::{Kind, Object, RESOURCE_VERSION, derived_name, digest, folded};
 
 /// Each format only adds fields, which the earlier ones are read without.
 const VERSION: u32 = 4;
@@ -52,7 +52,7 @@ pub fn least_bytes(stored: &Object) -> usize {
 
 /// The ControllerRevision for a migration's snapshot of this number, from 1.
 pub fn object(snapshot: &Snapshot, workload: &WorkloadRef, migration: &Object, number: i64) -> Object {
-    let (plain, mut packed) = (json!(Envelope { version: VERSION, snapshot }).to_string(), Vec::new());
+    let (plain, mut packed) = (folded::encode(&json!(Envelope { version: VERSION, snapshot })), Vec::new());
     let is_packed = plain.len() > MOST_PLAIN_BYTES
         && GzEncoder::new(plain.as_bytes(), Compression::default()).read_to_end(&mut packed).is_ok();
     let text = BASE64_STANDARD.encode(if is_packed { &packed } else { plain.as_bytes() });
@@ -93,7 +93,8 @@ fn decode(stored: &Object) -> Result<Snapshot, String> {
             .read_to_end(&mut bytes)
             .map_err(|e| damaged(&e))?;
     }
-    let envelope: Envelope<Value> = serde_json::from_slice(&bytes).map_err(|e| damaged(&e))?;
+    let json = folded::parse(&String::from_utf8(bytes).map_err(|e| damaged(&e))?);
+    let envelope: Envelope<Value> = json.and_then(serde_json::from_value).map_err(|e| damaged(&e))?;
     if !(1..=VERSION).contains(&envelope.version) {
         return Err(format!("has format {}, which needs a newer reselect", envelope.version));
     }
@@ -195,6 +196,7 @@ mod tests {
         let Story { mut snapshot, spec, .. } = Story::in_place("app=site");
         let settings = (0..35_000).map(|n| json!({"name": format!("SETTING_{n}"), "value": "value"}));
         snapshot.source.set("/spec/template/spec/containers", json!([{"env": Value::from_iter(settings)}]));
+        *snapshot.source.json_mut() = folded::refolded(snapshot.source.json().clone());
         let migration = crate::engine::memory::object(Kind::SelectorMigration, "web", "", json!({}));
         let stored = object(&snapshot, &spec.workload_ref, &migration, 1);
         assert!(stored.json().to_string().len() < 1 << 20);
