@@ -108,6 +108,12 @@ impl<'a> Bridge<'a> {
         services.try_for_each(|service| evidence::until_service_seen(self.view, service))
     }
 
+    /// Slices that have yet to get a Service's marker look like those that have lost it again.
+    pub fn until_markers_seen(&self) -> Progress {
+        let mut marked = self.edited()?.into_iter().filter(|one| one.label(keys::MARKER).is_some());
+        marked.try_for_each(|service| super::pin::until_selector_seen(self.view, service))
+    }
+
     /// The writes that take the dependents off it. A selector that the user has rewritten stays theirs,
     /// unless they only put the original back.
     pub fn exits(&self, destination: fn(&Edit) -> &Selector) -> Progress<Vec<Write>> {

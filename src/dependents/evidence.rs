@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use crate::api::keys;
-use crate::engine::{Progress, View, Write, apply, until};
+use crate::engine::{Halt, Progress, View, Write, apply, until};
 use crate::labels::{self, Labels, Selector};
 use crate::object::{Kind, LABELS, Object, Pod, digest};
 
@@ -36,16 +36,15 @@ pub fn probe(Prober { token, labels }: Prober, selector: &Labels) -> Object {
     probe
 }
 
-/// Passes once the pod cache shows each pod that has an address with the labels that all share.
-pub fn until_pods_seen(view: &View, prober: Prober, pods: &[&Pod]) -> Progress {
-    let expected: Vec<_> = pods.iter().filter(|pod| pod.is_live && pod.has_address).collect();
-    let selector = labels::common(expected.iter().map(|pod| &pod.labels));
-    if selector.is_empty() {
-        return Ok(());
-    }
-    let wanted = probe(prober, &selector);
+fn listable<'a>(pods: &[&'a Pod]) -> Vec<&'a Pod> {
+    pods.iter().copied().filter(|pod| pod.is_live && pod.has_address).collect()
+}
+
+/// How many of these pods the pod cache shows under the selector. `None` until the probe has that selector's slices.
+fn count_seen(view: &View, prober: Prober, selector: &Labels, pods: &[&Pod]) -> Progress<Option<usize>> {
+    let wanted = probe(prober, selector);
     let Some(present) = view.get(Kind::Service, wanted.name())? else {
-        return apply([Write::create(wanted)]);
+        return apply([Write::create(wanted)]).map(|()| None);
     };
     let marker = wanted.label(keys::MARKER);
     apply(Write::edit(present, |probe| {
@@ -53,10 +52,35 @@ pub fn until_pods_seen(view: &View, prober: Prober, pods: &[&Pod]) -> Progress {
         probe.set_label(keys::MARKER, marker);
     }))?;
     let current = slices(view, wanted.name())?.iter().filter(|slice| slice.label(keys::MARKER) == marker);
-    let endpoints = current.flat_map(|slice| slice.items("/endpoints"));
+    let endpoints = current.clone().flat_map(|slice| slice.items("/endpoints"));
     let listed: HashSet<_> = endpoints.filter_map(|e| e["targetRef"]["uid"].as_str()).collect();
-    let missing = expected.iter().filter(|pod| !listed.contains(pod.uid.as_str())).count();
+    Ok((current.count() > 0).then(|| pods.iter().filter(|pod| listed.contains(pod.uid.as_str())).count()))
+}
+
+/// Passes once the pod cache shows each pod that has an address with the labels that all share.
+pub fn until_pods_seen(view: &View, prober: Prober, pods: &[&Pod]) -> Progress {
+    let expected = listable(pods);
+    let selector = labels::common(expected.iter().map(|pod| &pod.labels));
+    if selector.is_empty() {
+        return Ok(());
+    }
+    let missing = expected.len() - count_seen(view, prober, &selector, &expected)?.unwrap_or_default();
     until(missing == 0, || format!("the EndpointSlice controller to see the labels of {missing} more pods"))
+}
+
+/// Passes once it shows none of the pods with these labels, which it has shown them with before.
+pub fn until_labels_gone(view: &View, prober: Prober, pods: &[&Pod], gone: &Labels) -> Progress {
+    let expected = listable(pods);
+    let is_seen = expected.is_empty() || count_seen(view, prober, gone, &expected)? == Some(0);
+    until(is_seen, || "the EndpointSlice controller to see the labels go from the pods".into())
+}
+
+/// The same for a caller that has to go on without. Returns whether a quota or a policy has let the probe in.
+pub fn until_pods_seen_if_allowed(view: &View, prober: Prober, pods: &[&Pod]) -> Progress<bool> {
+    match until_pods_seen(view, prober, pods) {
+        Err(Halt::Write(batch, _)) if !view.objections(&batch.writes)?.is_empty() => Ok(false),
+        seen => seen.map(|()| true),
+    }
 }
 
 /// Passes once the Service's slices carry the marker that it has now, or lack it as it does.

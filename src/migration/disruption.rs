@@ -7,7 +7,9 @@
 use super::context::Context;
 use super::quota;
 use crate::api::Reason;
+use crate::dependents::pin::{Entry, Pin};
 use crate::engine::{Blocker, Progress, Write, apply};
+use crate::labels::Labels;
 use crate::object::{Kind, Object, Pod, SELECTOR};
 use crate::workload::parking::{is_parking, parking};
 
@@ -22,15 +24,28 @@ pub fn relative<'a>(cx: &Context<'a>, pods: &[&Pod]) -> Progress<Vec<&'a Object>
     Ok(budgets.collect())
 }
 
+/// Whether another StatefulSet is replacing a pod that the budget will have, pinned or not.
+fn awaits_others(cx: &Context, budget: &Object) -> Progress<bool> {
+    let pin = Pin::of(budget).unwrap_or_default();
+    let (sites, selector) = (pin.sites(budget), budget.selector());
+    let is_its = |labels: &Labels| {
+        let is_pinned =
+            |entry: &Entry| entry.wish().into_iter().chain([&entry.had]).any(|s| s.matches(labels));
+        selector.matches(labels) || sites.iter().any(|site| is_pinned(site.entry))
+    };
+    let mut sets =
+        cx.view.outlines(Kind::StatefulSet)?.iter().filter(|set| set.uid() != cx.snapshot.source.uid());
+    Ok(sets.any(|set| set.replicas() > 0 && is_its(&set.template_labels())))
+}
+
 /// Those that have other pods too. One that has only the pods of a held workload expects none, and allows nothing.
 fn shared<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
     let (own, mut found) = (cx.source_pods()?, Vec::new());
     let is_scaled = |pod: &Pod| pod.controller().is_some_and(|owner| owner.kind != Kind::DaemonSet.name());
     for budget in relative(cx, &own)? {
         let mut pods = cx.view.pods(budget.selector())?.iter();
-        found.extend(
-            pods.any(|pod| is_scaled(pod) && own.iter().all(|own| own.uid != pod.uid)).then_some(budget),
-        );
+        let has_others = pods.any(|pod| is_scaled(pod) && own.iter().all(|own| own.uid != pod.uid));
+        found.extend((has_others || awaits_others(cx, budget)?).then_some(budget));
     }
     Ok(found)
 }

@@ -9,7 +9,7 @@ use crate::api::{OrphanPolicy, Reason, keys};
 use crate::dependents::edits::Dependent;
 use crate::dependents::{self, Origin, Relabelling, Survey, evidence, pin};
 use crate::engine::{Progress, Write, apply, apply_then, until_time};
-use crate::object::{Identity, Object, Pod};
+use crate::object::{Identity, Kind, Object, Pod};
 
 pub fn survey(cx: &Context) -> Progress<Survey> {
     let snapshot = cx.snapshot;
@@ -173,13 +173,24 @@ pub fn await_arrivals(cx: &Context) -> Progress {
 }
 
 pub fn restore(cx: &Context) -> Progress {
+    cx.bridge().until_markers_seen()?;
     apply(cx.bridge().exits(|edit| &edit.original)?)?;
     cx.bridge().until_services_seen()
 }
 
 /// The last checks see to the pins too, but a wait there has the workload paused and parked.
 pub fn await_pins(cx: &Context) -> Recording {
-    if cx.automatic || !cx.snapshot.pinned.is_empty() { look_again(cx) } else { Ok(()) }
+    let Snapshot { pinned, keeping, bridged, targets, .. } = cx.snapshot;
+    if cx.automatic || !pinned.is_empty() {
+        look_again(cx)?;
+    }
+    // The release may just have taken a term off a Service. A probe that is made later shows that Kubernetes knows.
+    let is_left_alone = |one: &Identity| one.kind == Kind::Service && !pinned.contains(one);
+    let retires_a_label = targets.iter().any(|target| !target.change.retired().is_empty());
+    if cx.automatic && !bridged && retires_a_label && keeping.iter().any(is_left_alone) {
+        evidence::until_pods_seen_if_allowed(cx.view, cx.prober(), &cx.source_pods()?)?;
+    }
+    Ok(())
 }
 
 /// So that a migration that is complete has left its dependents as their users wrote them. In automatic
@@ -219,7 +230,6 @@ mod tests {
     use crate::labels::parse;
     use crate::migration::state::Input;
     use crate::migration::testing::{Story, pod, service, workload};
-    use crate::object::Kind;
 
     /// The selectors that the dependents end on, and the reasons of the blockers.
     fn ends(story: &Story) -> String {

@@ -158,3 +158,77 @@ fn a_patch_of_helms_that_crosses_somebody_elses_keeps_the_terms_that_neither_cha
         });
     }
 }
+
+#[test]
+fn a_service_that_was_just_widened_is_seen_so_before_its_pods_lose_a_label() {
+    let troubles = vec![Trouble::Lag("services", 1500)];
+    assert_keeps_the_laws(Story { schemes: [5, 0], troubles, ..story(Way::Webhook, "Service") });
+}
+
+#[test]
+fn an_abort_waits_for_a_bridge_that_kubernetes_has_yet_to_see() {
+    assert_keeps_the_laws(Story {
+        is_automatic: false,
+        acts: vec![(2300, Act::AbortMigrations)],
+        troubles: vec![Trouble::Lag("services", 1500)],
+        ..story(Way::RollingUpdate, "Service")
+    });
+}
+
+#[test]
+fn a_pin_ends_where_no_probe_can_be_made() {
+    let troubles = vec![Trouble::Quota("services", 0)];
+    assert_keeps_the_laws(twisted(Story { troubles, ..story(Way::Webhook, "Service") }, Twist::NewImage));
+}
+
+#[test]
+fn a_stray_pod_with_the_new_labels_keeps_no_pin_after_a_rollback() {
+    let acts = vec![(0, Act::StartStuckPod("web", "unready"))];
+    let mut story = Story { schemes: [2, 5], acts, rolls_back: true, ..story(Way::Webhook, "Service") };
+    story.dependents[0].is_outside = true;
+    assert_keeps_the_laws(story);
+}
+
+#[test]
+fn two_hand_overs_end_in_the_room_that_their_own_revisions_leave() {
+    let mut story = Story::plain(Way::Webhook, &[]).with_sibling(Twist::None);
+    story.workloads.iter_mut().for_each(|workload| workload.kind = "DaemonSet");
+    (story.schemes, story.client.at_once) = ([4, 0], true);
+    assert_keeps_the_laws(Story { troubles: vec![Trouble::QuotaFills("controllerrevisions")], ..story });
+}
+
+#[test]
+fn labels_that_go_and_come_back_at_once_are_not_taken_for_seen() {
+    let troubles = vec![Trouble::Lag("pods", 1500)];
+    let mut story = Story { schemes: [6, 0], rolls_back: true, troubles, ..Story::plain(Way::Command, &[]) };
+    story.workloads[0].kind = "DaemonSet";
+    assert_keeps_the_laws(Story { is_automatic: false, ..story });
+}
+
+#[test]
+fn a_term_that_is_patched_into_a_following_service_selects_no_strangers() {
+    let mut story = Story::plain(Way::Webhook, &["Service", "NetworkPolicy"]).with_sibling(Twist::None);
+    story.workloads.push(Workload { name: "db", group: Group::Back, ..story.workloads[0].clone() });
+    story.dependents[1].scope = Scope::One(Group::Shop, "api");
+    (story.schemes, story.client.workloads_first) = ([4, 2], true);
+    assert_keeps_the_laws(Story { acts: vec![(10_000, Act::PatchTerm("front", "version", "1"))], ..story });
+}
+
+#[test]
+fn a_policy_with_no_pods_stays_pinned_through_a_roll_that_will_make_old_ones() {
+    let acts = vec![(28, Act::Evict("web")), (573, Act::SendDependents)];
+    let mut story =
+        Story { acts, troubles: vec![Trouble::PodsRefused], ..story(Way::RollingUpdate, "NetworkPolicy") };
+    story.workloads[0].replicas = 1;
+    assert_keeps_the_laws(story);
+}
+
+#[test]
+fn a_budget_holds_while_another_stateful_set_replaces_its_only_pod() {
+    let mut story =
+        Story::plain(Way::Command, &["PodDisruptionBudget", "NetworkPolicy"]).with_sibling(Twist::None);
+    story.workloads.iter_mut().for_each(|workload| (workload.kind, workload.replicas) = ("StatefulSet", 1));
+    story.dependents[1].scope = Scope::One(Group::Shop, "web");
+    (story.schemes, story.is_automatic, story.start_ms) = ([2, 4], false, 40_000);
+    assert_keeps_the_laws(Story { acts: vec![(246, Act::Drain)], ..story });
+}

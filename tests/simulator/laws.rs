@@ -12,6 +12,7 @@ use super::manifests::workload_of;
 use super::model::{Change, Read};
 use super::play::{self, Outcome, Run};
 use super::story::{Act, Scope, Story, Trouble, Twist, Way};
+use super::user::Write;
 
 /// By which two runs may differ for no better reason than their timing.
 const SLACK: Duration = Duration::from_secs(5);
@@ -119,7 +120,9 @@ impl Story {
     fn is_promised(&self, run: &Run) -> bool {
         let goes_by_webhook = self.way == Way::Webhook || self.has_act(|act| *act == Act::SendDependents);
         // Dependents whose workloads are never sent are a user's own change of selector.
-        let is_half_a_release = goes_by_webhook && self.way != Way::Webhook && !run.is_sent;
+        let ends_on_them = matches!(run.landed.last(), Some((_, Write::Act(Act::SendDependents))));
+        let is_half_a_release =
+            goes_by_webhook && self.way != Way::Webhook && !run.is_sent || self.rolls_back && ends_on_them;
         !self.is_meddled_with()
             && !is_half_a_release
             && run.unanswered.iter().all(|resource| *resource == "pods")
@@ -320,6 +323,10 @@ fn never_worse_than_without(story: &Story, run: &Run) -> Held {
     let followed = BTreeSet::from_iter(peers.flat_map(|peer| facts_with(1, Some(peer))));
     let is_asked_for =
         |fact: &Fact| [&at_first, &as_written, &followed].iter().any(|facts| facts.contains(fact));
+    let is_as_open_without = |pod: &String, time: Duration| {
+        let [with, without] = [&ours, &plain].map(|all| all.get(&Fact::Misses("fence".into(), pod.clone())));
+        with.zip(without).is_some_and(|(with, without)| time <= *with && *with <= *without + SLACK)
+    };
     for (fact, time) in &ours {
         let plain_time = plain.get(fact).copied();
         let is_worse = match fact {
@@ -335,6 +342,8 @@ fn never_worse_than_without(story: &Story, run: &Run) -> Held {
             {
                 *time > plain_time.unwrap_or_default() + SLACK + story.lag()
             }
+            // Without reselect the caller may be down, while the pod is just as unisolated.
+            Fact::Reaches(_, pod, _) if is_as_open_without(pod, *time) => false,
             Fact::Selects(..) | Fact::Reaches(..) => plain_time.is_none() && !is_asked_for(fact),
             Fact::Misses(..) | Fact::IsCutOff(..) => false,
         };

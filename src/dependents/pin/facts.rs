@@ -120,6 +120,7 @@ impl Tending<'_> {
             return Ok(facts);
         }
         let pods = pinned.pods(view)?;
+        facts.is_policy &= !pods.is_empty();
         facts.is_migrating |= (entry.plan.is_some() || pods.is_empty()) && is_awaited(view, self.dependent)?;
         // During a migration the bridge has them, and the two reads may just disagree.
         facts.is_short |= !is_relied_on
@@ -127,7 +128,12 @@ impl Tending<'_> {
                 || !pinned.is_labelled && !pinned.strays(view)?.is_empty());
         let straggler = entry.plan.as_ref().map(|plan| plan.straggler(view)).transpose()?.flatten();
         (facts.wish_fits, facts.is_early) = (self.wish_fits(&pods)?, straggler.is_some());
-        facts.old_fits = self.fit(&entry.had, &pods)?.is_exact;
+        // A stranger that came with a migration's labels, and serves nobody, is no reason to stay.
+        let selectors = Vec::from_iter(workloads(view)?.into_iter().map(Object::selector));
+        let counts =
+            |pod: &&Pod| pod.is_ready || selectors.iter().chain([&entry.had]).any(|s| s.matches(&pod.labels));
+        let lasting = Vec::from_iter(pods.iter().copied().filter(counts));
+        facts.old_fits = self.fit(&entry.had, &lasting)?.is_exact;
         if has_expired {
             let for_good = entry.stay.clone().filter(|stay| stay.for_good);
             facts.reason = match &entry.goal {

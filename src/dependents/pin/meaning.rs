@@ -60,7 +60,10 @@ impl Entry {
     /// The wish in terms that a patch has put beside ours.
     pub(super) fn patched(&self, kind: Kind, terms: &Selector, writer: &Writer, clock: Clock) -> Selector {
         let lasts = |key: &String| self.members.iter().all(|member| member.keys().any(|other| other == key));
-        let hidden = self.wish().cloned().unwrap_or_else(|| self.had.only(lasts));
+        // A patch can't be seen to remove a hidden term. One that names the pods' new labels has meant to.
+        let lasting = self.had.only(lasts);
+        let renames = self.members.iter().any(|m| terms.completed_by(&lasting).matches(&m.match_labels));
+        let hidden = self.wish().unwrap_or(if renames { &lasting } else { &self.had }).clone();
         // A client that looked just before we hid them leaves out the terms that don't change.
         let crossed = terms.completed_by(&unchanged(&self.had, &hidden));
         let has_crossed = clock.now.as_second() <= self.since.saturating_add(1)

@@ -17,6 +17,8 @@ use crate::object::{Kind, Object, Pod};
 
 /// For `kubectl replace --force`, which deletes a dependent and then creates it with our selector.
 const TIME_TO_RETURN: Duration = Duration::from_secs(5);
+/// A pin that waited for room for its probe would miss the next rollout.
+const WITHOUT_A_PROBE: Duration = Duration::from_secs(3);
 
 /// Something that the dependent's user should hear of.
 #[derive(Debug)]
@@ -69,8 +71,11 @@ impl Tending<'_> {
 
     /// Passes once whatever acts on the dependent has seen the labels that this selector needs.
     fn until_usable(&self, selector: &Selector, pods: &[&Pod]) -> Progress {
-        if self.dependent.kind == Kind::Service {
-            evidence::until_pods_seen(self.view, self.pin.prober(), pods)?;
+        if self.dependent.kind == Kind::Service
+            && !evidence::until_pods_seen_if_allowed(self.view, self.pin.prober(), pods)?
+        {
+            let what = format!("the EndpointSlice controller to see the labels {selector}");
+            self.record.until_waited(self.view, &what, WITHOUT_A_PROBE, self.clock)?;
         }
         let is_new = !pods.is_empty() && selector.as_labels() != self.pinned.selector;
         if is_new && is_seen_by_the_network(self.view, self.dependent)? {
@@ -142,7 +147,7 @@ fn tend_sites(view: &View, record: &Record, dependent: &Object, pin: &Pin, clock
 }
 
 /// Until then, a Service still goes by the label or hash that it was pinned to.
-pub(super) fn until_selector_seen(view: &View, dependent: &Object) -> Progress {
+pub fn until_selector_seen(view: &View, dependent: &Object) -> Progress {
     let selects = !selector_of(dependent).is_empty() && dependent.text("/spec/type") != "ExternalName";
     if dependent.kind == Kind::Service && selects {
         evidence::until_service_seen(view, dependent)

@@ -16,23 +16,18 @@ const PATIENCE_SECONDS: i64 = 30;
 /// The finalizer of a deletion in the foreground. It stays until the canary has gone.
 const CASCADING: &str = "foregroundDeletion";
 
-/// An empty ControllerRevision of ours.
-pub(super) fn marker(cx: &Context, purpose: &str, owners: Vec<OwnerReference>) -> Object {
-    let mut marker = Object::named(Kind::ControllerRevision, &format!("reselect-{purpose}-{}", cx.token));
-    marker.set("/revision", 1);
-    marker.set("/data", serde_json::Map::new());
-    marker.set_label(keys::MIGRATION, Some(cx.token));
-    marker.set_owners(owners);
-    marker
-}
-
 pub(super) fn missing_owner(cx: &Context) -> OwnerReference {
     OwnerReference { uid: format!("00000000-0000-0000-0000-00{}", cx.token), ..cx.snapshot.source.as_owner() }
 }
 
 fn wanted(cx: &Context) -> Object {
     let source = OwnerReference { block_owner_deletion: Some(true), ..cx.snapshot.source.as_owner() };
-    marker(cx, "canary", vec![source, missing_owner(cx)])
+    let mut canary = Object::named(Kind::ControllerRevision, &format!("reselect-canary-{}", cx.token));
+    canary.set("/revision", 1);
+    canary.set("/data", serde_json::Map::new());
+    canary.set_label(keys::MIGRATION, Some(cx.token));
+    canary.set_owners(vec![source, missing_owner(cx)]);
+    canary
 }
 
 pub fn find<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {

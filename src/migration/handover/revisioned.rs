@@ -12,7 +12,7 @@ use crate::dependents::evidence;
 use crate::engine::{Progress, Propagation, Query, Write, apply, until, until_time};
 use crate::migration::context::{Context, until_observed};
 use crate::migration::quota;
-use crate::migration::state::{Recording, Snapshot, Target, end_with};
+use crate::migration::state::{Snapshot, Target};
 use crate::object::{Identity, Kind, Object, Pod, managed_fields};
 use crate::workload::parking::{anchor_for, is_parking, parking};
 use crate::workload::revision;
@@ -122,12 +122,6 @@ pub fn relabel_pods(cx: &Context) -> Progress {
     evidence::patch_pods(targets.flat_map(|target| pods.iter().map(move |pod| (*pod, relabel(pod, target)))))
 }
 
-/// Exists only to be collected: its owner is missing, so its going shows that the revision cache,
-/// which the collector shares, has everything written before it.
-fn sentinel(cx: &Context) -> Object {
-    canary::marker(cx, "sentinel", vec![canary::missing_owner(cx)])
-}
-
 /// The snapshot's revisions as the successor needs them.
 fn relabelled(cx: &Context) -> Vec<Object> {
     let (relabeller, revisions) = (cx.snapshot.relabeller(0), cx.snapshot.revisions.iter());
@@ -153,17 +147,17 @@ pub fn expendable<'a>(cx: &Context<'a>) -> Progress<Vec<&'a Object>> {
     Ok(present)
 }
 
-/// Leaves out the history that a quota has no room for, once the canary has made way for the sentinel.
+/// Leaves out the history that a quota has no room for.
 fn that_fit(cx: &Context, mut missing: Vec<Object>) -> Progress<Vec<Object>> {
     let Some(room) = quota::room(cx.view, Kind::ControllerRevision)? else { return Ok(missing) };
-    let (pods, most) = (cx.source_pods()?, room.soon - i64::from(canary::find(cx)?.is_none()));
+    let pods = cx.source_pods()?;
     missing.sort_by_key(|revision| (is_history(cx, &pods, revision), -revision.count("/revision")));
-    let mut places = 0..most;
+    let mut places = 0..room.soon;
     missing.retain(|revision| places.next().is_some() || !is_history(cx, &pods, revision));
     Ok(missing)
 }
 
-pub fn recreate(cx: &Context) -> Recording {
+pub fn recreate(cx: &Context) -> Progress {
     let (originals, present) = (originals(cx)?, present(cx)?);
     // Even a deleted StatefulSet makes its revision again, old labels and all, if it finds none.
     // A collector that lags may have taken its owner off, too.
@@ -182,21 +176,24 @@ pub fn recreate(cx: &Context) -> Recording {
         } else {
             revision.anchor(namespace)
         }
+        revision.replace_owners(|_| false, [canary::missing_owner(cx)]);
         Write::create(revision)
-    }))?;
-    let sentinel = sentinel(cx);
-    if cx.view.get(sentinel.kind, sentinel.name())?.is_some() {
-        return Ok(());
-    }
-    end_with([Write::create(sentinel)])
+    }))
 }
 
 /// A successor that found no pods or no revisions in its caches would make its own.
 pub fn await_caches(cx: &Context) -> Progress {
-    evidence::until_pods_seen(cx.view, cx.prober(), &cx.target_pods()?)?;
-    let sentinel = sentinel(cx);
-    let collected = cx.view.get(sentinel.kind, sentinel.name())?.is_none();
-    until(collected, || format!("the garbage collector to remove {sentinel}"))
+    let (pods, mut changes) = (cx.target_pods()?, cx.snapshot.targets.iter().map(|target| &target.change));
+    // Otherwise a rollback that follows at once would take a cache that still has the old labels for a current one.
+    match changes.find(|change| change.set().is_empty() && !change.is_empty()) {
+        Some(removal) => evidence::until_labels_gone(cx.view, cx.prober(), &pods, &removal.retired())?,
+        None => evidence::until_pods_seen(cx.view, cx.prober(), &pods)?,
+    }
+    // The collector shares the revision cache, and removes an owner that doesn't exist once it has the revision.
+    present(cx)?.into_iter().try_for_each(|revision| {
+        let is_seen = !revision.is_owned_by(&canary::missing_owner(cx).uid);
+        until(is_seen, || format!("the garbage collector to see {revision}"))
+    })
 }
 
 /// Gives the successor what it can't adopt by itself. With no successor, what is parked is set free.
