@@ -23,6 +23,15 @@ pub const MARKER: &str = "reselect.io/marker";
 /// Label on a replacement Deployment: a digest of the pod template it was given.
 pub const TEMPLATE: &str = "reselect.io/template";
 
+/// Label on a ConfigMap that holds a migration: the kind that it stands for.
+pub const STORES: &str = "reselect.io/stores";
+/// Label on a source of such a migration, which keeps an operator's off it. The value is the token.
+pub const LOCKED: &str = "reselect.io/locked";
+
+/// Annotation on that ConfigMap: the migration's generation.
+pub const GENERATION: &str = "reselect.io/generation";
+/// Annotation on each object of a chart's hook.
+pub const HOOK: &str = "reselect.io/hook";
 /// Annotation on a snapshot: the name of its migration.
 pub const MIGRATION_NAME: &str = "reselect.io/migration-name";
 /// Annotation on a gated ReplicaSet: the priority class to restore, empty for none.

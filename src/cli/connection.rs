@@ -8,14 +8,10 @@ use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use serde_json::{Value, json};
 
-use super::Error;
-use super::change::{dns_name, workload};
-use crate::api::Status;
-use crate::engine::cluster::{Cluster, Failure};
-use crate::labels::Selector;
-use crate::object::{Kind, Object};
+use super::change::dns_name;
+use super::{Error, stores};
+use crate::engine::cluster::Cluster;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -113,7 +109,17 @@ impl Connection {
         cluster.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok()
     }
 
+    /// With the store for a command that runs migrations itself only if it has to.
     pub async fn connect(&self) -> Result<Cluster, Error> {
+        self.connect_for(false).await
+    }
+
+    pub async fn connect_for(&self, is_local: bool) -> Result<Cluster, Error> {
+        Ok(stores::chosen(self.reach().await?, is_local).await?)
+    }
+
+    /// Sends no request.
+    pub async fn reach(&self) -> Result<Cluster, Error> {
         let unusable = |e: &dyn std::error::Error| Error::Other(format!("no usable kubeconfig: {e}"));
         let mut config = self.config().await.map_err(|e| unusable(&*e))?;
         config.connect_timeout = Some(Duration::from_secs(10));
@@ -122,40 +128,4 @@ impl Connection {
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         Ok(Cluster::new(&Client::try_from(config).map_err(|e| unusable(&e))?, &namespace))
     }
-}
-
-/// The migrations of the cluster's namespace, or of all.
-pub async fn migrations(cluster: &Cluster, everywhere: bool) -> Result<Vec<Object>, Error> {
-    let namespace = (!everywhere).then_some(cluster.namespace.as_str());
-    match cluster.list(Kind::SelectorMigration, namespace, &Selector::everything()).await {
-        Err(Failure::Stale(refusal)) if refusal.code == 404 => Err(Error::Other(
-            "this cluster has no SelectorMigration CRD; install reselect, or run `reselect crd | kubectl apply -f -` and use --local".into(),
-        )),
-        listed => Ok(listed?),
-    }
-}
-
-/// By name, or else the workload's most relevant: running, then waiting, then the latest.
-pub fn pick(all: Vec<Object>, wanted: &str, namespace: &str) -> Result<Object, Error> {
-    let name = wanted.strip_prefix("selmig/").or(wanted.strip_prefix("selectormigration/")).unwrap_or(wanted);
-    let reference = workload(wanted).ok().map(|reference| json!(reference));
-    let is_a_source = |m: &Object, reference: &Value| {
-        let is_merged = m.items("/spec/mergeFrom").contains(&reference["name"])
-            && reference["kind"] == Kind::Deployment.name();
-        is_merged || m.at("/spec/workloadRef") == reference
-    };
-    let candidates =
-        all.into_iter().filter(|m| m.name() == name || reference.as_ref().is_some_and(|r| is_a_source(m, r)));
-    let rank = |m: &Object| {
-        let status = Status::from(m);
-        (
-            m.name() == name,
-            status.step.is_some(),
-            !status.is_finished(),
-            m.text("/metadata/creationTimestamp").to_string(),
-        )
-    };
-    candidates
-        .max_by_key(rank)
-        .ok_or_else(|| Error::Other(format!("no SelectorMigration for {wanted:?} in namespace {namespace}")))
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 use clap::builder::styling::AnsiColor;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Deserialize;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::output::{Format, one_line, paint, print};
 use super::vigil::Vigil;
-use super::{Error, Exit, local, pins};
+use super::{Error, Exit, local};
 use crate::api::{COMPLETE, Phase, Spec, Status};
 use crate::controller::runner::Runner;
 use crate::dependents::kinds::selector_of;
+use crate::engine::Store;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
@@ -89,49 +89,36 @@ impl Display {
     }
 }
 
-/// `None` after Ctrl-C or SIGTERM.
-pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T, Error>>) -> Result<Option<T>, Error> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    tokio::select! {
-        done = work => done.map(Some),
-        _ = interrupt.recv() => Ok(None),
-        _ = terminate.recv() => Ok(None),
+/// Says who goes on with the migrations once this command has ended. `again` is a command that does.
+pub fn what_next(store: Store, is_local: bool, again: &str) -> String {
+    match (store, is_local) {
+        (Store::ConfigMaps, _) => {
+            format!("The pods keep serving, and nothing goes on by itself. Finish with {again}.")
+        }
+        (_, true) => format!("The pods keep serving. Unless an operator is running, finish with {again}."),
+        (_, false) => format!("The pods keep serving, and the migration goes on. Follow it with {again}."),
     }
 }
 
 impl Following<'_> {
     pub async fn until_done(&self, runner: Option<Runner>) -> Result<Exit, Error> {
-        let running = async {
-            if let Some(runner) = &runner {
-                local::run(self.cluster, runner).await?;
-            }
-            std::future::pending().await
-        };
-        let watching = async {
-            let exit = self.watch().await;
-            if runner.is_some() {
-                pins::await_unpinning(self.cluster).await;
-            }
-            exit
-        };
-        let ending = async {
-            tokio::select! { exit = watching => exit, failed = running => failed }
-        };
-        let exit = unless_interrupted(ending).await.map(|exit| exit.unwrap_or(Exit::Interrupted));
-        if let Some(runner) = &runner {
-            local::end_lease(self.cluster, runner).await;
+        let (migration, is_local) = ([self.read().await?], runner.is_some());
+        let exit = local::attend(self.cluster, &migration, runner.as_ref(), self.watch(is_local)).await?;
+        if exit.is_none() {
+            let has_ended = self.read().await.is_ok_and(|now| Status::from(&now).is_finished());
+            let next = what_next(self.cluster.store, is_local, &self.command_to_go_on(is_local));
+            eprintln!("\n{}", if has_ended { "The migration has ended meanwhile." } else { &next });
         }
+        Ok(exit.unwrap_or(Exit::Interrupted))
+    }
+
+    fn command_to_go_on(&self, is_local: bool) -> String {
         let target = format!("{} -n {}", self.name, self.cluster.namespace);
-        match (&exit, runner) {
-            (Ok(Exit::Interrupted), None) => eprintln!(
-                "\nThe migration is still running. Follow it with `reselect status {target} --watch`."
-            ),
-            (Ok(Exit::Interrupted), Some(_)) => eprintln!(
-                "\nThe migration is still running if an operator is installed. If not, the pods keep serving; finish with `reselect resume {target} --local`."
-            ),
-            _ => {}
+        match (self.cluster.store, is_local) {
+            (Store::ConfigMaps, _) => format!("`reselect resume {target}`"),
+            (_, true) => format!("`reselect resume {target} --local`"),
+            (_, false) => format!("`reselect status {target} --watch`"),
         }
-        exit
     }
 
     /// The Services that lead to the workload's pods.
@@ -178,7 +165,7 @@ impl Following<'_> {
         }
     }
 
-    async fn watch(&self) -> Result<Exit, Error> {
+    async fn watch(&self, is_local: bool) -> Result<Exit, Error> {
         // The endpoint count is a courtesy, and no reason to fail for lack of a right.
         let mut services = BTreeSet::from_iter(self.services(&self.read().await?).await.unwrap_or_default());
         let (display, mut vigil) = (Display::new(self.output.is_some()), Vigil::new(self.cluster, false));
@@ -191,7 +178,7 @@ impl Following<'_> {
             let at_rest = status.is_finished()
                 || status.stalled().is_some()
                 || matches!(status.phase, Some(Phase::Paused | Phase::Planned));
-            let over = at_rest && migration.is_observed();
+            let over = at_rest && migration.is_observed() && !(is_local && local::is_in_mid_step(&migration));
             let message = match status.condition(COMPLETE) {
                 Some(_) if over => format!("{:?}", status.phase.unwrap_or(Phase::Migrating)),
                 Some(condition) => one_line(&condition.message),
@@ -214,10 +201,10 @@ impl Following<'_> {
             vigil.next(&[migration]).await;
         };
         drop(display);
-        self.conclude(&migration, &status)
+        self.conclude(&migration, &status, is_local)
     }
 
-    fn conclude(&self, migration: &Object, status: &Status) -> Result<Exit, Error> {
+    fn conclude(&self, migration: &Object, status: &Status, is_local: bool) -> Result<Exit, Error> {
         let done = status.phase == Some(Phase::Complete)
             || status.phase == Some(Phase::Aborted) && migration.text("/spec/mode") == "Abort";
         if let Some(format) = self.output {
@@ -233,8 +220,12 @@ impl Following<'_> {
                 one_line(&condition.message)
             ))?;
             if status.stalled().is_some() {
+                let next = match is_local || self.cluster.store == Store::ConfigMaps {
+                    true => format!("Once that is cured, run {}", self.command_to_go_on(is_local)),
+                    false => "It goes on once that is cured".into(),
+                };
                 print(&format!(
-                    "It goes on once that is cured. To give up, run `reselect abort {} -n {}`.",
+                    "{next}. To give up, run `reselect abort {} -n {}`.",
                     self.name, self.cluster.namespace
                 ))?;
             }

@@ -1,36 +1,47 @@
-//! `--local`: the controller in this process, for its own migrations and the pins of its namespace.
+//! The controller in this process, for its own migrations and the pins of their namespaces.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::future::try_join_all;
-use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::jiff::Timestamp;
-use kube::Api;
-use kube::api::ListParams;
+use futures::future::{join_all, try_join_all};
+use serde::Deserialize;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use super::Error;
-use crate::api::keys::RUNNER;
+use super::follow::PATIENCE;
+use super::lease::{self, Taken};
+use super::{Error, pins, rights, stores};
+use crate::api::{Phase, Spec, Status};
 use crate::controller::Operator;
-use crate::controller::runner::{LEASE_LASTS, Runner, leased_by_another};
+use crate::controller::runner::{LEASE_LASTS, Runner};
 use crate::dependents::pin::Timing;
-use crate::engine::Write;
-use crate::engine::cluster::{Cluster, Failure, Fence, timed};
+use crate::engine::cluster::{Cluster, Failure, Fence};
+use crate::engine::{Propagation, Store, Write, clock};
+use crate::labels::Selector;
+use crate::migration::protocol::Step;
 use crate::object::{Kind, Object};
-use crate::runtime::lease;
 
-const INSTALL_NAMESPACE: &str = "reselect-system";
-/// An operator without a Lease sees the lease at its next status write or pass.
+const POLL: Duration = Duration::from_millis(200);
+/// An operator without a Lease sees our lease at its next status write or pass.
 const TAKEOVER_PAUSE: Duration = Duration::from_secs(3);
+/// For how long a hand-over that is refused is tried again before the command gives up.
+const STALL_SECONDS: i64 = 60;
 
-pub fn runner(migrations: Vec<String>) -> Runner {
-    Runner { migrations, id: super::run::identity() }
+/// `None` where an operator is to run the migrations.
+pub fn runner(cluster: &Cluster, is_asked_for: bool, no_wait: bool) -> Result<Option<Runner>, Error> {
+    match is_asked_for || cluster.store == Store::ConfigMaps {
+        true if no_wait => {
+            Err(Error::Other("no operator would run this migration, so leave out --no-wait".into()))
+        }
+        is_local => Ok(is_local.then(|| Runner::new(super::run::identity()))),
+    }
 }
 
 pub fn operator(cluster: &Cluster) -> Operator {
     Operator {
         client: cluster.client.clone(),
         namespace: Some(cluster.namespace.clone()),
+        store: cluster.store,
         fence: Fence::default(),
         cache: cluster.cache.clone(),
         pool: cluster.pool.clone(),
@@ -41,97 +52,174 @@ pub fn operator(cluster: &Cluster) -> Operator {
     }
 }
 
-fn live_holder(lease: &Lease) -> Option<String> {
-    let renewed = lease.spec.as_ref()?.renew_time.as_ref()?.0;
-    let fresh = Timestamp::now().duration_since(renewed).unsigned_abs() < lease::LASTS;
-    lease::holder(lease).filter(|_| fresh).map(Into::into)
-}
-
-/// Of the operator in its usual namespace, if we may look.
-async fn leader(cluster: &Cluster) -> Option<String> {
-    live_holder(
-        &timed(Api::namespaced(cluster.client.clone(), INSTALL_NAMESPACE).get(lease::NAME)).await.ok()?,
-    )
-}
-
-/// Whether we can see that no namespace has an operator that leads.
-pub async fn is_leaderless(cluster: &Cluster) -> bool {
-    let named = ListParams::default().fields(&format!("metadata.name={}", lease::NAME));
-    let leases = timed(Api::all(cluster.client.clone()).list(&named)).await;
-    leases.is_ok_and(|leases| leases.iter().all(|lease| live_holder(lease).is_none()))
-}
-
-/// Whether the lease is ours after this. Of several, one may have expired.
-async fn take_one(cluster: &Cluster, runner: &Runner, name: &str) -> Result<bool, Failure> {
-    loop {
-        let Some(migration) = cluster.get(Kind::SelectorMigration, name).await? else {
-            return Ok(runner.migrations.len() > 1);
-        };
-        if leased_by_another(&migration, Some(runner)).and(leased_by_another(&migration, None)).is_some() {
-            return Ok(false);
-        }
-        let Some(write) = Write::edit(&migration, |m| m.set_annotation(RUNNER, Some(&runner.lease()))) else {
-            return Ok(true);
-        };
-        match cluster.write(&write).await {
-            Err(Failure::Stale(_)) => {}
-            written => return written.map(|_| true),
-        }
-    }
-}
-
-async fn take_lease(cluster: &Cluster, runner: &Runner) -> Result<bool, Failure> {
-    let taken = try_join_all(runner.migrations.iter().map(|name| take_one(cluster, runner, name))).await?;
-    Ok(!taken.contains(&false))
-}
-
-/// Those that it has the lease of.
-async fn leased(cluster: &Cluster, runner: &Runner) -> Result<Vec<Object>, Failure> {
-    let found =
-        try_join_all(runner.migrations.iter().map(|name| cluster.get(Kind::SelectorMigration, name))).await?;
-    Ok(found.into_iter().flatten().filter(|m| leased_by_another(m, Some(runner)).is_none()).collect())
-}
-
-/// Runs the migrations until dropped. Returns early if they are, or end up, in other hands.
-pub async fn run(cluster: &Cluster, runner: &Runner) -> Result<(), Error> {
-    let born_ours = leased(cluster, runner).await?.len() == runner.migrations.len();
-    if !born_ours {
-        if let Some(operator) = leader(cluster).await {
-            eprintln!("the operator {operator} is running this migration, so it is only followed");
-            return Ok(());
-        }
-        if !take_lease(cluster, runner).await? {
-            eprintln!("another --local process is running this migration, so it is only followed");
-            return Ok(());
-        }
-        sleep(TAKEOVER_PAUSE).await;
-    }
-    let fence = Fence::default();
-    fence.open_until(Instant::now());
-    let renew = async {
-        loop {
-            let sent = Instant::now();
-            match take_lease(cluster, runner).await {
-                Ok(true) => fence.open_until(sent + LEASE_LASTS / 2),
-                Ok(false) => return Ok(()),
-                Err(Failure::Unavailable(_)) => {}
-                Err(failure) => return Err(failure.into()),
-            }
-            sleep(LEASE_LASTS / 5).await;
-        }
-    };
-    let operator = Operator { fence: fence.clone(), runner: Some(runner.clone()), ..operator(cluster) };
+/// `None` after Ctrl-C or SIGTERM.
+pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T, Error>>) -> Result<Option<T>, Error> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     tokio::select! {
-        lost = renew => lost,
-        () = operator.run() => Ok(()),
+        done = work => done.map(Some),
+        _ = interrupt.recv() => Ok(None),
+        _ = terminate.recv() => Ok(None),
     }
 }
 
-/// Lets an operator take over at once. If this fails, the lease lapses by itself.
-pub async fn end_lease(cluster: &Cluster, runner: &Runner) {
-    for migration in leased(cluster, runner).await.unwrap_or_default() {
-        if let Some(write) = Write::edit(&migration, |m| m.set_annotation(RUNNER, None)) {
-            cluster.write(&write.unguarded()).await.ok();
+/// One namespace's migrations, and our lease on them.
+struct Charge {
+    cluster: Cluster,
+    runner: Runner,
+}
+
+/// Fails if this user could not see these migrations through.
+pub async fn check_rights<'a>(
+    cluster: &Cluster,
+    all: impl IntoIterator<Item = &'a Object>,
+) -> Result<(), Error> {
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for migration in all {
+        let spec = Spec::deserialize(migration.at("/spec")).unwrap_or_default();
+        kinds.entry(migration.namespace()).or_default().push(spec.workload_ref.kind);
+    }
+    for (namespace, kinds) in kinds {
+        rights::check(&cluster.within(namespace), kinds).await?;
+    }
+    Ok(())
+}
+
+/// Whether it would leave its workload parked or deleted, were nobody to go on with it.
+pub fn is_in_mid_step(migration: &Object) -> bool {
+    let status = Status::from(migration);
+    let Some(step) = Step::of(&status).filter(|step| *step != Step::UndoRoll) else { return false };
+    match status.stalled() {
+        Some(stall) => {
+            let age = clock::now().as_second() - stall.last_transition_time.0.as_second();
+            step.is_in_hand_over() && age < STALL_SECONDS
+        }
+        None => status.phase != Some(Phase::Paused),
+    }
+}
+
+impl Charge {
+    /// Runs the migrations whenever they are in nobody else's hands. Returns only to fail.
+    async fn run(&self, mut taken: Taken) -> Result<(), Error> {
+        loop {
+            match taken {
+                Taken::FromTheStart => self.run_while_leased().await?,
+                Taken::Over if self.cluster.store == Store::ConfigMaps => self.run_while_leased().await?,
+                Taken::Over => {
+                    sleep(TAKEOVER_PAUSE).await;
+                    self.run_while_leased().await?
+                }
+                Taken::No => sleep(Duration::from_secs(1)).await,
+            }
+            taken = match lease::take(&self.cluster, &self.runner).await {
+                Err(Failure::Unavailable(_)) => Taken::No,
+                taken => taken?,
+            };
         }
     }
+
+    async fn run_while_leased(&self) -> Result<(), Failure> {
+        let fence = Fence::default();
+        fence.open_until(Instant::now());
+        let operator =
+            Operator { fence: fence.clone(), runner: Some(self.runner.clone()), ..operator(&self.cluster) };
+        let (renewed, mut first) = tokio::sync::watch::channel(());
+        let renew = async {
+            loop {
+                let sent = Instant::now();
+                match lease::renew(&self.cluster, &self.runner).await {
+                    Ok(true) => renewed.send_modify(|()| fence.open_until(sent + LEASE_LASTS / 2)),
+                    Ok(false) => return Ok(()),
+                    Err(Failure::Unavailable(_)) => {}
+                    Err(failure) => return Err(failure),
+                }
+                sleep(LEASE_LASTS / 5).await;
+            }
+        };
+        let run = async {
+            first.changed().await.ok();
+            operator.run().await
+        };
+        tokio::select! { lost = renew => lost, () = run => Ok(()) }
+    }
+
+    /// Has each migration stop at a safe point, or go on to its end if its workload is deleted already.
+    async fn wind_down(&self) {
+        self.runner.leave();
+        let (mut heard, mut has_said) = (Instant::now(), false);
+        while heard.elapsed() < PATIENCE {
+            match lease::held(&self.cluster, &self.runner).await {
+                Ok(ours) => {
+                    let Some(busy) = ours.iter().find(|migration| is_in_mid_step(migration)) else { break };
+                    if !std::mem::replace(&mut has_said, true) {
+                        eprintln!("\nBringing {busy} to a point where it can stop. Ctrl-C stops at once.");
+                    }
+                    heard = Instant::now();
+                }
+                Err(Failure::Unavailable(_)) => {}
+                Err(_) => break,
+            }
+            sleep(POLL).await;
+        }
+        pins::await_unpinning(&self.cluster).await;
+    }
+
+    /// No operator will see to their time to live.
+    async fn remove_expired(&self) -> Result<(), Failure> {
+        let (cluster, all) = (&self.cluster, Selector::everything());
+        let all = cluster.list(Kind::SelectorMigration, Some(&cluster.namespace), &all).await?;
+        for migration in all.iter().filter(|_| all.iter().all(|one| Status::from(one).is_finished())) {
+            let (ended, ttl) = (
+                Status::from(migration).completion_time,
+                migration.at("/spec/ttlSecondsAfterFinished").as_i64(),
+            );
+            if ended.zip(ttl).is_some_and(|(end, ttl)| clock::now().as_second() - end.0.as_second() >= ttl) {
+                cluster.write(&Write::delete(migration, Propagation::Background)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn leave(&self) {
+        lease::end(&self.cluster, &self.runner).await;
+        if self.cluster.store == Store::ConfigMaps {
+            self.remove_expired().await.ok();
+            pins::warn_of_those_left(&self.cluster).await;
+        }
+    }
+}
+
+/// Runs the migrations, if there is a runner, for as long as `watch` takes and then until none is in mid-step. `None`
+/// if it was interrupted.
+pub async fn attend<T>(
+    cluster: &Cluster,
+    migrations: &[Object],
+    runner: Option<&Runner>,
+    watch: impl Future<Output = Result<T, Error>>,
+) -> Result<Option<T>, Error> {
+    let mut charges = Vec::new();
+    for own in migrations.chunk_by(|one, other| one.namespace() == other.namespace()) {
+        let names = own.iter().map(|migration| migration.name().into()).collect();
+        charges.extend(own.first().zip(runner).map(|(first, runner)| Charge {
+            cluster: stores::home(cluster, first),
+            runner: runner.of(names),
+        }));
+    }
+    let taken =
+        try_join_all(charges.iter().map(|one| lease::take_or_follow(&one.cluster, &one.runner))).await?;
+    let running = async {
+        try_join_all(charges.iter().zip(taken).map(|(charge, taken)| charge.run(taken))).await?;
+        std::future::pending().await
+    };
+    let attending = async {
+        let watched = unless_interrupted(watch).await;
+        let safe = async {
+            join_all(charges.iter().map(Charge::wind_down)).await;
+            Ok(())
+        };
+        unless_interrupted(safe).await?;
+        watched
+    };
+    let ended = tokio::select! { ended = attending => ended, failed = running => failed };
+    join_all(charges.iter().map(Charge::leave)).await;
+    ended
 }

@@ -3,19 +3,19 @@
 use serde_json::json;
 
 use super::change::{Change, dns_name, seconds};
-use super::connection::migrations;
 use super::follow::Following;
 use super::output::{Format, print};
 use super::release::{Files, MAX_PARALLEL, Manner};
-use super::{Connection, Error, Exit, guard, local};
+use super::{Connection, Error, Exit, guard, local, rights, stores};
 use crate::api::{Spec, TargetSpec, keys};
 use crate::engine::Write;
+use crate::engine::cluster::{Cluster, Failure};
 use crate::labels::Labels;
 use crate::object::{Object, derived_name};
 
 pub const EXIT_CODES: &str =
     "Exits with 0 when the migration is complete, 1 when it stalls or is aborted, 2 on an error.
-Ctrl-C stops following; the migration goes on.";
+Ctrl-C stops following. With no operator, it first brings the migration to a safe point.";
 
 #[derive(clap::Args)]
 #[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("manifests")),
@@ -80,12 +80,24 @@ pub async fn migrate(args: MigrateArgs, connection: &Connection) -> Result<Exit,
     submit(spec, args.submit, connection).await
 }
 
-/// While shards are regrouped, those that a second run finds are no longer the sources.
-fn is_same_change(migration: &Object, spec: &Spec) -> bool {
+/// Whether it is this change, and has yet to end. While shards are regrouped, those that a second run finds are no longer the sources.
+fn is_unfinished(migration: &Object, spec: &Spec) -> bool {
     let sources = spec.targets.is_empty().then_some("mergeFrom");
     let spec = json!(spec);
     let mut fields = ["workloadRef", "selector", "podLabels", "targets"].into_iter().chain(sources);
-    fields.all(|field| migration.at("/spec")[field] == spec[field])
+    migration.at("/status/completionTime").is_null()
+        && fields.all(|field| migration.at("/spec")[field] == spec[field])
+}
+
+/// The same command may be running elsewhere, and have got there first.
+async fn create(cluster: &Cluster, migration: &Object, spec: &Spec) -> Result<Object, Failure> {
+    match cluster.write(&Write::create(migration.clone())).await {
+        Err(failure @ (Failure::Stale(_) | Failure::Unavailable(_))) => {
+            let present = cluster.get(migration.kind, migration.name()).await?;
+            present.filter(|present| is_unfinished(present, spec)).ok_or(failure)
+        }
+        created => created,
+    }
 }
 
 pub async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> Result<Exit, Error> {
@@ -98,10 +110,9 @@ pub async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> 
             .print(spec.resource(stem, connection.namespace.as_deref()).json())?;
         return Ok(Exit::Success);
     }
-    let cluster = connection.connect().await?;
-    let present = migrations(&cluster, false).await?;
-    let unfinished =
-        present.iter().find(|m| m.at("/status/completionTime").is_null() && is_same_change(m, &spec));
+    let cluster = connection.connect_for(submit.local).await?;
+    let present = stores::migrations(&cluster, false).await?;
+    let unfinished = present.iter().find(|m| is_unfinished(m, &spec));
     // A finished migration keeps its name, and the same workload may well be migrated again.
     let mut names =
         [stem.clone()].into_iter().chain((2..).map(|number| derived_name(stem, &number.to_string())));
@@ -110,13 +121,18 @@ pub async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> 
         .unwrap_or_default();
     let name = unfinished.map_or(free, |migration| migration.name().into());
 
-    let runner = submit.local.then(|| local::runner(vec![name.clone()]));
+    let cluster = unfinished.map_or(cluster.clone(), |migration| stores::home(&cluster, migration));
+    let runner = local::runner(&cluster, submit.local, submit.no_wait)?;
     let migration = match unfinished {
         Some(migration) => migration.clone(),
         None => {
-            let mut migration = spec.resource(&name, None);
+            let mut migration = spec.resource(&name, Some(&cluster.namespace));
+            if runner.is_some() {
+                local::check_rights(&cluster, [&migration]).await?;
+            }
+            rights::limit(&cluster, &mut migration).await?;
             migration.set_annotation(keys::RUNNER, runner.as_ref().map(|runner| runner.lease()).as_deref());
-            cluster.write(&Write::create(migration)).await?
+            create(&cluster, &migration, &spec).await?
         }
     };
     match submit.output {

@@ -7,7 +7,9 @@ mod dry_run;
 mod follow;
 mod guard;
 mod helm;
+mod hook;
 mod input;
+mod lease;
 mod local;
 mod migrate;
 mod mode;
@@ -16,10 +18,12 @@ mod output;
 mod pins;
 mod plan;
 mod release;
+mod rights;
 mod run;
 mod search;
 mod shard;
 mod status;
+mod stores;
 mod traces;
 mod undo;
 mod vigil;
@@ -61,6 +65,11 @@ struct Cli {
 enum Command {
     /// Run `helm upgrade` or `helm rollback`, and first migrate the selectors that it changes
     Helm(helm::Args),
+    /// Print a Helm template with which a chart migrates its own selectors in a plain `helm upgrade`
+    Hook(hook::Args),
+    /// What that template's Job runs
+    #[command(hide = true)]
+    HelmHook(hook::job::Args),
     /// Name every change to an immutable field that these manifests would make
     Check(check::Args),
     /// Show what a release or one migration would do, with read rights only
@@ -124,6 +133,8 @@ pub enum Error {
 async fn dispatch(Cli { connection, command }: Cli) -> Result<Exit, Error> {
     match command {
         Command::Helm(args) => helm::run(args, connection).await,
+        Command::Hook(args) => hook::run(&args),
+        Command::HelmHook(args) => hook::job::run(args, &connection).await,
         Command::Check(args) => check::run(args, &connection).await,
         Command::Plan(args) => plan::run(args, &connection).await,
         Command::Migrate(args) => migrate::migrate(args, &connection).await,

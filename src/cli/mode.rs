@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::connection::{migrations, pick};
 use super::follow::Following;
 use super::output::{one_line, print};
+use super::stores::{home, migrations, pick};
 use super::{Connection, Error, Exit, local, pins};
 use crate::api::{Mode, Phase, Status};
-use crate::engine::Write;
 use crate::engine::cluster::Cluster;
+use crate::engine::{Store, Write};
 use crate::object::{Kind, Object};
 
 #[derive(clap::Args)]
@@ -36,9 +36,13 @@ pub struct Args {
     local: bool,
 }
 
+fn is_local(migration: &Object, args: &Args) -> bool {
+    args.local || Store::of(migration) == Store::ConfigMaps
+}
+
 /// Resuming an abort that lost its operator means finishing the abort.
 fn finishes_an_abort(migration: &Object, mode: Mode, args: &Args) -> bool {
-    mode == Mode::Run && args.local && migration.text("/spec/mode") == "Abort"
+    mode == Mode::Run && is_local(migration, args) && migration.text("/spec/mode") == "Abort"
 }
 
 /// Nobody who resumes everything means to start what was only planned.
@@ -55,15 +59,15 @@ async fn set(cluster: &Cluster, migration: &Object, mode: Mode, args: &Args) -> 
     }
     let already = if write.is_none() { " already" } else { "" };
     if let Some(write) = write {
-        cluster.within(migration.namespace()).write(&write.unguarded()).await?;
+        home(cluster, migration).write(&write.unguarded()).await?;
     }
     let place = if args.all_namespaces { format!(" in {}", migration.namespace()) } else { String::new() };
     print(&format!("selectormigration/{}{place}{already} set to {mode:?}", migration.name()))
 }
 
 async fn await_effect(cluster: &Cluster, migration: &Object, mode: Mode, args: &Args) -> Result<Exit, Error> {
-    let (cluster, name) = (cluster.within(migration.namespace()), migration.name());
-    let runner = args.local.then(|| local::runner(vec![name.into()]));
+    let (cluster, name) = (home(cluster, migration), migration.name());
+    let runner = local::runner(&cluster, args.local, false)?;
     let exit = Following { cluster: &cluster, name, output: None }.until_done(runner).await?;
     let phase = cluster.get(Kind::SelectorMigration, name).await?.and_then(|m| Status::from(&m).phase);
     Ok(match (mode, phase) {
@@ -77,7 +81,9 @@ async fn await_effect(cluster: &Cluster, migration: &Object, mode: Mode, args: &
 pub async fn run(args: Args, mode: Mode, connection: &Connection) -> Result<Exit, Error> {
     let cluster = connection.connect().await?;
     let pinned = args.migration.as_deref().and_then(pins::dependent);
-    if let Some((kind, name)) = pinned.filter(|_| mode == Mode::Run && args.local) {
+    if let Some((kind, name)) =
+        pinned.filter(|_| mode == Mode::Run && (args.local || cluster.store == Store::ConfigMaps))
+    {
         return pins::finish(&cluster, &kind, name).await;
     }
     let mut chosen = migrations(&cluster, args.all_namespaces).await?;
@@ -106,7 +112,7 @@ pub async fn run(args: Args, mode: Mode, connection: &Connection) -> Result<Exit
     changed.sort_by_key(|migration| {
         (migration.at("/status/startTime").is_null(), migration.text("/status/startTime"))
     });
-    for migration in changed.into_iter().filter(|_| args.wait || args.local) {
+    for migration in changed.into_iter().filter(|migration| args.wait || is_local(migration, &args)) {
         worst = worst.max(await_effect(&cluster, migration, mode, &args).await?);
         if worst == Exit::Interrupted {
             break;

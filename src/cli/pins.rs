@@ -9,12 +9,13 @@ use super::change::workload;
 use super::output::{age, one_line, print, table};
 use super::{Error, Exit, local};
 use crate::dependents::pin::{self, Record};
-use crate::engine::Driver;
 use crate::engine::cluster::{Cluster, Failure};
-use crate::object::Kind;
+use crate::engine::{Driver, Store};
+use crate::object::{Kind, Object};
 
 /// Enough for the network plugin's delay, and for the clean-up.
 const PATIENCE: Duration = Duration::from_secs(30);
+const STORES: [Store; 2] = [Store::Resources, Store::ConfigMaps];
 const POLL: Duration = Duration::from_millis(200);
 
 #[derive(Serialize)]
@@ -29,13 +30,21 @@ pub struct Waiting {
     since: k8s_openapi::jiff::Timestamp,
 }
 
+/// Those of both stores.
+async fn records(cluster: &Cluster, everywhere: bool) -> Result<Vec<Object>, Failure> {
+    let (scope, mut all) = ((!everywhere).then_some(cluster.namespace.as_str()), Vec::new());
+    for store in STORES {
+        match cluster.list(store.records(), scope, &Record::any()).await {
+            Err(Failure::Refused(_)) => {}
+            records => all.extend(records?),
+        }
+    }
+    Ok(all)
+}
+
 /// One for each pinned selector. Someone who may not read them sees none.
 pub async fn list(cluster: &Cluster, everywhere: bool) -> Result<Vec<Waiting>, Failure> {
-    let scope = (!everywhere).then_some(cluster.namespace.as_str());
-    let records = match cluster.list(Kind::ControllerRevision, scope, &Record::any()).await {
-        Err(Failure::Refused(_)) => Vec::new(),
-        records => records?,
-    };
+    let records = records(cluster, everywhere).await?;
     let mut all = Vec::new();
     for (stored, record) in records.iter().filter_map(|stored| Some((stored, Record::open(stored)?))) {
         let (kind, name) = (record.dependent.kind, &record.dependent.name);
@@ -88,16 +97,18 @@ pub async fn finish(cluster: &Cluster, kind: &str, name: &str) -> Result<Exit, E
     let is_named = |its_kind: &str, its_name: &str| its_kind.eq_ignore_ascii_case(kind) && its_name == name;
     let shown = [Kind::Service, Kind::PodDisruptionBudget, Kind::NetworkPolicy].map(Kind::name);
     let kind = shown.into_iter().find(|shown| shown.eq_ignore_ascii_case(kind)).unwrap_or(kind);
+    let record = async || {
+        let is_its = |record: Record| is_named(record.dependent.kind.name(), &record.dependent.name);
+        Ok::<_, Failure>(
+            records(cluster, false).await?.into_iter().find(|one| Record::open(one).is_some_and(is_its)),
+        )
+    };
+    let kept_in = record().await?.map(|record| record.kind);
+    let store = STORES.into_iter().find(|store| Some(store.records()) == kept_in).unwrap_or(cluster.store);
     let ended = async {
         let mut announced = false;
         loop {
-            let records =
-                cluster.list(Kind::ControllerRevision, Some(&cluster.namespace), &Record::any()).await?;
-            if !records
-                .iter()
-                .filter_map(Record::open)
-                .any(|r| is_named(r.dependent.kind.name(), &r.dependent.name))
-            {
+            if record().await?.is_none() {
                 print(&format!("{kind} {name} is not pinned"))?;
                 return Ok(Exit::Success);
             }
@@ -109,7 +120,7 @@ pub async fn finish(cluster: &Cluster, kind: &str, name: &str) -> Result<Exit, E
             tokio::time::sleep(POLL).await;
         }
     };
-    let operator = local::operator(cluster);
+    let operator = local::operator(&cluster.using(store));
     tokio::select! {
         exit = ended => exit,
         () = operator.run_pins() => Ok(Exit::Error),
@@ -121,4 +132,19 @@ pub async fn await_unpinning(cluster: &Cluster) {
     let operator = local::operator(cluster);
     let step = |view: &_| pin::until_unpinned(view, None, operator.clock());
     Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await.ok();
+}
+
+/// For a command that ends, where no operator tends its pins.
+pub async fn warn_of_those_left(cluster: &Cluster) {
+    let Ok(records) = cluster.list(Kind::ConfigMap, Some(&cluster.namespace), &Record::any()).await else {
+        return;
+    };
+    for Record { dependent, .. } in records.iter().filter_map(Record::open) {
+        let (kind, name) = (dependent.kind, one_line(&dependent.name));
+        eprintln!(
+            "warning: {kind} {name} has a selector of reselect's, which keeps the pods that it has but may miss new ones. `reselect resume {}/{name} -n {}` sees it through.",
+            kind.name().to_lowercase(),
+            cluster.namespace
+        );
+    }
 }

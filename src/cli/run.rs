@@ -111,10 +111,11 @@ fn bind(address: SocketAddr) -> Result<std::net::TcpListener, Error> {
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     start_logging(&args.log_format);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let client = connection.connect().await?.client;
+    let client = connection.reach().await?.client;
     let (metrics, ready) = (Arc::new(Metrics::default()), Arc::new(AtomicBool::new(false)));
     let operator = Operator {
         client,
+        store: Default::default(),
         namespace: connection.namespace.clone(),
         fence: Fence::default(),
         cache: Default::default(),

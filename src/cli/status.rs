@@ -6,9 +6,10 @@ use std::convert::Infallible;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::connection::{migrations, pick};
-use super::follow::{Following, PATIENCE, unless_interrupted};
+use super::follow::{Following, PATIENCE};
+use super::local::unless_interrupted;
 use super::output::{Format, age, one_line, print, table};
+use super::stores::{home, migrations, pick};
 use super::vigil::Vigil;
 use super::{Connection, Error, Exit, pins};
 use crate::api::{COMPLETE, Phase, Status};
@@ -67,7 +68,7 @@ fn describe(migration: &Object) -> String {
     let status = Status::from(migration);
     let news = status
         .condition(COMPLETE)
-        .map_or("No operator has seen it yet.".into(), |c| format!("{}: {}", c.reason, one_line(&c.message)));
+        .map_or("It has not begun.".into(), |c| format!("{}: {}", c.reason, one_line(&c.message)));
     let source = status.source.iter().map(|counts| ("source", counts));
     let counts = source.chain(status.targets.iter().map(|counts| ("target", counts)));
     let counts: String = counts
@@ -104,7 +105,9 @@ pub async fn show(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let migration = pick(all, wanted, &cluster.namespace)?;
     match args.output {
         output if args.watch => {
-            return Following { cluster: &cluster, name: migration.name(), output }.until_done(None).await;
+            return Following { cluster: &home(&cluster, &migration), name: migration.name(), output }
+                .until_done(None)
+                .await;
         }
         Some(format) => format.print(migration.json())?,
         None => print(&describe(&migration))?,
@@ -133,7 +136,7 @@ async fn watch_all(cluster: &Cluster, args: &Args) -> Result<Infallible, Error> 
         }
         vigil.next(&all).await;
         match migrations(cluster, args.all_namespaces).await {
-            Err(Error::Cluster(Failure::Unavailable(_))) if heard.elapsed() < PATIENCE => {}
+            Err(Failure::Unavailable(_)) if heard.elapsed() < PATIENCE => {}
             read => (all, heard) = (read?, Instant::now()),
         }
     }

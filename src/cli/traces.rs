@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::output::{Format, one_line, print};
-use super::{Connection, Error, Exit};
+use super::{Connection, Error, Exit, stores};
 use crate::dependents::pin::newborn;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, View, apply};
@@ -108,7 +108,7 @@ async fn examine(cluster: &Cluster, hooks: &[(String, String)], remove: bool) ->
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
-    let cluster = connection.connect().await?;
+    let cluster = connection.reach().await?;
     let (hooks, mut namespaces) = (pod_hooks(&cluster).await?, BTreeSet::from([cluster.namespace.clone()]));
     if args.all_namespaces {
         namespaces.extend(
@@ -121,7 +121,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     }
     let mut rows = Vec::new();
     for namespace in &namespaces {
-        let found = examine(&cluster.within(namespace), &hooks, args.remove).await?;
+        let found =
+            examine(&stores::chosen(cluster.within(namespace), false).await?, &hooks, args.remove).await?;
         rows.extend(found.into_iter().map(|trace| row(namespace, trace)));
     }
     match args.output {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::connection::{migrations, pick};
 use super::migrate::{Submit, submit};
 use super::output::{one_line, print};
 use super::release::{MAX_PARALLEL, Manner, ask, carry_out, claims, judge};
+use super::stores::{migrations, pick};
 use super::{Connection, Error, Exit};
 use crate::api::{ExistingClaims, Phase, Spec, Status, keys};
 use crate::engine::cluster::Cluster;
@@ -95,7 +95,7 @@ async fn judge_undoing(cluster: &Cluster, manifests: Manifests, undone: &[Object
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
-    let (cluster, mut verdict) = (connection.connect().await?, Verdict::default());
+    let (cluster, mut verdict) = (connection.connect_for(args.local).await?, Verdict::default());
     for (namespace, undone) in chosen(&cluster, &args).await? {
         let way_back = |view: &View| {
             if let [only] = undone.as_slice()

@@ -1,19 +1,23 @@
 //! Waiting on migrations: waking when one changes, and noticing that nobody is running them.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use kube::Api;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::PartialObjectMeta;
 use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Resource};
 use tokio::time::{Instant, timeout};
 
-use super::local;
+use super::lease;
 use crate::api::{Phase, SelectorMigration, Status};
 use crate::controller::runner::leased_by_another;
+use crate::engine::Store;
 use crate::engine::cluster::Cluster;
-use crate::object::{Object, RESOURCE_VERSION};
+use crate::object::{Kind, Object, RESOURCE_VERSION};
 
 /// For what no migration shows, and for a user who may not watch.
 const LOOK_ANYWAY: Duration = Duration::from_secs(1);
@@ -21,6 +25,7 @@ const GATHER: Duration = Duration::from_millis(50);
 const SILENCE: Duration = Duration::from_secs(10);
 const NO_OPERATOR: &str =
     "no operator has picked this up; is one installed and running? --local runs without";
+const NO_COMMAND: &str = "no command is running this migration; `reselect resume NAME` goes on with it";
 const NO_LEADER: &str = "nothing has changed for 10s, and no operator holds a Lease; is one running? `reselect resume NAME --local` runs without";
 
 pub struct Vigil {
@@ -31,13 +36,24 @@ pub struct Vigil {
     has_warned: bool,
 }
 
+fn changes<K>(cluster: &Cluster, everywhere: bool) -> BoxStream<'static, ()>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + 'static,
+{
+    let api: Api<PartialObjectMeta<K>> = match everywhere {
+        true => Api::all(cluster.client.clone()),
+        false => Api::namespaced(cluster.client.clone(), &cluster.namespace),
+    };
+    let ours = cluster.store.carrier(Kind::SelectorMigration).selector.to_string();
+    watcher(api, watcher::Config::default().labels(&ours)).default_backoff().map(drop).boxed()
+}
+
 impl Vigil {
     pub fn new(cluster: &Cluster, everywhere: bool) -> Self {
-        let api: Api<PartialObjectMeta<SelectorMigration>> = match everywhere {
-            true => Api::all(cluster.client.clone()),
-            false => Api::namespaced(cluster.client.clone(), &cluster.namespace),
+        let changes = match cluster.store {
+            Store::Resources => changes::<SelectorMigration>(cluster, everywhere),
+            Store::ConfigMaps => changes::<ConfigMap>(cluster, everywhere),
         };
-        let changes = watcher(api, watcher::Config::default()).default_backoff().map(drop).boxed();
         Self {
             cluster: cluster.clone(),
             changes,
@@ -69,12 +85,15 @@ impl Vigil {
     async fn absence(&self, seen: &[Object]) -> Option<&'static str> {
         let mut open =
             seen.iter().filter(|m| !Status::from(*m).is_finished() && leased_by_another(m, None).is_none());
+        if open.clone().any(|migration| Store::of(migration) == Store::ConfigMaps) {
+            return Some(NO_COMMAND);
+        }
         if open.clone().any(|migration| !migration.is_observed()) {
             return Some(NO_OPERATOR);
         }
         open.find(|migration| {
             matches!(Status::from(*migration).phase, Some(Phase::Migrating | Phase::Aborting))
         })?;
-        local::is_leaderless(&self.cluster).await.then_some(NO_LEADER)
+        lease::is_leaderless(&self.cluster).await.then_some(NO_LEADER)
     }
 }

@@ -18,6 +18,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::ControllerRevision;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{self, Action};
 use kube::runtime::reflector::ObjectRef;
@@ -28,8 +29,8 @@ use tracing::Instrument;
 use crate::api::{SelectorMigration, keys};
 use crate::dependents::pin::{Clock, Timing};
 use crate::engine::cluster::{Cache, Cluster, Failure, Fence};
-use crate::engine::{Key, Waker, clock};
-use crate::object::Pool;
+use crate::engine::{Key, Store, Waker, clock};
+use crate::object::{Kind, Pool};
 use crate::runtime::metrics::Metrics;
 
 /// A reconcile never waits on the cluster, so a stuck migration takes up no worker.
@@ -42,6 +43,7 @@ pub struct Operator {
     pub client: kube::Client,
     /// `None` for all namespaces.
     pub namespace: Option<String>,
+    pub store: Store,
     pub fence: Fence,
     pub cache: Cache,
     pub pool: Pool,
@@ -94,6 +96,7 @@ impl Operator {
 
     pub fn cluster(&self, namespace: &str) -> Cluster {
         Cluster {
+            store: self.store,
             fence: self.fence.clone(),
             cache: self.cache.clone(),
             pool: self.pool.clone(),
@@ -113,24 +116,36 @@ impl Operator {
 
     pub async fn run_pins(&self) {
         let records = watcher::Config::default().labels(keys::PIN_RECORD);
+        if self.store == Store::ConfigMaps {
+            return self.reconcile_each::<ConfigMap, _>(records, "", pins::reconcile).await;
+        }
         let pod_hooks = async {
             if self.webhook_configuration.is_some() {
-                self.reconcile_each::<ControllerRevision, _>(records.clone(), pod_hook::reconcile).await;
+                self.reconcile_each::<ControllerRevision, _>(records.clone(), "", pod_hook::reconcile).await;
             }
         };
         tokio::join!(
-            self.reconcile_each::<ControllerRevision, _>(records.clone(), pins::reconcile),
+            self.reconcile_each::<ControllerRevision, _>(records.clone(), "", pins::reconcile),
             pod_hooks
         );
     }
 
     async fn run_migrations(&self) {
+        let carrier = self.store.carrier(Kind::SelectorMigration);
         let field_selector = self.runner.as_ref().and_then(|runner| match runner.migrations.as_slice() {
-            [only] => Some(format!("metadata.name={only}")),
+            [only] => Some(format!("metadata.name={}{only}", carrier.prefix)),
             _ => None,
         });
         let config = watcher::Config { field_selector, ..Default::default() };
-        self.reconcile_each::<SelectorMigration, _>(config, reconcile::reconcile).await;
+        match self.store {
+            Store::Resources => {
+                self.reconcile_each::<SelectorMigration, _>(config, "", reconcile::reconcile).await
+            }
+            Store::ConfigMaps => {
+                let config = config.labels(&carrier.selector.to_string());
+                self.reconcile_each::<ConfigMap, _>(config, carrier.prefix, reconcile::reconcile).await
+            }
+        }
     }
 
     fn metadata<K>(&self) -> Api<PartialObjectMeta<K>>
@@ -143,20 +158,25 @@ impl Operator {
         }
     }
 
-    /// Watches metadata only, so an object that can't be parsed troubles no pass but its own.
-    async fn reconcile_each<K, F>(&self, config: watcher::Config, reconcile: fn(Pass) -> F)
-    where
+    /// Watches metadata only, so an object that can't be parsed troubles no pass but its own. A key is a name without the prefix.
+    async fn reconcile_each<K, F>(
+        &self,
+        config: watcher::Config,
+        prefix: &'static str,
+        reconcile: fn(Pass) -> F,
+    ) where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + Sync + 'static,
         F: Future<Output = Next> + Send + 'static,
     {
-        let (waker, wakes) = Waker::new(self.client.clone(), self.namespace.clone());
+        let (waker, wakes) = Waker::new(self.client.clone(), self.namespace.clone(), self.store);
         let pace = Arc::new(pace::Pace::default());
         let failures = Arc::new(Mutex::new(HashMap::<Key, Streak>::new()));
         let (store, writer) = reflector::store();
-        let reference = |key: &Key| ObjectRef::new(&key.name).within(&key.namespace);
-        let key_of = |object: &PartialObjectMeta<K>| Key {
+        let reference =
+            move |key: &Key| ObjectRef::new(&format!("{prefix}{}", key.name)).within(&key.namespace);
+        let key_of = move |object: &PartialObjectMeta<K>| Key {
             namespace: object.namespace().unwrap_or_default(),
-            name: object.name_any(),
+            name: object.name_any().strip_prefix(prefix).unwrap_or_default().into(),
         };
 
         let forget_deleted = {

@@ -8,7 +8,6 @@ use super::{Next, Pass, pod_hook};
 use crate::dependents::pin::{self, News, Record, refusal};
 use crate::engine::cluster::Failure;
 use crate::engine::{Driver, Halt, Heed, Job, Outcome, Refusal, View};
-use crate::object::Kind;
 
 const GATHER: Duration = Duration::from_millis(10);
 const SPINNING: Duration = Duration::from_secs(1);
@@ -56,7 +55,7 @@ impl Job for Tending<'_> {
 pub async fn reconcile(pass: Pass) -> Next {
     let mut driver = Driver::waking(&pass.cluster, &pass.waker, &pass.key);
     // The first look has the record from this read, and so at worst gives fields back to an earlier manager.
-    let open = |view: &View| Ok(view.get(Kind::ControllerRevision, &pass.key.name)?.and_then(Record::open));
+    let open = |view: &View| Ok(view.get(view.records(), &pass.key.name)?.and_then(Record::open));
     let record = match driver.ask(open).await? {
         Outcome::Done(record) => record,
         halted => return rest(&driver, halted),

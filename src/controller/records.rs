@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Pass;
-use crate::api::{COMPLETE, Counts, Plan, Reason, Spec, Status, keys, stored_time};
+use super::runner::Runner;
+use crate::api::{COMPLETE, Counts, Mode, Plan, Reason, Spec, Status, keys, stored_time};
 use crate::engine::cluster::Failure;
 use crate::engine::{
     Blocker, Driver, Halt, Job, Outcome, Outlasting, Propagation, Refusal, View, Write, clock,
@@ -18,7 +19,7 @@ use crate::migration::protocol::{self, Step};
 use crate::migration::report::{self, State};
 use crate::migration::state::{Input, Note, Snapshot, stored};
 use crate::migration::{Decision, contention, decide, progress};
-use crate::object::{Kind, Object};
+use crate::object::Object;
 
 pub struct Records<'a> {
     pass: &'a Pass,
@@ -31,7 +32,7 @@ pub struct Records<'a> {
     pub status: Status,
     pub stored: Status,
     snapshot: Option<Result<Snapshot, Blocker>>,
-    /// The ControllerRevision that the snapshot is in.
+    /// The record that the snapshot is in.
     revision: Option<Object>,
     /// The steps of this pass. Coming back to one is no progress.
     entered: HashSet<Step>,
@@ -87,13 +88,17 @@ impl<'a> Records<'a> {
         let unreadable = spec.as_ref().err().map(|e| {
             Reason::InvalidSpec.because(format!("the spec of {object} can't be read: {e}. Correct it."))
         });
-        let token = stored::token(object.uid());
+        let (token, mut spec) = (stored::token(object.uid()), spec.unwrap_or_default());
+        let is_leaving = pass.operator.runner.as_ref().is_some_and(Runner::is_leaving);
+        if is_leaving && spec.mode == Mode::Run && status.stalled().is_none() {
+            spec.mode = Mode::Pause;
+        }
         Ok(Self {
             pass,
             object,
             token,
             unreadable,
-            spec: spec.unwrap_or_default(),
+            spec,
             stored: status.clone(),
             status,
             snapshot: None,
@@ -140,9 +145,10 @@ impl<'a> Records<'a> {
 
     pub async fn open_snapshot(&mut self) -> Result<(), Failure> {
         if let (Some(named), None) = (&self.status.snapshot, &self.snapshot) {
-            self.revision = self.pass.cluster.get(Kind::ControllerRevision, &named.name).await?;
+            self.revision = self.pass.cluster.get(self.pass.cluster.store.records(), &named.name).await?;
             self.pass.cluster.admit(self.revision.as_ref().map_or(0, stored::least_bytes)).await?;
-            self.snapshot = Some(stored::open(self.revision.as_ref(), named, &self.token));
+            self.snapshot =
+                Some(stored::open(self.pass.cluster.store, self.revision.as_ref(), named, &self.token));
         }
         Ok(())
     }
@@ -183,7 +189,8 @@ impl<'a> Records<'a> {
             }
         }
         let number = self.revision.as_ref().map_or(0, stored::number) + 1;
-        let wanted = stored::object(&snapshot, &self.spec.workload_ref, &self.object, number);
+        let wanted =
+            stored::object(self.pass.cluster.store, &snapshot, &self.spec.workload_ref, &self.object, number);
         let taken = Failure::Stale(Refusal { code: 409, message: format!("{wanted} exists already") });
         // A quota would count a second creation, or refuse it, before the server looks at the name.
         let revision = match self.pass.cluster.get(wanted.kind, wanted.name()).await? {

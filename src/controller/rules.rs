@@ -54,7 +54,7 @@ async fn judge(
         let message = "a kind has one set of keys and one reference, and another rule has said which. Only this one's selectors count";
         return Ok((plural, "Overruled", message.into()));
     }
-    let limit = match rule.handling == Handling::Follow && !cluster.may_patch(kind).await? {
+    let limit = match rule.handling == Handling::Follow && !cluster.may("patch", &kind.resource()).await? {
         true => ", but the operator may not patch them, so none is edited or pinned",
         false => "",
     };
@@ -127,7 +127,7 @@ impl Operator {
                 if has_a_rule
                     && matches!(kind, Kind::Custom(_))
                     && cluster.may_list(kind).await?
-                    && cluster.may_patch(kind).await?
+                    && cluster.may("patch", &kind.resource()).await?
                 {
                     pinnable.push(kind);
                 }

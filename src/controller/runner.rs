@@ -1,6 +1,8 @@
 //! Lets a command-line process run migrations without racing an operator. It leases each
 //! with an annotation that lapses unless it is renewed, and everyone else keeps off.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::api::keys::RUNNER;
@@ -12,10 +14,29 @@ pub const LEASE_LASTS: Duration = Duration::from_secs(20);
 #[derive(Clone)]
 pub struct Runner {
     pub migrations: Vec<String>,
-    pub id: String,
+    id: String,
+    is_leaving: Arc<AtomicBool>,
 }
 
 impl Runner {
+    pub fn new(id: String) -> Self {
+        Self { migrations: Vec::new(), id, is_leaving: Arc::default() }
+    }
+
+    /// The same process, for these migrations.
+    pub fn of(&self, migrations: Vec<String>) -> Self {
+        Self { migrations, ..Self::new(self.id.clone()) }
+    }
+
+    /// From now on its migrations run as if they were paused.
+    pub fn leave(&self) {
+        self.is_leaving.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed)
+    }
+
     /// The annotation's value, from now.
     pub fn lease(&self) -> String {
         format!("{} {}", self.id, clock::now().as_second().saturating_add_unsigned(LEASE_LASTS.as_secs()))

@@ -24,6 +24,12 @@ pub struct Served {
     pub since: i64,
 }
 
+impl Directory {
+    pub fn serves(&self, kind: Kind) -> bool {
+        self.served.iter().any(|served| Kind::named(&served.group, &served.kind) == Some(kind))
+    }
+}
+
 impl Served {
     pub fn with_rule(&self, rule: serde_json::Value) -> Kind {
         Kind::named(&self.group, &self.kind).unwrap_or_else(|| {

@@ -99,7 +99,7 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(cluster: &Cluster) -> Self {
-        Self { cluster: cluster.clone(), waker: None, view: View::default() }
+        Self { cluster: cluster.clone(), waker: None, view: View::of(cluster.store) }
     }
 
     pub fn waking(cluster: &Cluster, waker: &Waker, key: &Key) -> Self {
@@ -108,7 +108,7 @@ impl Driver {
     }
 
     pub fn forget(&mut self) {
-        self.view = View::default();
+        self.view = View::of(self.cluster.store);
         self.look_again();
     }
 

@@ -15,6 +15,7 @@ mod halt;
 pub mod memory;
 mod offline;
 mod request;
+mod store;
 mod sweep;
 mod view;
 mod wake;
@@ -27,6 +28,7 @@ pub use halt::{
 };
 pub use offline::Offline;
 pub use request::{Query, Refusal};
+pub use store::Store;
 pub use sweep::{migration_of, sweep, token};
 pub use view::View;
 pub use wake::{Heed, Key, Waker, keep_directory_fresh};

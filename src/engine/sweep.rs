@@ -27,7 +27,7 @@ pub fn migration_of<'a>(view: &'a View, snapshot: &Object) -> Progress<Option<&'
 
 pub fn sweep(view: &View, token: &str) -> Progress {
     let ours = Selector::label(keys::MIGRATION, token);
-    let kinds = [Kind::Service, Kind::EndpointSlice, Kind::ControllerRevision];
+    let kinds = [Kind::Service, Kind::EndpointSlice, view.records()];
     view.prefetch(kinds.map(|kind| Query::List(kind, ours.clone())))?;
     let list = |kind| view.list(kind, ours.clone());
     apply(deletions(list(Kind::Service)?).map(Write::unguarded))?;
@@ -35,5 +35,5 @@ pub fn sweep(view: &View, token: &str) -> Progress {
         list(kind)?.iter().try_for_each(|left| until(false, || format!("Kubernetes to remove {left}")))?;
     }
     // Last, because these say that there is work left, and one may be a lock.
-    apply(deletions(list(Kind::ControllerRevision)?))
+    apply(deletions(list(view.records())?))
 }

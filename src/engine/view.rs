@@ -6,12 +6,14 @@ use std::collections::HashMap;
 use super::directory::Directory;
 use super::halt::{Blocker, Halt, Progress};
 use super::request::{Answer, Query, Refusal};
+use super::store::Store;
 use super::write::Write;
 use crate::labels::Selector;
 use crate::object::{Identity, Kind, Object, Pod};
 
 #[derive(Debug, Default)]
 pub struct View {
+    pub store: Store,
     answers: HashMap<Query, Answer>,
     /// The read that was made after all others, unless several were made at once.
     latest: Option<Query>,
@@ -20,6 +22,15 @@ pub struct View {
 }
 
 impl View {
+    pub(super) fn of(store: Store) -> Self {
+        Self { store, ..Self::default() }
+    }
+
+    /// The kind of our own records.
+    pub fn records(&self) -> Kind {
+        self.store.records()
+    }
+
     pub(super) fn insert(&mut self, query: Query, answer: Answer) {
         self.answers.insert(query, answer);
     }

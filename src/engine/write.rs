@@ -140,6 +140,16 @@ impl Write {
         }
     }
 
+    pub(super) fn body_mut(&mut self) -> &mut Value {
+        match &mut self.action {
+            Action::Create(body) => Arc::make_mut(body),
+            Action::Merge(body)
+            | Action::MergeStatus(body)
+            | Action::StrategicMerge(body)
+            | Action::Delete(body) => body,
+        }
+    }
+
     pub(super) fn creates_a_temporary_object(&self) -> bool {
         matches!(self.kind, Kind::Service | Kind::Deployment)
             && matches!(&self.action, Action::Create(body) if body["metadata"]["labels"][keys::MIGRATION].is_string())

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use super::rivals;
 use crate::api::{Spec, keys};
 use crate::engine::{Progress, View, Write, apply, sweep, until};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 
 pub fn clean_up(view: &View, token: &str) -> Progress {
+    rivals::give_up(view, token)?;
     let marked = view.list(Kind::ReplicaSet, Selector::label(keys::MIGRATION, token))?;
     // One that another Deployment has taken. The list of owners is written whole, so this write is guarded.
     apply(marked.iter().filter_map(|set| Write::edit(set, Object::unanchor)))?;

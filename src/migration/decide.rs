@@ -5,7 +5,7 @@ use super::handover::{fit, hold};
 use super::preflight::{self, Assessment, DryRuns};
 use super::protocol::{OnPause, Step, Work};
 use super::state::{Ending, Input, Note, Recording, Snapshot, Turn};
-use super::{bridge, cleanup, siblings};
+use super::{bridge, cleanup, rivals, siblings};
 use crate::api::{Mode, Phase, Plan, Reason};
 use crate::dependents::pin;
 use crate::engine::{Blocker, Halt, Progress, View};
@@ -98,7 +98,15 @@ fn advance(
         #[cfg(test)]
         _ if crate::testing::skips(step.as_str()) => Turn::Next.take(),
         _ if step.is_in_hand_over() => fit::into_room(cx, run(cx)).and_then(|()| Turn::Next.take()),
-        _ => run(cx).and_then(|()| Turn::Next.take()),
+        _ => {
+            if !step.is_past_hold()
+                && !step.is_undoing()
+                && !matches!(step, Step::HoldSource | Step::PrepareToPause)
+            {
+                rivals::keep(cx)?;
+            }
+            run(cx).and_then(|()| Turn::Next.take())
+        }
     }
 }
 

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::context::{Context, until_observed};
+use super::rivals;
 use super::state::{Input, Recording, Turn, stored};
 use crate::api::{Reason, WorkloadRef, keys};
 use crate::engine::{Blocker, Halt, Progress, Query, View, Write, apply, together, until};
-use crate::object::{Kind, Object, folded, json};
+use crate::object::{Object, folded, json};
 
 const MOST_SHOWN: usize = 5;
 const LONGEST_VALUE: usize = 80;
@@ -20,8 +21,9 @@ fn named(input: &Input, name: &str) -> WorkloadRef {
 /// The sources that nobody has locked. Blocks if another migration has one.
 pub fn unlocked(input: &Input, view: &View) -> Progress<Vec<WorkloadRef>> {
     let workloads = Vec::from_iter(input.spec.sources().map(|name| named(input, name)));
-    let query = |workload| Query::Get(Kind::ControllerRevision, stored::lock_name(workload));
+    let query = |workload| Query::Get(view.records(), stored::lock_name(workload));
     view.prefetch(workloads.iter().map(query))?;
+    together(workloads.iter().map(|workload| rivals::check(view, workload)))?;
     let mut free = Vec::new();
     for workload in &workloads {
         match view.if_allowed(query(workload))?.and_then(<[_]>::first) {
@@ -41,8 +43,8 @@ pub fn unlocked(input: &Input, view: &View) -> Progress<Vec<WorkloadRef>> {
 pub fn lock(cx: &Context) -> Progress {
     let free = unlocked(cx, cx.view)?;
     let name = cx.status.snapshot.as_ref().map_or("", |snapshot| &snapshot.name);
-    let held = cx.view.get(Kind::ControllerRevision, name)?;
-    let held = held.ok_or_else(|| Halt::Wait(format!("ControllerRevision {name}")))?;
+    let held = cx.view.get(cx.view.records(), name)?;
+    let held = held.ok_or_else(|| Halt::Wait(format!("{} {name}", cx.view.records())))?;
     apply(free.iter().map(|workload| Write::create(stored::lock_like(held, workload))))
 }
 
@@ -159,6 +161,7 @@ pub fn turn_back_unless_alike(cx: &Context) -> Recording {
 
 #[cfg(test)]
 mod tests {
+    use crate::object::Kind;
     use serde_json::json;
 
     use super::*;

@@ -25,6 +25,7 @@ pub mod progress;
 pub mod protocol;
 mod quota;
 pub mod report;
+mod rivals;
 mod roll;
 mod selectors;
 pub mod shards;

@@ -71,7 +71,8 @@ pub fn any(view: &View) -> Progress<bool> {
 
 /// One on what makes up a workload's history, unless it has room for a copy of everything.
 pub fn tight_on_history(view: &View) -> Progress<Option<&Object>> {
-    let rooms = together([Kind::ReplicaSet, Kind::ControllerRevision].map(|kind| room(view, kind)))?;
+    let rooms =
+        together([Kind::ReplicaSet, Kind::ControllerRevision, view.records()].map(|kind| room(view, kind)))?;
     Ok(rooms
         .into_iter()
         .flatten()

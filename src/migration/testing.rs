@@ -72,7 +72,8 @@ impl Object {
 /// The story's snapshot, as the migration of that name stores it.
 pub fn stored(story: &Story, migration: &str, number: i64) -> Object {
     let migration = object(Kind::SelectorMigration, migration, "", json!({}));
-    let new = stored::object(&story.snapshot, &story.spec.workload_ref, &migration, number);
+    let new =
+        stored::object(Default::default(), &story.snapshot, &story.spec.workload_ref, &migration, number);
     object(new.kind, new.name(), "", new.json().clone())
 }
 

@@ -14,7 +14,7 @@ use super::state::stored;
 use crate::api::{Status, keys};
 use crate::dependents::kinds::{Scaler, installed, local_sites};
 use crate::dependents::pin::{Pin, Record, newborn};
-use crate::engine::{Progress, Propagation, Query, View, Write};
+use crate::engine::{Progress, Propagation, Query, Store, View, Write};
 use crate::labels::Selector;
 use crate::object::managed_fields::{self, MANAGER};
 use crate::object::{ANNOTATIONS, Kind, LABELS, Object, json};
@@ -292,7 +292,7 @@ impl Namespace<'_> {
     }
 
     fn is_record(object: &Object) -> bool {
-        object.kind == Kind::ControllerRevision
+        matches!(object.kind, Kind::ControllerRevision | Kind::ConfigMap)
             && object.name().starts_with("reselect-")
             && (object.label(keys::MIGRATION).is_some() || object.label(keys::PIN_RECORD).is_some())
     }
@@ -302,11 +302,8 @@ impl Namespace<'_> {
     /// This is read last, so it finds whatever made the traces that were read. One that starts later writes
     /// to an object before it relies on it, which fails the guard of our removal.
     fn user(&self, view: &View, now: Timestamp) -> Progress<Option<String>> {
-        let is_installed = view
-            .directory()?
-            .served
-            .iter()
-            .any(|served| Kind::named(&served.group, &served.kind) == Some(Kind::SelectorMigration));
+        let is_installed =
+            view.store == Store::ConfigMaps || view.directory()?.serves(Kind::SelectorMigration);
         let migrations =
             if is_installed { view.list(Kind::SelectorMigration, Selector::everything())? } else { &[] };
         let has_started = |migration: &&Object| {
@@ -320,7 +317,7 @@ impl Namespace<'_> {
             dependent.is_some_and(|dependent| Pin::of(dependent).is_some())
                 || now.as_second().saturating_sub(record.began) < YOUNG_SECONDS
         };
-        let mut records = view.list(Kind::ControllerRevision, Record::any())?.iter().filter_map(Record::open);
+        let mut records = view.list(view.records(), Record::any())?.iter().filter_map(Record::open);
         let pin = records
             .find(is_at_work)
             .map(|Record { dependent, .. }| format!("the pin of {} {}", dependent.kind, dependent.name));
@@ -339,6 +336,9 @@ pub fn find(view: &View, now: Timestamp) -> Progress<Vec<Trace>> {
     for kind in KINDS.iter().chain(&dependents) {
         // A selector that we can't see may rest on a label.
         objects.extend(view.list(*kind, Selector::everything())?);
+    }
+    if view.store == Store::ConfigMaps {
+        objects.extend(view.list(Kind::ConfigMap, Selector::having(keys::MIGRATION))?);
     }
     let selectors = objects
         .iter()

@@ -44,6 +44,8 @@ kinds! {
     Job "batch/v1" "jobs",
     Pod "v1" "pods",
     Service "v1" "services",
+    ConfigMap "v1" "configmaps",
+    Secret "v1" "secrets",
     PersistentVolumeClaim "v1" "persistentvolumeclaims",
     ResourceQuota "v1" "resourcequotas",
     Namespace "v1" "namespaces",

@@ -24,6 +24,10 @@ impl Manifest {
         at(&self.json, pointer).as_str().unwrap_or_default()
     }
 
+    pub fn is_of(&self, kind: Kind) -> bool {
+        is_of(&self.json, kind)
+    }
+
     pub fn title(&self) -> String {
         title(&self.json)
     }

@@ -155,6 +155,11 @@ impl Verdict {
         self.warnings.extend(unused.map(|named| format!("--accept {named} names nothing that blocks")));
     }
 
+    /// For a rollback that Helm makes whatever the plan says.
+    pub fn accept_what_stalls_nothing(&mut self) {
+        self.accepted.extend(self.blockers.extract_if(.., |blocker| blocker.stalls.is_empty()));
+    }
+
     /// Warns of what may be a selector of the relabelled pods, in objects of kinds that are never edited.
     pub fn search(&mut self, namespace: &Object, objects: impl IntoIterator<Item = Object>) {
         for object in objects {

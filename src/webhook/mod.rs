@@ -6,6 +6,7 @@ pub mod deadline;
 mod dependent;
 mod migrate;
 mod workload;
+mod writer;
 
 use std::sync::Arc;
 
@@ -229,11 +230,12 @@ impl Webhook {
                 (Some(kind), None) => workload::create(&review, kind).await,
                 (None, Some(old)) => dependent::update(&review, old).await,
                 (None, None) if kind == Kind::Pod => dependent::create_pod(&review).await,
+                (None, None) if kind == Kind::SelectorMigration => writer::create(&review).await,
                 (None, None) => dependent::create(&review).await,
             }
         };
         let late = |_| match kind {
-            Kind::Pod => review.unchanged(),
+            Kind::Pod | Kind::SelectorMigration => review.unchanged(),
             _ => Err(Denied::for_a_moment(
                 "the API server was too slow to prepare the selector change; try again".into(),
             )),

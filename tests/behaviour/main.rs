@@ -8,6 +8,7 @@ mod cases;
 mod chart;
 mod claims;
 mod cli;
+mod commands;
 mod dependents;
 mod drains;
 mod economy;

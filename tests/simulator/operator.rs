@@ -23,6 +23,7 @@ pub type Troubles = Arc<Mutex<Vec<Trouble>>>;
 pub fn operator(client: kube::Client, webhook_configuration: Option<String>) -> Operator {
     Operator {
         client,
+        store: Default::default(),
         namespace: None,
         fence: Default::default(),
         cache: Default::default(),

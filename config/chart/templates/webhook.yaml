@@ -81,6 +81,25 @@ webhooks:
     {{- include "reselect.webhook" . | nindent 4 }}
       - name: says-it-is-pinned
         expression: "'reselect.io/pin' in object.metadata.?annotations.orValue({})"
+  # Lets someone who may not edit a custom kind, such as KEDA's, write a migration that leaves it alone.
+  - name: migration.reselect.io
+    timeoutSeconds: 2
+    rules:
+      - {apiGroups: [reselect.io], apiVersions: [v1], operations: [CREATE], resources: [selectormigrations]}
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: reselect, namespace: {{ .Release.Namespace | quote }}, port: 443}
+    failurePolicy: Ignore
+    sideEffects: None
+    {{- with .Values.watchNamespace }}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ . | quote }}}
+    {{- end }}
+    matchConditions:
+      - name: not-from-reselect
+        expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
+      - name: may-not-edit-everything
+        expression: "!authorizer.group('*').resource('*').namespace(request.namespace).check('patch').allowed()"
   # Keeps a workload's name free between the old object and the new.
   - name: name.reselect.io
     timeoutSeconds: 2

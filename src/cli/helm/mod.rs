@@ -113,7 +113,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Error> {
     if connection.namespace.is_none() {
         connection.namespace = Some(helm.namespace().await?);
     }
-    let cluster = connection.connect().await?;
+    let cluster = connection.connect_for(own.local).await?;
     let mut run = Run { helm, cluster, options: own.options(), manner, migrations: Vec::new() };
     let ended = match revision {
         None => run.upgrade().await,

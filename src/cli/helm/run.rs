@@ -162,7 +162,7 @@ impl Run {
             exit => return Ok(exit),
         }
         print(&format!("\nThe upgrade failed, so the release goes back to revision {good}.\n"))?;
-        release::abort(&self.cluster, &verdict, &self.manner).await?;
+        release::abort(&self.cluster, &Vec::from_iter(verdict.migrations().cloned()), &self.manner).await?;
         let back = self.go_back(last, good, wanted, &words).await;
         match back {
             Ok(Exit::Success) => {
@@ -229,8 +229,7 @@ impl Run {
         let wanted = self.helm.manifests(good).await?;
         self.options.mends_take_overs = true;
         let mut verdict = self.plan(&present, &wanted).await?;
-        // Helm would have rolled back whatever the plan says, so only what stops a migration stops this.
-        verdict.accepted.extend(verdict.blockers.extract_if(.., |blocker| blocker.stalls.is_empty()));
+        verdict.accept_what_stalls_nothing();
         go_on!(self.migrate(&verdict).await?);
         if recorded.is_none() {
             return Ok(Exit::Success);

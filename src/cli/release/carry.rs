@@ -7,10 +7,9 @@ use clap::builder::styling::AnsiColor;
 use super::judging::ask;
 use super::{earlier, follow, render};
 use crate::api::{Status, keys};
-use crate::cli::connection::migrations;
 use crate::cli::follow::Following;
 use crate::cli::output::{Format, one_line, paint, print};
-use crate::cli::{Error, Exit, guard, local};
+use crate::cli::{Error, Exit, guard, local, rights};
 use crate::controller::runner::Runner;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, Write};
@@ -26,6 +25,12 @@ pub struct Manner {
     pub no_wait: bool,
     pub local: bool,
     pub output: Option<Format>,
+}
+
+impl Manner {
+    fn runner(&self, cluster: &Cluster) -> Result<Option<Runner>, Error> {
+        local::runner(cluster, self.local, self.no_wait)
+    }
 }
 
 pub struct Carried {
@@ -71,13 +76,13 @@ pub async fn finish_earlier(
     if running.is_empty() {
         return Ok(Exit::Success.into());
     }
-    see_through(cluster, running, manner.local.then(|| local::runner(Vec::new())), manner).await
+    see_through(cluster, running, manner.runner(cluster)?, manner).await
 }
 
 /// Aborts those that have not ended, and waits until they have.
-pub async fn abort(cluster: &Cluster, verdict: &Verdict, manner: &Manner) -> Result<(), Error> {
+pub async fn abort(cluster: &Cluster, migrations: &[Object], manner: &Manner) -> Result<(), Error> {
     let mut aborted = Vec::new();
-    for migration in verdict.migrations() {
+    for migration in migrations {
         let cluster = cluster.within(migration.namespace());
         let live = cluster
             .get(migration.kind, migration.name())
@@ -90,8 +95,7 @@ pub async fn abort(cluster: &Cluster, verdict: &Verdict, manner: &Manner) -> Res
         }
     }
     for (cluster, name) in &aborted {
-        let runner = manner.local.then(|| local::runner(vec![name.to_string()]));
-        Following { cluster, name, output: None }.until_done(runner).await?;
+        Following { cluster, name, output: None }.until_done(manner.runner(cluster)?).await?;
     }
     Ok(())
 }
@@ -137,12 +141,14 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
             .print_each(verdict.migrations().map(|migration| migration.json()))?;
         return Ok(Exit::Success.into());
     }
-    if let Some(first) = verdict.migrations().next() {
-        // This names the cure where the CRD is missing.
-        migrations(&cluster.within(first.namespace()), false).await?;
+    let mut migrations = Vec::from_iter(verdict.migrations().cloned());
+    let runner = if migrations.is_empty() { None } else { manner.runner(cluster)? };
+    if runner.is_some() {
+        local::check_rights(cluster, &migrations).await?;
     }
     // So that no refusal leaves half a release.
-    for migration in verdict.migrations() {
+    for migration in &mut migrations {
+        rights::limit(&cluster.within(migration.namespace()), migration).await?;
         match cluster.within(migration.namespace()).request(&Write::create(migration.clone()), true).await {
             Ok(_) | Err(Failure::Stale(_)) => {}
             Err(failure) => return Err(failure.into()),
@@ -157,10 +163,10 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
         }
     }
     relabel_cron_jobs(cluster, verdict, Relabelling::additions).await?;
-    let (runner, mut running) = (manner.local.then(|| local::runner(Vec::new())), Vec::new());
+    let mut running = Vec::new();
     let parts = verdict.migrations().map(|m| format!("{}/{}", m.namespace(), m.text("/spec/release/id")));
     let parts = Vec::from_iter(BTreeSet::from_iter(parts));
-    for mut migration in verdict.migrations().cloned() {
+    for mut migration in migrations {
         migration.set_annotation(keys::RELEASE_PARTS, (parts.len() > 1).then(|| parts.join(",")).as_deref());
         migration.set_annotation(keys::RUNNER, runner.as_ref().map(|runner| runner.lease()).as_deref());
         running.push(create(&cluster.within(migration.namespace()), &migration).await?);

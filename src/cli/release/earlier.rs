@@ -9,7 +9,7 @@ use crate::api::{Phase, Spec, Status};
 use crate::cli::Error;
 use crate::cli::follow::PATIENCE;
 use crate::engine::cluster::{Cluster, Failure};
-use crate::engine::{Propagation, Write, pause};
+use crate::engine::{Driver, Propagation, Store, View, Write, pause, sweep, token};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 use crate::release::Manifests;
@@ -26,6 +26,11 @@ async fn remove(cluster: &Cluster, migration: &Object) -> Result<(), Error> {
             Ok(_) | Err(Failure::Stale(_)) => pause(began).await,
             Err(failure) => return Err(failure.into()),
         }
+    }
+    if cluster.store == Store::ConfigMaps {
+        // It may have stored its lock, and has no finalizer to see to that.
+        let sweep = |view: &View| sweep(view, &token(migration.uid()));
+        Driver::new(cluster).finish(began + PATIENCE, sweep).await?;
     }
     Ok(())
 }

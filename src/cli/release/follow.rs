@@ -10,14 +10,14 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::api::{COMPLETE, Phase, Spec, Status};
-use crate::cli::connection::migrations;
-use crate::cli::follow::{PATIENCE, unless_interrupted};
+use crate::cli::follow::{PATIENCE, what_next};
 use crate::cli::output::{Format, one_line, paint, print};
 use crate::cli::vigil::Vigil;
 use crate::cli::{Error, Exit, local, pins};
 use crate::controller::runner::Runner;
 use crate::engine::cluster::{Cluster, Failure};
-use crate::object::Object;
+use crate::labels::Selector;
+use crate::object::{Kind, Object};
 
 fn news(migration: &Object) -> String {
     let status = Status::from(migration);
@@ -32,7 +32,9 @@ fn news(migration: &Object) -> String {
 }
 
 async fn read_again(clusters: &[Cluster], known: &[Object]) -> Result<Vec<Object>, Error> {
-    let lists = try_join_all(clusters.iter().map(|cluster| migrations(cluster, false))).await?;
+    let any = Selector::everything();
+    let lists = clusters.iter().map(|one| one.list(Kind::SelectorMigration, Some(&one.namespace), &any));
+    let lists = try_join_all(lists).await?;
     let mut found: HashMap<_, _> = lists.into_iter().flatten().map(|m| (m.uid().to_string(), m)).collect();
     let mut all = Vec::new();
     for earlier in known {
@@ -59,7 +61,12 @@ async fn as_it_ended(clusters: &[Cluster], vanished: &Object) -> Result<Object, 
 }
 
 /// Until all are complete, or one can go no further by itself.
-async fn watch(clusters: &[Cluster], mut all: Vec<Object>, is_quiet: bool) -> Result<Vec<Object>, Error> {
+async fn watch(
+    clusters: &[Cluster],
+    mut all: Vec<Object>,
+    is_quiet: bool,
+    is_local: bool,
+) -> Result<Vec<Object>, Error> {
     let (mut heard, mut shown) = (Instant::now(), vec![String::new(); all.len()]);
     let Some(mut vigil) = clusters.first().map(|first| Vigil::new(first, clusters.len() > 1)) else {
         return Ok(all);
@@ -85,6 +92,7 @@ async fn watch(clusters: &[Cluster], mut all: Vec<Object>, is_quiet: bool) -> Re
         let phase = |migration: &Object| Status::from(migration).phase;
         let is_stuck = |m: &Object| {
             m.is_observed()
+                && !(is_local && local::is_in_mid_step(m))
                 && matches!(phase(m), Some(Phase::Blocked | Phase::Paused | Phase::Planned | Phase::Aborted))
         };
         if all.iter().all(|m| phase(m) == Some(Phase::Complete)) || all.iter().any(is_stuck) {
@@ -109,41 +117,25 @@ pub async fn until_done(
         .into_iter()
         .map(|n| cluster.within(n))
         .collect();
-    let names = |cluster: &Cluster| {
-        all.iter().filter(|m| m.namespace() == cluster.namespace).map(|m| m.name().into()).collect()
-    };
-    let runners: Vec<_> = runner
-        .iter()
-        .flat_map(|r| clusters.iter().map(|c| (c, Runner { migrations: names(c), id: r.id.clone() })))
-        .collect();
-    let running = async {
-        try_join_all(runners.iter().map(|(cluster, runner)| local::run(cluster, runner))).await?;
-        std::future::pending().await
-    };
+    let is_local = runner.is_some();
     let watching = async {
-        let ended = watch(&clusters, all.clone(), output.is_some()).await?;
-        for cluster in &clusters {
+        let ended = watch(&clusters, all.clone(), output.is_some(), is_local).await?;
+        for cluster in clusters.iter().filter(|_| !is_local) {
             pins::await_unpinning(cluster).await;
         }
-        Ok::<_, Error>(ended)
+        Ok(ended)
     };
-    let ended = unless_interrupted(async {
-        tokio::select! { ended = watching => ended, failed = running => failed }
-    })
-    .await;
-    for (cluster, runner) in &runners {
-        local::end_lease(cluster, runner).await;
-    }
-    let Some(ended) = ended? else {
-        eprintln!(
-            "\nThe pods keep serving, and an operator goes on with the migrations. Run the same command again to follow or finish them."
-        );
+    let Some(ended) = local::attend(cluster, &all, runner.as_ref(), watching).await? else {
+        eprintln!("\n{}", what_next(cluster.store, is_local, "the same command"));
         return Ok(Exit::Interrupted);
     };
     let is_done = ended.iter().all(|migration| Status::from(migration).phase == Some(Phase::Complete));
     match (output, is_done) {
         (Some(format), _) => format.print_list(&ended)?,
         (None, true) => {}
+        (None, false) if is_local => {
+            print(&paint(AnsiColor::Red, "Not migrated yet. Once that is cured, run this command again."))?
+        }
         (None, false) => print(&paint(
             AnsiColor::Red,
             "Not migrated yet. A stalled migration goes on once it is cured, and this command makes an aborted one anew.",

@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 
 use super::rule::{CATALOGUE, DependentKind};
 use crate::api::{DependentAction, DependentPolicy, Handling, PolicyEntry, Reach, Reason, Rule, RuleStatus};
-use crate::engine::{Blocker, Directory, Progress, Query, Served, View};
+use crate::engine::{Blocker, Directory, Progress, Query, Served, Store, View};
+use crate::object::json::child;
 use crate::object::{Kind, Object};
 
+const POLICY: &str = "/spec/dependentPolicy";
 const ALWAYS: [Kind; 4] =
     [Kind::Service, Kind::PodDisruptionBudget, Kind::NetworkPolicy, Kind::HorizontalPodAutoscaler];
 
@@ -63,6 +65,26 @@ pub fn kinds(directory: &Directory) -> Vec<DependentKind> {
         (!ALWAYS.contains(&kind)).then_some(DependentKind { kind, rule: Cow::Owned(rule), since })
     });
     ALWAYS.into_iter().filter_map(DependentKind::of).chain(optional).collect()
+}
+
+/// Has each custom kind block that a new migration would let follow without naming it, unless its writer may edit that kind.
+pub async fn withhold<E, F: Future<Output = Result<bool, E>>>(
+    directory: &Directory,
+    migration: &mut Object,
+    may_edit: impl Fn(Kind) -> F,
+) -> Result<(), E> {
+    let policy = &DependentPolicy::deserialize(migration.at(POLICY)).unwrap_or_default();
+    for known in kinds(directory).into_iter().filter(|known| matches!(known.kind, Kind::Custom(_))) {
+        let is_implied = !policy.kinds.contains_key(&known.kind.resource());
+        let follows = known.can_follow() && known.asked(policy) == DependentAction::Update;
+        if is_implied && follows && !may_edit(known.kind).await? {
+            migration.set(
+                &child(&format!("{POLICY}/kinds"), &known.kind.resource()),
+                json!(DependentAction::Block),
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The directory that these manifests imply, where there is no cluster to ask.
@@ -142,12 +164,14 @@ pub fn find<'a>(
             };
             unseen.warnings.extend(objects.map(|_| lack(" in other namespaces")));
         }
-        let is_harmless =
-            kind.rule.policy == PolicyEntry::Monitors || kind.asked(policy) == DependentAction::Ignore;
+        // A command's user has no operator to grant a right to, and is told what is not known.
+        let may_go_unseen = view.store == Store::ConfigMaps
+            || kind.rule.policy == PolicyEntry::Monitors
+            || kind.asked(policy) == DependentAction::Ignore;
         match objects {
             Some(objects) => kinds.push((kind, objects)),
             // An operator that is confined to one namespace could never read it.
-            None if is_harmless || !kind.kind.is_namespaced() => unseen.warnings.push(lack("")),
+            None if may_go_unseen || !kind.kind.is_namespaced() => unseen.warnings.push(lack("")),
             None => unseen.blockers.push(Reason::DependentBlocked.because(format!(
                 "{}. Grant that in a ClusterRole labelled reselect.io/aggregate-to-operator=true, or set {} to Ignore.",
                 lack(""),

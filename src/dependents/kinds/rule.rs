@@ -37,6 +37,13 @@ impl DependentKind {
         self.rule.handling == Handling::Follow && self.kind.is_namespaced()
     }
 
+    /// Whether it would do harm to relabel pods behind the back of its objects.
+    pub fn matters(&self) -> bool {
+        self.rule.handling != Handling::Warn
+            && self.rule.policy != PolicyEntry::Monitors
+            && !self.rule.selectors.is_empty()
+    }
+
     pub fn can_be_pinned(&self) -> bool {
         self.can_follow() && !self.rule.selectors.is_empty()
     }

@@ -7,12 +7,12 @@ use super::record::Record;
 use super::tend::until_selector_seen;
 use crate::engine::{Halt, Progress, View, until};
 use crate::labels::Labels;
-use crate::object::{Kind, Object};
+use crate::object::Object;
 
 /// Each record, with the outline of its dependent.
 fn recorded(view: &View) -> Progress<Vec<(Record, &Object)>> {
     let mut found = Vec::new();
-    for record in view.list(Kind::ControllerRevision, Record::any())?.iter().filter_map(Record::open) {
+    for record in view.list(view.records(), Record::any())?.iter().filter_map(Record::open) {
         let mut outlines = view.outlines(record.dependent.kind)?.iter();
         found.extend(outlines.find(|outline| record.is_for(outline)).map(|outline| (record, outline)));
     }

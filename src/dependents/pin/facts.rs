@@ -39,7 +39,7 @@ impl Tending<'_> {
         }
         let tokens = Requirement::new(keys::MIGRATION, Operator::In, self.pin.migrations.clone());
         let theirs = Selector { match_expressions: vec![tokens], ..Selector::default() };
-        let snapshots = self.view.list(Kind::ControllerRevision, theirs)?.iter();
+        let snapshots = self.view.list(self.view.records(), theirs)?.iter();
         Ok(together(snapshots.map(|snapshot| migration_of(self.view, snapshot)))?.iter().any(Option::is_some))
     }
 

@@ -21,7 +21,7 @@ pub fn watch_while_pinned(view: &View, configuration: &str, namespace: &str) -> 
     let Some(configuration) = view.if_allowed(query)?.and_then(<[_]>::first) else {
         return Ok(());
     };
-    if view.list(Kind::ControllerRevision, Record::any())?.is_empty() {
+    if view.list(view.records(), Record::any())?.is_empty() {
         return apply(removal(configuration, namespace));
     }
     apply(addition(configuration, namespace))

@@ -14,7 +14,7 @@ use crate::dependents::evidence::Prober;
 use crate::engine::{Progress, View, Write, apply, until_time};
 use crate::labels::{Labels, Selector};
 use crate::object::managed_fields;
-use crate::object::{Identity, Kind, Object, RESOURCE_VERSION, digest};
+use crate::object::{Identity, Object, RESOURCE_VERSION, digest};
 
 const VERSION: u32 = 3;
 /// Longer than any admission request lasts. After this, an unchanged dependent will stay unchanged.
@@ -96,7 +96,7 @@ impl Record {
     }
 
     pub(super) fn stored<'a>(&self, view: &'a View) -> Progress<Option<&'a Object>> {
-        view.get(Kind::ControllerRevision, &name(&self.token))
+        view.get(view.records(), &name(&self.token))
     }
 
     /// The pin that the dependent is really under.
@@ -104,7 +104,7 @@ impl Record {
         let Some(stated) = Pin::of(dependent) else {
             return Ok(None);
         };
-        let record = view.get(Kind::ControllerRevision, &name(&stated.token))?.and_then(Self::open);
+        let record = view.get(view.records(), &name(&stated.token))?.and_then(Self::open);
         Ok(record.and_then(|record| Some((record.clone(), record.pin_of(dependent)?))))
     }
 
@@ -124,7 +124,7 @@ impl Record {
     }
 
     pub(super) fn create(&self, view: &View, dependent: &Object) -> Progress {
-        let mut stored = Object::named(Kind::ControllerRevision, &name(&self.token));
+        let mut stored = Object::named(view.records(), &name(&self.token));
         stored.set_label(keys::MIGRATION, Some(&self.token));
         stored.set_label(keys::PIN_RECORD, Some("true"));
         stored.set_annotation(keys::SELECTOR_MANAGERS, managers(dependent).as_deref());

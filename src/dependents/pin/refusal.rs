@@ -31,7 +31,7 @@ impl Refused {
 }
 
 pub(super) fn all(view: &View) -> Progress<Vec<Refused>> {
-    let stored = view.list(Kind::ControllerRevision, Selector::having(keys::PIN_RECORD))?;
+    let stored = view.list(view.records(), Selector::having(keys::PIN_RECORD))?;
     Ok(stored.iter().filter_map(Refused::open).collect())
 }
 
@@ -45,8 +45,8 @@ pub fn note(view: &View, spec: &Spec, user: &str, time: i64) -> Progress {
         format!("reselect-refused-{}", digest(&json!([refused.workload, refused.user]).to_string(), 10));
     let annotate =
         |stored: &mut Object| stored.set_annotation(keys::REFUSED, Some(&json!(refused).to_string()));
-    let Some(stored) = view.get(Kind::ControllerRevision, &name)? else {
-        let mut stored = Object::named(Kind::ControllerRevision, &name);
+    let Some(stored) = view.get(view.records(), &name)? else {
+        let mut stored = Object::named(view.records(), &name);
         stored.set_label(keys::PIN_RECORD, Some(KIND_OF_RECORD));
         stored.set("/revision", 1);
         stored.set("/data", serde_json::Map::new());
@@ -55,7 +55,7 @@ pub fn note(view: &View, spec: &Spec, user: &str, time: i64) -> Progress {
         if view.objections(&[Write::create(stored.clone())])?.is_empty() {
             return apply([Write::create(stored)]);
         }
-        let pins = view.list(Kind::ControllerRevision, Record::any())?;
+        let pins = view.list(view.records(), Record::any())?;
         return apply(pins.iter().filter_map(|record| Write::edit(record, annotate)));
     };
     apply(
@@ -66,7 +66,7 @@ pub fn note(view: &View, spec: &Spec, user: &str, time: i64) -> Progress {
 
 /// Deletes the record once the update has passed, or no dependent can be waiting for it.
 pub fn tend(view: &View, name: &str, clock: Clock) -> Progress {
-    let stored = view.get(Kind::ControllerRevision, name)?;
+    let stored = view.get(view.records(), name)?;
     let Some((stored, refused)) = stored.and_then(|stored| Some((stored, Refused::open(stored)?))) else {
         return Ok(());
     };
@@ -76,7 +76,7 @@ pub fn tend(view: &View, name: &str, clock: Clock) -> Progress {
         let what = || format!("the rest of the release of {}", refused.workload);
         until_time(refused.time.saturating_add(seconds).saturating_mul(1000), clock.now, what)?;
         until_quiet(view, Kind::Service, seconds, clock)?;
-        until(view.list(Kind::ControllerRevision, Record::any())?.is_empty(), what)?;
+        until(view.list(view.records(), Record::any())?.is_empty(), what)?;
     }
     apply([Write::delete(stored, Propagation::Background)])
 }

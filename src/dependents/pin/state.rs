@@ -83,7 +83,7 @@ pub(super) fn live<'a>(view: &'a View, selector: &Selector) -> Progress<Vec<&'a 
 
 /// The outlines of the namespace's dependents that say that they are pinned.
 pub(super) fn pinned(view: &View) -> Progress<Vec<(&Object, Pin)>> {
-    let records = view.list(Kind::ControllerRevision, Selector::label(keys::PIN_RECORD, "true"))?.iter();
+    let records = view.list(view.records(), Selector::label(keys::PIN_RECORD, "true"))?.iter();
     let named =
         |record: &Object| Kind::deserialize(record.at("/data/dependent/kind")).unwrap_or(Kind::Service);
     let kinds: HashSet<_> = records.map(named).collect();

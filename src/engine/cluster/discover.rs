@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
-use super::{Cluster, Failure, JSON, METADATA_LIST};
+use super::{Cluster, Failure, JSON, METADATA_LIST, persistently};
 use crate::engine::directory::{Directory, Served};
 use crate::engine::request::Query;
 use crate::labels::Selector;
@@ -119,6 +119,13 @@ impl Directory {
     }
 }
 
+/// The group, the plural and the subresource of a name such as `statefulsets.apps/status`.
+pub fn split_resource(resource: &str) -> (&str, &str, &str) {
+    let (whole, part) = resource.split_once('/').unwrap_or((resource, ""));
+    let (plural, group) = whole.split_once('.').unwrap_or((whole, ""));
+    (group, plural, part)
+}
+
 fn unless_refused<T>(answer: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match answer {
         Err(Failure::Refused(_)) => Ok(None),
@@ -146,13 +153,15 @@ impl Cluster {
         Ok(unless_refused(self.send(Method::GET, url, [METADATA_LIST, JSON], String::new()).await)?.is_some())
     }
 
-    pub async fn may_patch(&self, kind: Kind) -> Result<bool, Failure> {
-        let asked = serde_json::json!({"verb": "patch", "group": kind.group(), "resource": kind.plural(), "namespace": self.namespace});
+    pub async fn may(&self, verb: &str, resource: &str) -> Result<bool, Failure> {
+        let (group, plural, part) = split_resource(resource);
+        let asked = serde_json::json!({"verb": verb, "group": group, "resource": plural, "subresource": part, "namespace": self.namespace});
         let (url, body) = (
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
             serde_json::json!({"spec": {"resourceAttributes": asked}}),
         );
-        let answer = self.send(Method::POST, url.into(), [JSON, JSON], body.to_string()).await?;
+        let answer =
+            persistently(|| self.send(Method::POST, url.into(), [JSON, JSON], body.to_string())).await?;
         Ok(serde_json::from_str::<serde_json::Value>(&answer)?["status"]["allowed"] == true)
     }
 
@@ -167,7 +176,7 @@ impl Cluster {
         let created = created.filter_map(|m| Some((m.name, m.creation_timestamp?.as_second()))).collect();
         let mut directory = Directory::default();
         groups.items.into_iter().for_each(|group| directory.add(group, &created));
-        if directory.served.iter().any(|s| Kind::named(&s.group, &s.kind) == Some(Kind::DependentRule)) {
+        if directory.serves(Kind::DependentRule) {
             let rules: Option<Vec<Object>> =
                 unless_refused(self.list(Kind::DependentRule, None, &all).await)?;
             (directory.hides_rules, directory.rules) = (rules.is_none(), rules.unwrap_or_default());

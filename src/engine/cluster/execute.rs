@@ -7,7 +7,9 @@ use futures::{StreamExt, stream};
 use http::Method;
 use tokio::time::Instant;
 
+use super::config_maps::as_record;
 use super::{Cluster, DRY_RUN, Failure, JSON, METADATA, WIDTH};
+use crate::engine::store::Store;
 use crate::engine::write::{Action, Batch, Write};
 use crate::object::managed_fields::MANAGER;
 use crate::object::{Kind, Object, escape, folded};
@@ -52,10 +54,13 @@ impl Cluster {
     /// Sends one write and returns the object as the server now has it.
     pub async fn write(&self, write: &Write) -> Result<Object, Failure> {
         let answer = self.request(write, false).await.map_err(|failure| failure.of(write))?;
-        Ok(Object::parse(write.kind, &answer)?)
+        Ok(as_record(Object::parse(write.kind, &answer)?))
     }
 
     pub async fn request(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
+        if self.store == Store::ConfigMaps {
+            return self.request_with_maps(write, dry_run).await;
+        }
         let mut sending = pin!(self.request_now(write, dry_run));
         if write.kind == Kind::MutatingWebhookConfiguration {
             let (came, mut lapsed) = (Instant::now(), self.cache.configuration_turn.lock().await);
@@ -69,7 +74,7 @@ impl Cluster {
         sending.await
     }
 
-    async fn request_now(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
+    pub(super) async fn request_now(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
         if !self.fence.is_open() {
             return Err(Failure::Unavailable("this process no longer has the right to write".into()));
         }

@@ -1,5 +1,6 @@
 //! The requests to the API server.
 
+mod config_maps;
 mod discover;
 mod execute;
 mod fence;
@@ -12,10 +13,11 @@ use std::time::Duration;
 use http::Method;
 use tokio::time::Instant;
 
-pub use discover::{Cache, SOURCES};
+pub use discover::{Cache, SOURCES, split_resource};
 pub use fence::Fence;
 
 use super::request::Refusal;
+use super::store::Store;
 use crate::object::Pool;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
@@ -33,6 +35,7 @@ pub(super) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadat
 pub struct Cluster {
     pub client: kube::Client,
     pub namespace: String,
+    pub store: Store,
     pub fence: Fence,
     pub cache: Cache,
     pub pool: Pool,
@@ -147,6 +150,7 @@ impl Cluster {
         Self {
             client: client.clone(),
             namespace: namespace.into(),
+            store: Store::default(),
             fence: Fence::default(),
             cache: Cache::default(),
             pool: Pool::default(),
@@ -156,6 +160,10 @@ impl Cluster {
 
     pub fn within(&self, namespace: &str) -> Self {
         Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    pub fn using(&self, store: Store) -> Self {
+        Self { store, ..self.clone() }
     }
 
     /// Passes once this much JSON may be parsed.

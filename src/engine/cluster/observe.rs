@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::config_maps::{as_migration, as_record};
 use super::{Cluster, Failure, JSON, METADATA_LIST, WIDTH, page, persistently, request, timed};
 use crate::api::keys;
 use crate::engine::request::{Answer, Query};
@@ -132,6 +133,13 @@ impl Cluster {
     }
 
     pub async fn get(&self, kind: Kind, name: &str) -> Result<Option<Object>, Failure> {
+        if self.store.wraps(kind) {
+            return self.migration_in_a_map(name).await;
+        }
+        Ok(self.fetch(kind, name).await?.map(as_record))
+    }
+
+    pub(super) async fn fetch(&self, kind: Kind, name: &str) -> Result<Option<Object>, Failure> {
         let url = format!("{}/{}", kind.path(Some(&self.namespace)), escape(name));
         match self.send(Method::GET, url, [JSON, JSON], String::new()).await {
             Err(Failure::Stale(_)) => Ok(None),
@@ -159,8 +167,15 @@ impl Cluster {
         selector: &Selector,
         trim: fn(Object) -> Object,
     ) -> Result<Vec<Object>, Failure> {
-        let shared = |text: &str| Ok(self.pool.share(trim(Object::parse(kind, text)?)));
-        self.pages_as(kind, namespace, selector, shared).await
+        let carrier = self.store.carrier(kind);
+        let shared = |text: &str| {
+            let object = Object::parse(carrier.kind, text)?;
+            let object = if self.store.wraps(kind) { as_migration(&object) } else { Some(as_record(object)) };
+            Ok(object.map(|object| self.pool.share(trim(object))))
+        };
+        let mut selector = selector.clone();
+        selector.match_labels.extend(carrier.selector.match_labels);
+        Ok(self.pages_as(carrier.kind, namespace, &selector, shared).await?.into_iter().flatten().collect())
     }
 
     pub async fn outlines(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Object>, Failure> {

@@ -20,6 +20,7 @@ pub use self::interest::Heed;
 use self::interest::{Event, Interest};
 use super::cluster::{Cluster, Failure, METADATA, METADATA_LIST, SOURCES, timed};
 use super::request::Query;
+use super::store::{Carrier, Store};
 use super::view::View;
 use crate::object::Kind;
 
@@ -41,6 +42,7 @@ pub struct Waker(Arc<Shared>);
 struct Shared {
     client: kube::Client,
     scope: Option<String>,
+    store: Store,
     wakes: mpsc::UnboundedSender<Key>,
     state: Mutex<State>,
 }
@@ -65,9 +67,13 @@ struct Metadata {
 }
 
 impl Waker {
-    pub fn new(client: kube::Client, scope: Option<String>) -> (Self, mpsc::UnboundedReceiver<Key>) {
+    pub fn new(
+        client: kube::Client,
+        scope: Option<String>,
+        store: Store,
+    ) -> (Self, mpsc::UnboundedReceiver<Key>) {
         let (wakes, receiver) = mpsc::unbounded();
-        (Self(Arc::new(Shared { client, scope, wakes, state: Mutex::default() })), receiver)
+        (Self(Arc::new(Shared { client, scope, store, wakes, state: Mutex::default() })), receiver)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -89,8 +95,11 @@ impl Waker {
         let State { interests, watches } = &mut *self.state();
         let interest = interests.entry(key.clone()).or_default();
         for kind in interest.kinds() {
-            let Shared { client, scope, .. } = &*self.0;
-            let watch = || watch(Arc::downgrade(&self.0), client.clone(), kind, kind.path(scope.as_deref()));
+            let Shared { client, scope, store, .. } = &*self.0;
+            let Carrier { kind: carrier, prefix, .. } = store.carrier(kind);
+            let watch = || {
+                watch(Arc::downgrade(&self.0), client.clone(), kind, carrier.path(scope.as_deref()), prefix)
+            };
             watches.entry(kind).or_insert_with(|| Watch(tokio::spawn(watch()).abort_handle()));
         }
         interest.rest(view, heed, gather)
@@ -121,9 +130,9 @@ impl Waker {
     }
 }
 
-async fn watch(waker: Weak<Shared>, client: kube::Client, kind: Kind, path: String) {
+async fn watch(waker: Weak<Shared>, client: kube::Client, kind: Kind, path: String, prefix: &str) {
     let tell = |event: Event| waker.upgrade().map(Waker).iter().for_each(|waker| waker.tell(kind, event));
-    watch_for_good(&client, kind, &path, tell, || {}).await;
+    watch_for_good(&client, kind, (&path, prefix), tell, || {}).await;
 }
 
 /// Makes a cached directory as good as a fresh one, and reads it again before anyone has to wait for it.
@@ -138,7 +147,7 @@ pub async fn keep_directory_fresh(cluster: &Cluster) {
             });
         };
         let broke = || _ = trust.send_if_modified(|trust| trust.watched.remove(&kind));
-        watch_for_good(&cluster.client, kind, &kind.path(None), tell, broke).await;
+        watch_for_good(&cluster.client, kind, (&kind.path(None), ""), tell, broke).await;
     });
     let read_ahead = async {
         let mut changes = trust.subscribe();
@@ -154,12 +163,12 @@ pub async fn keep_directory_fresh(cluster: &Cluster) {
 async fn watch_for_good(
     client: &kube::Client,
     kind: Kind,
-    path: &str,
+    source: (&str, &str),
     tell: impl Fn(Event),
     broke: impl Fn(),
 ) {
     loop {
-        let pause = match watch_from_now(client, path, &tell).await {
+        let pause = match watch_from_now(client, source, &tell).await {
             Ok(()) | Err(Failure::Unavailable(_)) => RETRY,
             Err(failure) => {
                 tracing::debug!("can't watch {}: {failure}", kind.plural());
@@ -171,7 +180,12 @@ async fn watch_for_good(
     }
 }
 
-async fn watch_from_now(client: &kube::Client, path: &str, tell: impl Fn(Event)) -> Result<(), Failure> {
+/// Tells of the objects at that path whose names have the prefix, without it.
+async fn watch_from_now(
+    client: &kube::Client,
+    (path, prefix): (&str, &str),
+    tell: impl Fn(Event),
+) -> Result<(), Failure> {
     let get = |query: String, accept: &str| {
         let request = http::Request::get(format!("{path}?{query}")).header("accept", accept).body(Vec::new());
         request.map_err(kube::Error::HttpError)
@@ -182,11 +196,17 @@ async fn watch_from_now(client: &kube::Client, path: &str, tell: impl Fn(Event))
         get(format!("watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}"), METADATA)?;
     tell(Event::Gap);
     let mut events = pin!(timed(client.request_events::<Metadata>(request)).await?);
+    let unprefixed = |Metadata { metadata }| {
+        let name = metadata.name.as_ref()?.strip_prefix(prefix)?.into();
+        Some(ObjectMeta { name: Some(name), ..metadata })
+    };
     let silence = Duration::from_secs(WATCH_SECONDS + 10);
     while let Ok(event) = tokio::time::timeout(silence, events.next()).await {
         match event.transpose()? {
-            Some(WatchEvent::Added(o) | WatchEvent::Modified(o)) => tell(Event::Written(&o.metadata)),
-            Some(WatchEvent::Deleted(o)) => tell(Event::Deleted(&o.metadata)),
+            Some(WatchEvent::Added(o) | WatchEvent::Modified(o)) => {
+                unprefixed(o).iter().for_each(|o| tell(Event::Written(o)))
+            }
+            Some(WatchEvent::Deleted(o)) => unprefixed(o).iter().for_each(|o| tell(Event::Deleted(o))),
             Some(WatchEvent::Bookmark(_)) => {}
             Some(WatchEvent::Error(_)) | None => break,
         }

@@ -10,7 +10,7 @@ use crate::api::{Reason, keys};
 use crate::engine::{Progress, Propagation, Write, apply, until, until_time};
 use crate::migration::context::Context;
 use crate::migration::state::{Recording, end_with};
-use crate::object::{Kind, Object};
+use crate::object::Object;
 
 const PATIENCE_SECONDS: i64 = 30;
 /// The finalizer of a deletion in the foreground. It stays until the canary has gone.
@@ -22,7 +22,7 @@ pub(super) fn missing_owner(cx: &Context) -> OwnerReference {
 
 fn wanted(cx: &Context) -> Object {
     let source = OwnerReference { block_owner_deletion: Some(true), ..cx.snapshot.source.as_owner() };
-    let mut canary = Object::named(Kind::ControllerRevision, &format!("reselect-canary-{}", cx.token));
+    let mut canary = Object::named(cx.view.records(), &format!("reselect-canary-{}", cx.token));
     canary.set("/revision", 1);
     canary.set("/data", serde_json::Map::new());
     canary.set_label(keys::MIGRATION, Some(cx.token));
@@ -31,7 +31,7 @@ fn wanted(cx: &Context) -> Object {
 }
 
 pub fn find<'a>(cx: &Context<'a>) -> Progress<Option<&'a Object>> {
-    cx.view.get(Kind::ControllerRevision, wanted(cx).name())
+    cx.view.get(cx.view.records(), wanted(cx).name())
 }
 
 pub fn has_proved(cx: &Context) -> Progress<bool> {

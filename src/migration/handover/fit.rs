@@ -19,7 +19,8 @@ const RECORDS: usize = 3;
 /// The room that has to be there at the hold. It is none where what goes makes room for what comes: a StatefulSet's
 /// revisions for their copies, a roll's replacements for the successors, and the canary for a record.
 fn needs_of_the_hand_over(cx: &Context) -> Progress<Vec<(Kind, usize)>> {
-    let (snapshot, mut needs) = (cx.snapshot, vec![(Kind::ControllerRevision, 0)]);
+    let (snapshot, mut needs) = (cx.snapshot, vec![(cx.view.records(), 0)]);
+    needs.extend((!snapshot.is_deployment()).then_some((Kind::ControllerRevision, 0)));
     if snapshot.is_rolling() {
         needs.extend([(Kind::ReplicaSet, 0), (Kind::Deployment, 0)]);
     } else if snapshot.is_deployment() {
@@ -38,8 +39,8 @@ pub fn blocker(cx: &Context) -> Progress<Option<Blocker>> {
         return Ok(None);
     }
     let (sources, targets) = (cx.snapshot.sources().count(), cx.snapshot.targets.len());
-    let stored = cx.view.list(Kind::ControllerRevision, cx.ours())?.len();
-    let mut needs = vec![(Kind::ControllerRevision, (sources + RECORDS).saturating_sub(stored))];
+    let stored = cx.view.list(cx.view.records(), cx.ours())?.len();
+    let mut needs = vec![(cx.view.records(), (sources + RECORDS).saturating_sub(stored))];
     if cx.snapshot.is_rolling() {
         needs.extend([(Kind::Deployment, targets), (Kind::ReplicaSet, targets)]);
     }
@@ -66,14 +67,16 @@ pub fn until_hand_over_fits(cx: &Context) -> Progress {
 fn expendable<'a>(cx: &Context<'a>, kind: Kind) -> Progress<Vec<&'a Object>> {
     Ok(match kind {
         Kind::ReplicaSet => replica_sets::expendable(cx)?,
-        Kind::ControllerRevision => {
+        _ if kind == cx.view.records() => {
             // Other migrations know by the lock that they have to wait.
             let is_alone = stored::of_others(cx.view, cx.token)?.next().is_none();
             let lock = cx.view.get(kind, &stored::lock_name(&cx.spec.workload_ref))?.filter(|lock| {
                 is_alone && cx.status.snapshot.as_ref().is_some_and(|named| named.uid != lock.uid())
             });
-            canary::find(cx)?.into_iter().chain(revisioned::expendable(cx)?).chain(lock).collect()
+            let history = revisioned::expendable(cx)?.into_iter().filter(|revision| revision.kind == kind);
+            canary::find(cx)?.into_iter().chain(history).chain(lock).collect()
         }
+        Kind::ControllerRevision => revisioned::expendable(cx)?,
         _ => Vec::new(),
     })
 }
@@ -94,7 +97,7 @@ fn make_room(cx: &Context, kind: Kind) -> Progress<usize> {
 /// Fits what a step creates in the hand-over into the room that there is. A step puts first what it needs most.
 pub fn into_room<T>(cx: &Context, mut outcome: Recording<T>) -> Recording<T> {
     if let Err(Halt::Record(Note::Snapshot(_)) | Halt::Write(_, Some(Note::Snapshot(_)))) = outcome {
-        make_room(cx, Kind::ControllerRevision)?;
+        make_room(cx, cx.view.records())?;
     }
     if let Err(Halt::Write(batch, then)) = &mut outcome
         && let Some(kind) = batch.writes.iter().find(|write| write.is_creation()).map(|write| write.kind)

@@ -27,6 +27,7 @@ fn as_written(cx: &Context, source: &Object) -> Object {
     let mut written = source.fresh();
     written.set("/metadata/uid", source.uid());
     written.set_template_label(keys::BRIDGE, None);
+    written.set_label(keys::LOCKED, None);
     if cx.paused_by_us(source) {
         written.remove(PAUSED);
     }

@@ -1,5 +1,7 @@
 //! From the spec and the live workloads to each target's selector and labels, and the strategy.
 
+use std::collections::BTreeSet;
+
 use crate::api::{Reason, Shard, Spec, StrategyType, TargetSpec};
 use crate::engine::{Blocker, Halt, Progress, View, together};
 use crate::labels::{Change, Labels};
@@ -28,9 +30,23 @@ fn target(spec: &Spec, entry: &TargetSpec, base: &Object) -> Target {
     }
 }
 
+/// The CRD refuses these too, but there may be none.
+fn check_names(spec: &Spec) -> Result<(), Blocker> {
+    let is_regrouped = !spec.targets.is_empty() || !spec.merge_from.is_empty();
+    let fault = if is_regrouped && Kind::from(spec.workload_ref.kind) != Kind::Deployment {
+        "only a Deployment can be renamed, split or merged"
+    } else if BTreeSet::from_iter(spec.sources()).len() < spec.sources().count() {
+        "a Deployment is named twice among those to merge"
+    } else {
+        return Ok(());
+    };
+    Err(Reason::InvalidSpec.because(format!("{fault}. Abort this migration, and make another.")))
+}
+
 /// The start of a snapshot. It has no strategy if the migration has already been done.
 pub fn resolve(spec: &Spec, view: &View) -> Progress<Snapshot> {
     let (kind, entries) = (spec.workload_ref.kind.into(), entries(spec));
+    check_names(spec)?;
     let names = spec.sources().chain(entries.iter().map(|entry| &entry.name));
     let mut found = together(names.map(|name| view.get(kind, name)))?;
     let present = found.split_off(spec.sources().count());

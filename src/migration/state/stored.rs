@@ -1,6 +1,6 @@
 //! The snapshot in the cluster.
 //!
-//! It lives in a ControllerRevision, which is immutable and which the `edit` role can't write. Status
+//! It lives in a ControllerRevision, which is immutable and which the `edit` role can't write, or else in a ConfigMap. Status
 //! names it by UID and hash, so a changed snapshot is a new object with the next revision number. The
 //! first is named after the workload, which makes it the lock that keeps a second migration out. The other
 //! sources of a merge each get an empty one.
@@ -18,9 +18,9 @@ use super::snapshot::Snapshot;
 use crate::api::{Reason, SnapshotRef, WorkloadRef, keys};
 use crate::dependents::pin::Mover;
 pub use crate::engine::token;
-use crate::engine::{Blocker, Progress, Propagation, View, Write, apply};
+use crate::engine::{Blocker, Progress, Propagation, Store, View, Write, apply};
 use crate::labels::Selector;
-use crate::object::{Kind, Object, RESOURCE_VERSION, derived_name, digest, folded};
+use crate::object::{Object, RESOURCE_VERSION, derived_name, digest, folded};
 
 /// Each format only adds fields, which the earlier ones are read without.
 const VERSION: u32 = 4;
@@ -50,8 +50,14 @@ pub fn least_bytes(stored: &Object) -> usize {
     if stored.text(ENCODING).is_empty() { stored.text(TEXT).len() / 4 * 3 } else { MOST_PLAIN_BYTES }
 }
 
-/// The ControllerRevision for a migration's snapshot of this number, from 1.
-pub fn object(snapshot: &Snapshot, workload: &WorkloadRef, migration: &Object, number: i64) -> Object {
+/// The record for a migration's snapshot of this number, from 1.
+pub fn object(
+    store: Store,
+    snapshot: &Snapshot,
+    workload: &WorkloadRef,
+    migration: &Object,
+    number: i64,
+) -> Object {
     let (plain, mut packed) = (folded::encode(&json!(Envelope { version: VERSION, snapshot })), Vec::new());
     let is_packed = plain.len() > MOST_PLAIN_BYTES
         && GzEncoder::new(plain.as_bytes(), Compression::default()).read_to_end(&mut packed).is_ok();
@@ -60,7 +66,7 @@ pub fn object(snapshot: &Snapshot, workload: &WorkloadRef, migration: &Object, n
         (1, lock) => lock,
         (_, lock) => format!("{lock}-{}", digest(&format!("{number}/{text}"), 8)),
     };
-    let mut object = Object::named(Kind::ControllerRevision, &name);
+    let mut object = Object::named(store.records(), &name);
     object.set_label(keys::MIGRATION, Some(&token(migration.uid())));
     object.set_annotation(keys::MIGRATION_NAME, Some(migration.name()));
     object.set(NUMBER, number);
@@ -82,7 +88,7 @@ pub fn reference(stored: &Object) -> SnapshotRef {
     SnapshotRef { name: stored.name().into(), uid: stored.uid().into(), hash: digest(stored.text(TEXT), 64) }
 }
 
-/// The error completes "the ControllerRevision ...".
+/// The error completes "the record ...".
 fn decode(stored: &Object) -> Result<Snapshot, String> {
     let damaged = |e: &dyn std::error::Error| format!("is damaged: {e}");
     let mut bytes = BASE64_STANDARD.decode(stored.text(TEXT)).map_err(|e| damaged(&e))?;
@@ -102,7 +108,12 @@ fn decode(stored: &Object) -> Result<Snapshot, String> {
 }
 
 /// Opens the stored snapshot if it is the very one that status names, and is this migration's.
-pub fn open(stored: Option<&Object>, named: &SnapshotRef, token: &str) -> Result<Snapshot, Blocker> {
+pub fn open(
+    store: Store,
+    stored: Option<&Object>,
+    named: &SnapshotRef,
+    token: &str,
+) -> Result<Snapshot, Blocker> {
     let opened = match stored {
         None => Err("has this migration's snapshot and is gone".into()),
         Some(stored) if reference(stored) == *named && stored.label(keys::MIGRATION) == Some(token) => {
@@ -112,14 +123,15 @@ pub fn open(stored: Option<&Object>, named: &SnapshotRef, token: &str) -> Result
     };
     opened.map_err(|why| {
         Reason::SnapshotUnusable.because(format!(
-            "ControllerRevision {} {why}. The pods are left as they are; see \"Finishing by hand\" in the troubleshooting guide.",
+            "{} {} {why}. The pods are left as they are; see \"Finishing by hand\" in the troubleshooting guide.",
+            store.records(),
             named.name
         ))
     })
 }
 
 fn snapshots(view: &View, selector: Selector) -> Progress<impl Iterator<Item = &Object>> {
-    let labelled = view.list(Kind::ControllerRevision, selector)?.iter();
+    let labelled = view.list(view.records(), selector)?.iter();
     Ok(labelled.filter(|revision| {
         revision.annotation(keys::MIGRATION_NAME).is_some() && !revision.text(TEXT).is_empty()
     }))
@@ -177,6 +189,7 @@ mod tests {
     use super::*;
     use crate::engine::memory::Memory;
     use crate::migration::testing::{Story, stored};
+    use crate::object::Kind;
 
     #[test]
     fn pruning_spares_the_lock_the_current_snapshot_and_any_later_one() {
@@ -198,7 +211,7 @@ mod tests {
         snapshot.source.set("/spec/template/spec/containers", json!([{"env": Value::from_iter(settings)}]));
         *snapshot.source.json_mut() = folded::refolded(snapshot.source.json().clone());
         let migration = crate::engine::memory::object(Kind::SelectorMigration, "web", "", json!({}));
-        let stored = object(&snapshot, &spec.workload_ref, &migration, 1);
+        let stored = object(Store::default(), &snapshot, &spec.workload_ref, &migration, 1);
         assert!(stored.json().to_string().len() < 1 << 20);
         assert!(decode(&stored) == Ok(snapshot));
     }

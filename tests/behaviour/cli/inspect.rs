@@ -8,7 +8,7 @@ use super::{acting_as, reselect};
 use crate::{BINARY, Seen, assert_mentions, run, story};
 
 #[test]
-fn with_nothing_installed_plan_needs_read_rights_and_local_needs_the_crd() {
+fn with_nothing_installed_plan_needs_read_rights_and_with_the_crd_alone_local_uses_it() {
     run(async {
         let scene = Stage::bare(BINARY).await.namespace("bare").await;
         scene
@@ -37,11 +37,11 @@ fn with_nothing_installed_plan_needs_read_rights_and_local_needs_the_crd() {
 
         assert_eq!(reselect(&scene, "traces").await.exits(0).out, "No traces found.\n");
         let migrate = "migrate deploy/web --selector app=site --network-policies Update --local";
-        reselect(&scene, migrate).await.fails_in_one_line(&["no SelectorMigration CRD"]);
         scene.attempt("kubectl", &["apply", "-f", "-"], &reselect(&scene, "crd").await.out).await.unwrap();
         scene.kubectl("wait --for=condition=Established crd/selectormigrations.reselect.io").await;
         let witness = scene.witness().await;
         reselect(&scene, migrate).await.exits(0);
+        assert_eq!(scene.names("SelectorMigration").await, ["web"]);
         scene.assert_no_traces().await;
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(2);
     });

@@ -1,6 +1,7 @@
 //! The fault campaign. `make test` plays a seeded sample of it, and `make faults` a larger one.
 
 mod cluster;
+mod commands;
 mod generator;
 mod installed;
 mod planned;

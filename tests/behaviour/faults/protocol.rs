@@ -292,10 +292,13 @@ impl Run<'_> {
 
     /// The witness's invariants. Returns the end state.
     async fn judge(&self) -> Value {
+        self.judge_by(&self.scene.get("SelectorMigration", "web").await["status"]).await
+    }
+
+    async fn judge_by(&self, status: &Value) -> Value {
         self.scene.assert_no_traces().await;
-        let outcome = &self.scene.get("SelectorMigration", "web").await["status"]["conditions"][0];
         assert_eq!(
-            outcome["reason"],
+            status["conditions"][0]["reason"],
             if self.protocol.aborts { "Aborted" } else { "Migrated" },
             "{}",
             self.scene.namespace
@@ -337,6 +340,16 @@ impl Run<'_> {
         // A claim that was made again would not be bound.
         let claims = ["/spec", "/metadata/labels", "/status/phase"].map(|part| self.scene.claims(part));
         json!([state(&self.scene).await, selectors, futures::future::join_all(claims).await])
+    }
+
+    /// For a migration that a command has run, and that has this status.
+    pub async fn ends_as_the_operators_does(&self, status: &Value) {
+        assert_eq!(
+            self.judge_by(status).await,
+            self.protocol.baseline().await.end,
+            "{}",
+            self.scene.namespace
+        );
     }
 
     pub async fn ends_as_without_faults(&self) {

@@ -9,7 +9,7 @@ use crate::automatic::client::Client;
 use crate::{Seen, assert_mentions};
 
 /// With a new image, whose pods never get ready.
-fn broken(objects: &[Value]) -> Vec<Value> {
+pub fn broken(objects: &[Value]) -> Vec<Value> {
     let broken = |object: &Value| match object["kind"] == "Deployment" {
         true => object.clone().with_image("app:2").with_pod_spec(json!({"nodeSelector": {"no": "node"}})),
         false => object.clone(),

@@ -1,6 +1,7 @@
 //! `reselect helm`, with the real Helm 3 and 4.
 
 mod failures;
+pub mod hook;
 mod rollbacks;
 mod upgrades;
 

@@ -79,3 +79,21 @@ fn a_plan_warns_that_a_vertical_autoscaler_forgets_its_history() {
         crate::assert_mentions(&plan, &["VerticalPodAutoscaler web forgets", "minAllowed"]);
     });
 }
+
+#[test]
+fn edit_may_roll_a_deployment_where_keda_is_installed_but_never_has_its_scaler_edited() {
+    story(async |scene| {
+        scene.given(&[deployment("web", 1, "app=web")]).await;
+        let editor = crate::commands::User::of(&scene, "edit").await;
+        let create = format!("create --as=system:serviceaccount:{}:edit", scene.namespace);
+        scene.kubectl_with(&create, &[migration("web", "app=site")]).await.unwrap();
+        scene.completed("web").await;
+        editor.runs(&scene, "migrate deploy/web -l app=shop").await.exits(0);
+
+        let before = scene.apply(&scaled_object(1, 9)).await;
+        scene.delete("SelectorMigration", "web").await;
+        scene.kubectl_with(&create, &[migration("web", "app=web")]).await.unwrap();
+        assert_mentions(&scene.stalled("web", "DependentBlocked").await, &["ScaledObject web"]);
+        assert_eq!(scene.get("ScaledObject", "web").await, before);
+    });
+}

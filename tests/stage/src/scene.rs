@@ -119,6 +119,13 @@ impl Scene {
         self.stage.list(&self.namespace, kind).await.unwrap()
     }
 
+    /// The SelectorMigrations, where the cluster has that kind.
+    pub async fn migrations(&self) -> Vec<Value> {
+        let definition =
+            self.stage.get("", "CustomResourceDefinition", "selectormigrations.reselect.io").await;
+        if definition.unwrap().is_some() { self.list("SelectorMigration").await } else { Vec::new() }
+    }
+
     pub async fn names(&self, kind: &str) -> Vec<String> {
         self.list(kind).await.iter().map(|o| o["metadata"]["name"].as_str().unwrap().into()).collect()
     }
@@ -164,7 +171,7 @@ impl Scene {
         match eventually(what, async || Ok(check().await)).await {
             Ok(found) => found,
             Err(error) => {
-                let migrations = self.list("SelectorMigration").await;
+                let migrations = self.migrations().await;
                 let states: Vec<_> =
                     migrations.iter().take(5).map(|m| m["status"]["conditions"][0].to_string()).collect();
                 panic!("{}: {error:#}\nmigrations: {states:#?}", self.namespace)

@@ -50,12 +50,9 @@ impl Scene {
             .flatten()
             .filter(|o| has_trace(o.clone()))
             .collect();
-        found.extend(
-            self.list("SelectorMigration")
-                .await
-                .into_iter()
-                .filter(|m| m["metadata"]["finalizers"].is_array()),
-        );
+        found.extend(self.migrations().await.into_iter().filter(|m| m["metadata"]["finalizers"].is_array()));
+        let is_a_record = |map: &Value| map["metadata"]["name"].as_str().unwrap().starts_with("reselect-");
+        found.extend(self.list("ConfigMap").await.into_iter().filter(is_a_record));
         found
     }
 

@@ -117,6 +117,8 @@ impl ControlPlane {
             "--service-account-issuer=https://sandbox.test",
             "--service-account-key-file=service-accounts.pub",
             "--service-account-signing-key-file=service-accounts.key",
+            // So that it never dials the cluster IP of a webhook's Service.
+            "--enable-aggregator-routing",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             // No node lifecycle controller runs to lift the not-ready taint.
             "--disable-admission-plugins=TaintNodesByCondition",

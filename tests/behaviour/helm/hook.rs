@@ -1,0 +1,270 @@
+//! A chart that brings its own migration, under plain Helm, on a cluster with nothing installed.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+use stage::manifests::*;
+use stage::{Promise, Scene, repository};
+
+use super::failures::broken;
+use super::{Desk, shop};
+use crate::automatic::client::Client;
+use crate::cli::{Ran, reselect};
+use crate::commands::{User, bare_stage};
+use crate::{Seen, assert_mentions, run, test_name};
+
+const HELMS: [Client; 2] = [Client::Helm3, Client::Helm4];
+
+/// Runs the Job's arguments with its ServiceAccount, as the sandbox's nodes run no image.
+pub async fn run_as_its_pod(scene: &Scene, job: &Value) -> Ran {
+    let pod = &job["spec"]["template"]["spec"];
+    let account = pod["serviceAccountName"].as_str().unwrap();
+    let can = [
+        "auth",
+        "can-i",
+        "list",
+        "pods",
+        &format!("--as=system:serviceaccount:{}:{account}", scene.namespace),
+    ];
+    scene.eventually("its Role to hold", async || scene.attempt("kubectl", &can, "").await.ok()).await;
+    let token = scene.stage.service_account_token(&scene.namespace, account).await.unwrap();
+    let login = format!("--kubeconfig={}", scene.stage.kubeconfig_for(&token).unwrap().display());
+    let words = pod["containers"][0]["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+    let words = words.filter(|word| !word.starts_with("--namespace")).chain([login.as_str()]);
+    reselect(scene, &Vec::from_iter(words).join(" ")).await
+}
+
+/// Plays the kubelet for each Job that comes.
+async fn run_jobs(scene: &Scene, logs: &mut Vec<String>) {
+    let mut seen = HashSet::new();
+    loop {
+        let is_new = |pod: &&Value| pod["spec"]["restartPolicy"] == "Never" && stage::is_ready(pod);
+        for pod in
+            scene.pods().await.iter().filter(is_new).filter(|pod| seen.insert(pod["metadata"]["uid"].clone()))
+        {
+            let ran = run_as_its_pod(scene, &json!({"spec": {"template": pod}})).await;
+            logs.push(format!("{}{}", ran.out, ran.err));
+            let ended = json!({"name": "reselect", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": {"terminated": {"exitCode": ran.code}}});
+            let status = json!({"status": {"phase": if ran.code == 0 { "Succeeded" } else { "Failed" }, "containerStatuses": [ended]}});
+            let name = pod["metadata"]["name"].as_str().unwrap();
+            scene.kubectl(&format!("patch pod/{name} --subresource=status --type=merge -p {status}")).await;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+}
+
+/// Helm's user, who is no more than the admin of a namespace that enforces the level `restricted` on its hooks.
+struct Tenant {
+    desk: Desk,
+    login: String,
+    _user: User,
+}
+
+impl Tenant {
+    /// `./chart` has no hook, and `./hooked` is its next version.
+    async fn new(client: Client, name: &str, role: &str) -> Self {
+        let desk = Desk::new(bare_stage().await.namespace(&format!("{client:?}-{name}")).await, client).await;
+        let objects =
+            std::fs::read_dir(repository("tests/fixtures/chart/templates")).unwrap().next().unwrap();
+        desk.write_chart("hooked", &std::fs::read_to_string(objects.unwrap().path()).unwrap());
+        desk.shell("reselect hook --image example.com/reselect:1 > hooked/templates/reselect.yaml")
+            .await
+            .exits(0);
+        let user = User::of(&desk.scene, role).await;
+        Self { desk, login: format!("KUBECONFIG={}", user.relay.kubeconfig().display()), _user: user }
+    }
+
+    /// With what the Jobs have printed.
+    async fn runs(&self, line: &str) -> (Ran, String) {
+        let (mut logs, line) = (Vec::new(), format!("{} {line} -n $NS", self.login));
+        let ran = tokio::select! {
+            ran = self.desk.shell(&line) => ran,
+            () = run_jobs(&self.desk.scene, &mut logs) => unreachable!(),
+        };
+        println!("{line}\n{}", logs.concat());
+        (ran, logs.concat())
+    }
+
+    async fn sends(&self, line: &str, objects: &[Value]) -> (Ran, String) {
+        self.desk.write_values("values.json", objects);
+        self.runs(&format!("{line} -f values.json")).await
+    }
+
+    async fn installs(&self, objects: &[Value]) {
+        self.sends("helm install demo ./chart", objects).await.0.exits(0);
+        self.desk.scene.until_up(objects).await;
+    }
+
+    async fn assert_nothing_is_left(&self) {
+        let is_clean = async || {
+            let all = self
+                .desk
+                .scene
+                .kubectl("get jobs,pods,roles,rolebindings,serviceaccounts,configmaps -o name")
+                .await;
+            (!all.contains("reselect")).then_some(())
+        };
+        self.desk.scene.eventually("the hook's objects to go", is_clean).await;
+    }
+}
+
+fn with_each(clients: &[Client], role: &str, play: impl AsyncFn(Tenant)) {
+    let name = test_name();
+    run(futures::future::join_all(
+        clients.iter().map(async |client| play(Tenant::new(*client, &name, role).await).await),
+    ));
+}
+
+#[test]
+fn a_plain_upgrade_and_a_plain_rollback_lose_nothing() {
+    with_each(&HELMS, "admin", async |tenant| {
+        let (before, after, scene) = (shop("app=web"), shop("name=web"), &tenant.desk.scene);
+        tenant.installs(&before).await;
+        let (pods, witness) = (scene.pod_uids().await, scene.witness().await);
+        let promise = Promise::watch(scene, &before, &after).await;
+        tenant.sends("helm upgrade demo ./hooked", &after).await.0.exits(0);
+        tenant.assert_nothing_is_left().await;
+        scene.assert_as_written(&after).await;
+        assert_eq!(tenant.desk.statuses().await, "superseded deployed");
+
+        let (again, log) = tenant.sends("helm upgrade demo ./hooked", &after).await;
+        assert_eq!((again.code, log.as_str()), (0, "Nothing to migrate.\n"));
+        tenant.runs("helm rollback demo 1").await.0.exits(0);
+        tenant.assert_nothing_is_left().await;
+        scene.assert_as_written(&before).await;
+        assert_eq!(scene.pod_uids().await, pods);
+        promise.assert_kept(scene).await;
+        Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+        tenant.runs("helm uninstall demo").await.0.exits(0);
+        assert_eq!(scene.names("Secret").await, [""; 0]);
+    });
+}
+
+#[test]
+fn an_atomic_upgrade_that_fails_after_the_migration_is_rolled_back() {
+    with_each(&HELMS, "admin", async |tenant| {
+        let (before, scene) =
+            ([service("web", "app=web"), deployment("web", 2, "app=web")], &tenant.desk.scene);
+        tenant.installs(&before).await;
+        let witness = scene.witness().await;
+        let mut after = broken(&[service("web", "app=site"), deployment("web", 2, "app=site")]);
+        after.push(service("Not a name", "app=site"));
+        let atomic = if tenant.desk.client == Client::Helm3 { "atomic" } else { "rollback-on-failure" };
+        let (ran, log) = tenant
+            .sends(
+                &format!(
+                    "helm upgrade demo ./hooked --{atomic} --set 'reselect.accept={{service/Not a name}}'"
+                ),
+                &after,
+            )
+            .await;
+        assert_mentions(&format!("{}{log}", ran.exits(1).err), &["has been rolled back", "Migrated"]);
+        tenant.assert_nothing_is_left().await;
+        scene.assert_as_written(&before).await;
+        assert_eq!(tenant.desk.statuses().await, "superseded failed deployed");
+        Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
+fn a_blocker_stops_helm_before_it_has_changed_anything() {
+    with_each(&HELMS, "admin", async |tenant| {
+        let (before, scene) =
+            ([service("web", "app=web"), deployment("web", 2, "app=web")], &tenant.desk.scene);
+        tenant.installs(&before).await;
+        let (after, uid) = (
+            [service("web", "app=typo"), deployment("web", 2, "app=site")],
+            scene.get("Deployment", "web").await,
+        );
+        let (ran, log) = tenant.sends("helm upgrade demo ./hooked", &after).await;
+        assert_mentions(
+            &format!("{}{log}", ran.exits(1).err),
+            &["pre-upgrade hooks failed", "Service web", "reselect.accept"],
+        );
+        assert_mentions(
+            &scene.kubectl("get events --field-selector reason=UpgradeBlocked").await,
+            &["Service web"],
+        );
+        tenant.assert_nothing_is_left().await;
+        scene.assert_as_written(&before).await;
+        assert_eq!(scene.get("Deployment", "web").await["metadata"]["uid"], uid["metadata"]["uid"]);
+        assert_eq!(tenant.desk.statuses().await, "deployed failed");
+
+        let cured = [service("web", "app=site"), deployment("web", 2, "app=site")];
+        tenant.sends("helm upgrade demo ./hooked", &cured).await.0.exits(0);
+        assert_eq!(tenant.desk.statuses().await, "superseded failed deployed");
+    });
+}
+
+#[test]
+fn a_stateful_set_is_carried_too_and_a_release_in_config_maps_is_found() {
+    with_each(&[Client::Helm4], "cluster-admin", async |mut tenant| {
+        tenant.login += " HELM_DRIVER=configmap";
+        let release = |labels| [service("web", labels), workload("StatefulSet", "web", 2, labels)];
+        tenant.installs(&release("app=web")).await;
+        let pods = tenant.desk.scene.pod_uids().await;
+        tenant.sends("helm upgrade demo ./hooked", &release("app=site")).await.0.exits(0);
+        tenant.assert_nothing_is_left().await;
+        tenant.desk.scene.assert_as_written(&release("app=site")).await;
+        assert_eq!(tenant.desk.scene.pod_uids().await, pods);
+    });
+}
+
+#[test]
+fn it_is_left_out_of_a_render_meets_the_restricted_level_and_yields_where_it_finds_no_release() {
+    with_each(&[Client::Helm4], "admin", async |tenant| {
+        let (desk, scene) = (&tenant.desk, &tenant.desk.scene);
+        for flags in ["", "--is-upgrade --set reselect.enabled=false"] {
+            assert_eq!(
+                desk.shell(&format!("helm template demo ./hooked {flags}")).await.exits(0).out.trim(),
+                ""
+            );
+        }
+        let rendered = desk.shell("helm template demo ./hooked --is-upgrade -n $NS").await;
+        let mut objects: Vec<Value> = serde_saphyr::from_multiple(&rendered.exits(0).out).unwrap();
+        let job = objects.pop().unwrap();
+        scene.kubectl_with("create", &objects).await.unwrap();
+        assert_mentions(&run_as_its_pod(scene, &job).await.exits(0).out, &["Nothing is migrated", "pending"]);
+
+        let account = format!("--as=system:serviceaccount:{}:demo-reselect", scene.namespace);
+        for asked in [
+            ["list", "secrets"],
+            ["get", "secret/other"],
+            ["create", "secrets"],
+            ["create", "controllerrevisions"],
+        ] {
+            let answer =
+                scene.run("kubectl", &[&["auth", "can-i"], &asked[..], &[&account]].concat(), "").await;
+            assert_eq!(answer.stdout, b"no\n", "{asked:?}");
+        }
+        scene
+            .kubectl(&format!(
+                "label namespace {} pod-security.kubernetes.io/enforce=restricted",
+                scene.namespace
+            ))
+            .await;
+        let hooks = object("v1", "Pod", "hook", job["spec"]["template"]["spec"].clone());
+        let is_enforced =
+            async || scene.kubectl_with("create --dry-run=server", &[pod("plain", "a=b")]).await.err();
+        scene.eventually("the level to be enforced", is_enforced).await;
+        scene.kubectl_with("create --dry-run=server", &[hooks]).await.unwrap();
+        desk.shell("reselect hook --image 'a\"}}'").await.exits(2);
+    });
+}
+
+#[test]
+fn with_nothing_installed_one_command_cures_a_failed_upgrade() {
+    with_each(&[Client::Helm3], "edit", async |tenant| {
+        let release = |labels| [service("web", labels), deployment("web", 2, labels)];
+        tenant.installs(&release("app=web")).await;
+        let (scene, after) = (&tenant.desk.scene, release("app=site"));
+        let pods = scene.pod_uids().await;
+        assert_mentions(
+            &tenant.sends("helm upgrade demo ./chart", &after).await.0.exits(1).err,
+            &["immutable"],
+        );
+        tenant.sends("reselect helm upgrade demo ./chart", &after).await.0.exits(0);
+        scene.assert_as_written(&after).await;
+        assert_eq!(scene.pod_uids().await, pods);
+    });
+}
