@@ -163,11 +163,17 @@ impl Charge {
         pins::await_unpinning(&self.cluster).await;
     }
 
-    /// No operator will see to their time to live.
+    /// There may be no operator to see to their time to live.
     async fn remove_expired(&self) -> Result<(), Failure> {
         let (cluster, all) = (&self.cluster, Selector::everything());
         let all = cluster.list(Kind::SelectorMigration, Some(&cluster.namespace), &all).await?;
-        for migration in all.iter().filter(|_| all.iter().all(|one| Status::from(one).is_finished())) {
+        let is_ours = |one: &&Object| {
+            cluster.store == Store::ConfigMaps || self.runner.migrations.iter().any(|name| name == one.name())
+        };
+        // The members of a release count each other.
+        for migration in
+            all.iter().filter(is_ours).filter(|_| all.iter().all(|one| Status::from(one).is_finished()))
+        {
             let (ended, ttl) = (
                 Status::from(migration).completion_time,
                 migration.at("/spec/ttlSecondsAfterFinished").as_i64(),
@@ -181,8 +187,8 @@ impl Charge {
 
     async fn leave(&self) {
         lease::end(&self.cluster, &self.runner).await;
+        self.remove_expired().await.ok();
         if self.cluster.store == Store::ConfigMaps {
-            self.remove_expired().await.ok();
             pins::warn_of_those_left(&self.cluster).await;
         }
     }

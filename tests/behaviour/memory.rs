@@ -33,7 +33,16 @@ fn assert_fits_in_the_charts_limit(kind: &str, history: &'static str, variables:
         let migration =
             |name| in_place(name, &format!("name={name}")).with_spec(json!({"workloadRef": {"kind": kind}}));
         join_all(names.map(async |name| scene.apply(&migration(name)).await)).await;
-        join_all(names.map(|name| scene.phase(name, "Complete"))).await;
+        // They take turns, so the time limit is on each step of either.
+        let mut seen = Vec::new();
+        while seen != [json!("Migrated"), json!("Migrated")] {
+            let has_moved = async || {
+                let all = scene.migrations().await.into_iter();
+                Some(Vec::from_iter(all.map(|one| one["status"]["conditions"][0]["reason"].clone())))
+                    .filter(|now| *now != seen)
+            };
+            seen = scene.eventually("the next step", has_moved).await;
+        }
         assert_eq!((scene.pod_uids().await, scene.names(history).await.len()), (pods, 2 * (HISTORY + 1)));
         let peak = scene.operator().process.memory("VmHWM").unwrap();
         println!("{kind} with {variables} variables: {peak:.0} MiB");

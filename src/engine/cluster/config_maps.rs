@@ -21,8 +21,8 @@ const OF_A_RECORD: [(&str, &str); 2] = [("revision", "/revision"), ("record", "/
 
 fn packed(object: &Object, fields: &[(&str, &str)]) -> Object {
     let mut map = Object::new(Kind::ConfigMap, json!({"metadata": object.at("/metadata")}));
+    map.remove("/metadata/finalizers");
     for (key, pointer) in fields {
-        map.remove(pointer);
         map.set(&format!("/data/{key}"), object.json().pointer(pointer).map(Value::to_string));
     }
     map
@@ -212,6 +212,13 @@ mod tests {
         let theirs =
             object(Kind::ConfigMap, "reselect.web", "", json!({"data": {"record": "1", "spec": "{}"}}));
         assert_eq!((as_migration(&theirs), as_record(theirs.clone())), (None, theirs));
+    }
+
+    #[test]
+    fn a_record_comes_back_whole() {
+        let content = json!({"revision": 2, "data": {"snapshot": "text", "version": 3}});
+        let record = object(Kind::ConfigMap, "lock", "reselect.io/migration=token", content);
+        assert_eq!(as_record(packed(&record, &OF_A_RECORD)), record);
     }
 
     #[test]

@@ -28,7 +28,7 @@ fn edit_is_enough_to_shard_and_a_time_to_live_leaves_nothing() {
     story(async |scene, user| {
         scene.given(&web()).await;
         let (witness, maps) = (scene.witness().await, scene.names("ConfigMap").await);
-        user.runs(&scene, "shard deploy/web --by shard --count 2 --ttl 0").await.exits(0);
+        user.runs(&scene, "shard deploy/web --by shard --count 2 --strategy InPlace --ttl 0").await.exits(0);
         assert_eq!(crate::shards::sizes(&scene).await, [1, 1]);
         scene.assert_no_traces().await;
         assert_eq!(scene.names("ConfigMap").await, maps);

@@ -49,6 +49,7 @@ async fn attend(run: &Run<'_>, user: &User, line: &str, kills: bool) {
         }
     }
     process.kill().await.unwrap();
+    println!("{}: {}", scene.namespace, process.log());
     user.relay.restore();
     end_the_lease(scene, "web").await;
 }
@@ -100,7 +101,7 @@ fn any_one_write_of_a_command_may_fail() {
             let runs = writes.into_iter().zip(faults).map(|(write, fault)| {
                 (format!("{fault:?} at write {write}"), fail_once(&stage, protocol, Some((write, fault))))
             });
-            campaign(&format!("one write of a command's {}", protocol.name), RUNS_AT_ONCE, runs).await;
+            campaign(&format!("a command and one write of {}", protocol.name), RUNS_AT_ONCE, runs).await;
         }
     });
 }

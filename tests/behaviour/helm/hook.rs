@@ -147,17 +147,11 @@ fn an_atomic_upgrade_that_fails_after_the_migration_is_rolled_back() {
             ([service("web", "app=web"), deployment("web", 2, "app=web")], &tenant.desk.scene);
         tenant.installs(&before).await;
         let witness = scene.witness().await;
-        let mut after = broken(&[service("web", "app=site"), deployment("web", 2, "app=site")]);
-        after.push(service("Not a name", "app=site"));
+        // The API server refuses this one only after the others.
+        let late = object("batch/v1", "Job", "late", json!({}));
+        let after = broken(&[service("web", "app=site"), deployment("web", 2, "app=site"), late]);
         let atomic = if tenant.desk.client == Client::Helm3 { "atomic" } else { "rollback-on-failure" };
-        let (ran, log) = tenant
-            .sends(
-                &format!(
-                    "helm upgrade demo ./hooked --{atomic} --set 'reselect.accept={{service/Not a name}}'"
-                ),
-                &after,
-            )
-            .await;
+        let (ran, log) = tenant.sends(&format!("helm upgrade demo ./hooked --{atomic}"), &after).await;
         assert_mentions(&format!("{}{log}", ran.exits(1).err), &["has been rolled back", "Migrated"]);
         tenant.assert_nothing_is_left().await;
         scene.assert_as_written(&before).await;

@@ -92,9 +92,9 @@ impl Cluster {
 
     /// A kubeconfig that acts with this bearer token and passes no relay.
     pub fn kubeconfig_for(&self, token: &str) -> Result<PathBuf> {
-        self.plane
-            .scratch
-            .write("direct.kubeconfig", self.plane.credentials.kubeconfig(&self.plane.api_url(), token))
+        static COUNT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+        let name = format!("direct-{}.kubeconfig", COUNT.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+        self.plane.scratch.write(&name, self.plane.credentials.kubeconfig(&self.plane.api_url(), token))
     }
 
     /// Holds the logs, and is free for a test's own files.
