@@ -78,6 +78,16 @@ fail_and_roll_back() {
   grep "has been rolled back" /run/refusal
 }
 
+through_the_hook() { whole_release "$1" | helm upgrade web /run/hooked --values - --wait; }
+
+fail_through_the_hook() {
+  if whole_release "$1" /missing | helm upgrade web /run/hooked --values - --atomic --timeout 45s 2> /run/refusal; then
+    return 1
+  fi
+  grep "has been rolled back" /run/refusal
+  helm get hooks web | grep -o pre-rollback
+}
+
 migrate() {
   kubectl exec --namespace reselect-system deploy/reselect -- \
     reselect migrate deploy/web --namespace default --selector "app=$1" --strategy "$2"
@@ -167,5 +177,15 @@ measure_release "release, failed reselect helm --atomic" v2 fail_through_reselec
 kubectl label namespace shop reselect.io/automatic=enabled
 measure_release "release, automatic helm upgrade" v3 upgrade whole_release v3 "/?new"
 measure_release "release, failed helm upgrade --atomic" v3 fail_and_roll_back v4
+
+helm uninstall web --wait > /dev/null
+kubectl create namespace tenant
+kubectl config set-context --current --namespace tenant
+cp -r tests/fixtures/chart /run/hooked
+target/debug/reselect hook --image localhost/reselect:test > /run/hooked/templates/reselect.yaml
+install whole_release
+measure_release "release, helm upgrade with the hook" v2 through_the_hook v2
+measure_release "release, the same failing with --atomic" v2 fail_through_the_hook v3
+[ -z "$(kubectl get selectormigrations,jobs,roles -o name)" ]
 
 migrate_behind_own_webhook
