@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::string_slice))]
 
 mod api;
+mod audit;
 mod cli;
 mod controller;
 mod dependents;

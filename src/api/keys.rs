@@ -30,6 +30,8 @@ pub const LOCKED: &str = "reselect.io/locked";
 
 /// Annotation on that ConfigMap: the migration's generation.
 pub const GENERATION: &str = "reselect.io/generation";
+/// Annotation that a user writes: the rules of `reselect audit` that are to leave the object alone.
+pub const AUDIT_IGNORE: &str = "reselect.io/audit-ignore";
 /// Annotation on each object of a chart's hook.
 pub const HOOK: &str = "reselect.io/hook";
 /// Annotation on a snapshot: the name of its migration.

@@ -97,7 +97,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
         (false, None) => print(&render(&outcome, true))?,
         (true, format) => {
             eprintln!("{}", render(&outcome, false));
-            format.unwrap_or(Format::Yaml).print_each(&outcome.cures)?;
+            format
+                .unwrap_or(Format::Yaml)
+                .print_each(&Vec::from_iter(outcome.cures.iter().cloned().map(release::for_git)))?;
         }
     }
     for error in &outcome.errors {

@@ -1,5 +1,7 @@
 //! `reselect migrate`: creates the resource and follows it.
 
+use std::num::NonZeroUsize;
+
 use serde_json::json;
 
 use super::change::{Change, dns_name, seconds};
@@ -42,6 +44,9 @@ pub struct MigrateArgs {
     /// How many of a release's workloads migrate at once
     #[arg(long, value_name = "N", requires = "manifests", default_value_t = MAX_PARALLEL, value_parser = clap::value_parser!(u16).range(1..))]
     max_parallel: u16,
+    /// Go so many namespaces at a time, and stop after the first that stalls [default: all at once]
+    #[arg(long, value_name = "N", requires = "manifests", conflicts_with = "no_wait")]
+    max_namespaces: Option<NonZeroUsize>,
     #[command(flatten)]
     submit: Submit,
 }
@@ -73,7 +78,14 @@ pub async fn migrate(args: MigrateArgs, connection: &Connection) -> Result<Exit,
     if args.files.reading.is_given() {
         let Submit { ttl, dry_run, no_wait, local, output, .. } = args.submit;
         let options = args.files.options(Spec { ttl_seconds_after_finished: ttl, ..spec }, args.max_parallel);
-        return args.files.migrate(connection, &options, &Manner { dry_run, no_wait, local, output }).await;
+        return args
+            .files
+            .migrate(
+                connection,
+                &options,
+                &Manner { dry_run, no_wait, local, output, max_namespaces: args.max_namespaces },
+            )
+            .await;
     }
     spec.targets.extend(args.rename.map(|name| TargetSpec { name, match_labels: Labels::new(), weight: 1 }));
     spec.merge_from = args.merge_from;

@@ -1,5 +1,6 @@
 //! The command line, one file a command.
 
+mod audit;
 mod change;
 mod check;
 mod connection;
@@ -70,6 +71,8 @@ enum Command {
     /// What that template's Job runs
     #[command(hide = true)]
     HelmHook(hook::job::Args),
+    /// Find the selectors that will cause an outage, in a cluster or in a render
+    Audit(audit::Args),
     /// Name every change to an immutable field that these manifests would make
     Check(check::Args),
     /// Show what a release or one migration would do, with read rights only
@@ -108,6 +111,8 @@ enum Exit {
     /// The command worked, and the answer is no: a conflict, a blocker, an abort.
     No = 1,
     Error = 2,
+    /// For `plan --detailed-exitcode`.
+    NeedsMigration = 3,
     Interrupted = 130,
 }
 
@@ -135,6 +140,7 @@ async fn dispatch(Cli { connection, command }: Cli) -> Result<Exit, Error> {
         Command::Helm(args) => helm::run(args, connection).await,
         Command::Hook(args) => hook::run(&args),
         Command::HelmHook(args) => hook::job::run(args, &connection).await,
+        Command::Audit(args) => audit::run(args, &connection).await,
         Command::Check(args) => check::run(args, &connection).await,
         Command::Plan(args) => plan::run(args, &connection).await,
         Command::Migrate(args) => migrate::migrate(args, &connection).await,

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use super::output::{Format, paint, print};
 use super::{Connection, Error, Exit};
-use crate::api::keys::{MIGRATION, POD_TEMPLATE_HASH};
+use crate::audit::ownership::{Node, explain_orphan};
 use crate::engine::cluster::Cluster;
-use crate::labels::{Labels, Selector};
+use crate::labels::Selector;
 use crate::object::{Kind, Pod};
 
 #[derive(clap::Args)]
@@ -24,33 +24,6 @@ pub struct Args {
     all_namespaces: bool,
     #[arg(short, long)]
     output: Option<Format>,
-}
-
-struct Node {
-    kind: Kind,
-    name: String,
-    uid: String,
-    labels: Labels,
-    selector: Option<Selector>,
-    /// The controller's UID, and its kind and name.
-    controller: Option<(String, String)>,
-}
-
-impl Node {
-    fn title(&self) -> String {
-        format!("{}/{}", self.kind, self.name)
-    }
-
-    /// Whether its selector matches something of the kind that it manages.
-    fn selects(&self, other: &Node) -> bool {
-        let manages = if self.kind == Kind::Deployment { Kind::ReplicaSet } else { Kind::Pod };
-        other.kind == manages
-            && self.selector.as_ref().is_some_and(|selector| selector.matches(&other.labels))
-    }
-
-    fn controls(&self, other: &Node) -> bool {
-        other.controller.as_ref().is_some_and(|(uid, _)| *uid == self.uid)
-    }
 }
 
 #[derive(Serialize)]
@@ -126,37 +99,6 @@ fn branch(node: &Node, nodes: &[Node]) -> Branch {
         selector: node.selector.as_ref().map(Selector::to_string),
         controller: None,
         owns: children.map(|child| branch(child, nodes)).collect(),
-    }
-}
-
-fn explain_orphan(orphan: &Node, nodes: &[Node]) -> String {
-    let matching = |n: &&Node| {
-        n.kind != Kind::ReplicaSet && n.selector.as_ref().is_some_and(|s| s.matches(&orphan.labels))
-    };
-    let hash = orphan.labels.get(POD_TEMPLATE_HASH);
-    let namesake = nodes.iter().find(|n| {
-        n.kind == Kind::Deployment && hash.is_some_and(|hash| orphan.name == format!("{}-{hash}", n.name))
-    });
-    match (nodes.iter().find(matching), namesake) {
-        _ if orphan.labels.contains_key(MIGRATION) => {
-            "a migration is handing it over; see `reselect status`".into()
-        }
-        (Some(n), _) if n.kind == Kind::Deployment && orphan.kind == Kind::Pod => {
-            format!(
-                "it matches {}, whose ReplicaSets ignore it because they also select their own {POD_TEMPLATE_HASH}",
-                n.title()
-            )
-        }
-        (Some(n), _) if n.kind == Kind::StatefulSet => {
-            format!("it matches {}, which adopts only pods named {}-<ordinal>", n.title(), n.name)
-        }
-        (Some(n), _) => format!("it matches {}, which will adopt it", n.title()),
-        (None, Some(n)) => format!(
-            "it is named after {}, whose selector {} no longer matches it",
-            n.title(),
-            n.selector.clone().unwrap_or_default()
-        ),
-        (None, None) => "no workload's selector matches it".into(),
     }
 }
 

@@ -74,9 +74,30 @@ pub fn one_line(text: &str) -> String {
     text.split(char::is_control).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-/// Columns as kubectl prints them.
+/// `None` in a pipe, unless `COLUMNS` says.
+fn terminal_width() -> Option<u16> {
+    let measured = || Some(rustix::termios::tcgetwinsize(std::io::stdout()).ok()?.ws_col);
+    std::env::var("COLUMNS")
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .or_else(measured)
+        .filter(|width| *width > 0)
+}
+
+/// Columns as kubectl prints them. A cell that the terminal has no room for goes on in its own column.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    table_within(terminal_width(), header, rows)
+}
+
+pub fn table_within(
+    width: Option<u16>,
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
     let mut table = comfy_table::Table::new();
+    if let Some(width) = width {
+        table.set_content_arrangement(comfy_table::ContentArrangement::Dynamic).set_width(width);
+    }
     table.load_preset(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| {
         column.set_padding((0, 3));

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::change::Change;
-use super::output::{Format, one_line, paint, print};
+use super::output::{self, Format, one_line, paint, print};
 use super::release::{self, Files, MAX_PARALLEL};
 use super::search::other_kinds;
 use super::{Connection, Error, Exit};
@@ -18,7 +18,8 @@ use crate::engine::cluster::{Cluster, Failure};
 use crate::labels::Cohort;
 use crate::migration::preflight::{DryRuns, assess};
 use crate::migration::state::Input;
-use crate::object::{Kind, json};
+use crate::object::{Kind, Object, json};
+use crate::release::Verdict;
 
 #[derive(clap::Args)]
 #[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("manifests")),
@@ -26,6 +27,7 @@ use crate::object::{Kind, json};
   helm upgrade shop ./chart --dry-run=server -o json | reselect plan -f -
   reselect plan -k overlays/production
   reselect plan --from old.yaml -f new.yaml -o markdown      # with no cluster
+  reselect plan --from old.yaml -f new.yaml --emit > migrations.yaml
   reselect plan deploy/web --selector app=site
   reselect plan sts/db --selector app=db --remove chart -o yaml
 
@@ -42,6 +44,12 @@ pub struct Args {
     /// For a release: every row, and the steps of each migration
     #[arg(short, long, alias = "steps")]
     verbose: bool,
+    /// Exit with 3 where the release is safe only once migrated, and doesn't bring its migrations
+    #[arg(long, requires = "manifests")]
+    detailed_exitcode: bool,
+    /// Print the SelectorMigrations that the release needs; the plan goes to standard error
+    #[arg(long, requires = "manifests")]
+    emit: bool,
     #[arg(short, long, requires_if("markdown", "manifests"))]
     output: Option<Output>,
 }
@@ -70,11 +78,33 @@ async fn whole_release(args: &Args, connection: &Connection) -> Result<Exit, Err
         from => args.files.plan_offline(from, connection, &options)?,
     };
     match args.output.map(Output::format) {
+        format if args.emit => emit(&verdict, format.flatten().unwrap_or(Format::Yaml), args, connection)?,
         Some(Some(format)) => format.print(&release::json(&verdict))?,
         Some(None) => print(&release::markdown(&verdict, args.verbose))?,
         None => print(&release::text(&verdict, args.verbose))?,
     }
-    Ok(if verdict.blockers.is_empty() { Exit::Success } else { Exit::No })
+    Ok(match (verdict.blockers.is_empty(), args.detailed_exitcode && verdict.needs_migration()) {
+        (false, _) => Exit::No,
+        (true, true) => Exit::NeedsMigration,
+        (true, false) => Exit::Success,
+    })
+}
+
+/// Nothing where something blocks, or the release has its migrations already.
+fn emit(verdict: &Verdict, format: Format, args: &Args, connection: &Connection) -> Result<(), Error> {
+    output::reserve_stdout(true);
+    print(&release::text(verdict, args.verbose))?;
+    output::reserve_stdout(false);
+    let needed = verdict.migrations().filter(|_| verdict.blockers.is_empty() && verdict.needs_migration());
+    let for_git = |migration: &Object| {
+        let mut migration = migration.clone();
+        // With no cluster and no -n, that only stands for wherever the manifests go.
+        if !args.from.is_empty() && connection.namespace.is_none() && verdict.namespaces == ["default"] {
+            migration.remove("/metadata/namespace");
+        }
+        release::for_git(migration.into_json())
+    };
+    format.print_each(&Vec::from_iter(needed.map(for_git)))
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {

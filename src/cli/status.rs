@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::follow::{Following, PATIENCE};
 use super::local::unless_interrupted;
-use super::output::{Format, age, one_line, print, table};
+use super::output::{Format, age, one_line, print, table_within};
 use super::stores::{home, migrations, pick};
 use super::vigil::Vigil;
 use super::{Connection, Error, Exit, pins};
@@ -61,7 +61,12 @@ fn list(migrations: &[Object], with_namespace: bool) -> String {
         ];
         cells.into_iter().skip(skip).map(one_line).collect()
     });
-    table(&["NAMESPACE", "NAME", "WORKLOAD", "STRATEGY", "PHASE", "PROGRESS", "AGE"][skip..], rows)
+    // A watch prints one line for each migration.
+    table_within(
+        None,
+        &["NAMESPACE", "NAME", "WORKLOAD", "STRATEGY", "PHASE", "PROGRESS", "AGE"][skip..],
+        rows,
+    )
 }
 
 fn describe(migration: &Object) -> String {

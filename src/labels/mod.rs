@@ -5,6 +5,7 @@ mod cohort;
 pub mod schema;
 mod selector;
 mod translate;
+mod volatile;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ pub use change::Change;
 pub use cohort::{Cohort, Effect, Fate, Form, Stage, effect, exact};
 pub use selector::{Operator, Requirement, Selector};
 pub use translate::translate;
+pub use volatile::{Volatile, volatility};
 
 pub type Labels = BTreeMap<String, String>;
 

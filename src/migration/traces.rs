@@ -58,7 +58,7 @@ struct Namespace<'a> {
 
 /// Those that a user writes are not traces.
 fn is_ours(key: &str) -> bool {
-    key.starts_with(keys::PREFIX) && key != keys::AUTOMATIC
+    key.starts_with(keys::PREFIX) && ![keys::AUTOMATIC, keys::AUDIT_IGNORE].contains(&key)
 }
 
 fn keys_at(object: &Object, pointer: &str) -> Vec<String> {

@@ -5,6 +5,7 @@
 //! ([`lineup`]), and so the fate of each group of pods ([`cohorts`]). Each selector is followed through the stages
 //! ([`passage`]), which decides the labels that the pods need meanwhile ([`relabelling`]).
 
+mod brought;
 mod cohorts;
 pub mod cron_jobs;
 pub mod emptied;
@@ -25,6 +26,7 @@ pub mod undo;
 mod verdict;
 
 pub use judge::{Options, judge, preflight};
-pub use named::Named;
+pub use named::{Named, shell_word};
 pub use overlay::{Manifest, Manifests};
+pub use reading::{Mended, mend};
 pub use verdict::{Dependent, HARMED, IMMUTABLE, Obstacle, Pods, REFUSED, SHARDS_LEFT, Verdict, Workload};

@@ -48,10 +48,14 @@ impl Named {
 
     /// The argument for this object, safe to paste into a shell.
     pub fn argument(title: &str) -> String {
-        let text = title.replacen(' ', "/", 1);
-        let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
-        if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+        shell_word(&title.replacen(' ', "/", 1))
     }
+}
+
+/// The text as one word of a shell.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=,".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]

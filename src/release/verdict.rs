@@ -65,6 +65,9 @@ pub struct Workload {
     pub restarts: bool,
     pub notes: Vec<String>,
     pub steps: Vec<String>,
+    /// The name of the SelectorMigration among the release's own manifests that does what it needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migrated_by: Option<String>,
     #[serde(skip)]
     pub migration: Option<Object>,
     /// Whether the upgrade would pass without its migration.
@@ -170,6 +173,14 @@ impl Verdict {
                 }
             }
         }
+    }
+
+    /// For one of several, whose remarks would not say where they apply.
+    pub fn naming_its_namespace(mut self) -> Self {
+        let namespace = self.namespaces.concat();
+        let remarks = self.warnings.iter_mut().chain(&mut self.notes);
+        remarks.for_each(|remark| *remark = format!("in namespace {namespace}, {remark}"));
+        self
     }
 
     pub fn and(mut self, other: Self) -> Self {

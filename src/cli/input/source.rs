@@ -42,7 +42,7 @@ pub struct Reading {
     pub recursive: bool,
     /// With -n, allow objects that name another namespace
     #[arg(short = 'A', long, requires = "manifests")]
-    all_namespaces: bool,
+    pub all_namespaces: bool,
 }
 
 fn kustomized(directory: &Path) -> Result<Vec<Manifest>, String> {

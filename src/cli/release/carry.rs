@@ -1,10 +1,13 @@
 //! Creates the migrations of a verdict, and sees them through.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use clap::builder::styling::AnsiColor;
 
+use super::follow::Rest;
 use super::judging::ask;
+use super::render::counted;
 use super::{earlier, follow, render};
 use crate::api::{Status, keys};
 use crate::cli::follow::Following;
@@ -25,6 +28,7 @@ pub struct Manner {
     pub no_wait: bool,
     pub local: bool,
     pub output: Option<Format>,
+    pub max_namespaces: Option<NonZeroUsize>,
 }
 
 impl Manner {
@@ -76,7 +80,11 @@ pub async fn finish_earlier(
     if running.is_empty() {
         return Ok(Exit::Success.into());
     }
-    see_through(cluster, running, manner.runner(cluster)?, manner).await
+    let carried = see_through(cluster, running, Rest::default(), manner.runner(cluster)?, manner).await?;
+    if let Some(format) = manner.output {
+        format.print_list(&carried.migrations)?;
+    }
+    Ok(carried)
 }
 
 /// Aborts those that have not ended, and waits until they have.
@@ -102,10 +110,10 @@ pub async fn abort(cluster: &Cluster, migrations: &[Object], manner: &Manner) ->
 
 async fn relabel_cron_jobs(
     cluster: &Cluster,
-    verdict: &Verdict,
+    cron_jobs: &[&Relabelling],
     labels: fn(&Relabelling) -> Labels,
 ) -> Result<(), Error> {
-    for one in &verdict.cron_jobs {
+    for one in cron_jobs {
         ask(&mut Driver::new(&cluster.within(&one.namespace)), |view| one.give(view, &labels(one))).await?;
     }
     Ok(())
@@ -162,18 +170,55 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
             return Err(Error::Other(refused.message));
         }
     }
-    relabel_cron_jobs(cluster, verdict, Relabelling::additions).await?;
-    let mut running = Vec::new();
-    let parts = verdict.migrations().map(|m| format!("{}/{}", m.namespace(), m.text("/spec/release/id")));
-    let parts = Vec::from_iter(BTreeSet::from_iter(parts));
-    for mut migration in migrations {
-        migration.set_annotation(keys::RELEASE_PARTS, (parts.len() > 1).then(|| parts.join(",")).as_deref());
-        migration.set_annotation(keys::RUNNER, runner.as_ref().map(|runner| runner.lease()).as_deref());
-        running.push(create(&cluster.within(migration.namespace()), &migration).await?);
+    let parts = BTreeSet::from_iter(
+        migrations.iter().map(|m| format!("{}/{}", m.namespace(), m.text("/spec/release/id"))),
+    );
+    let parts = (parts.len() > 1).then(|| Vec::from_iter(parts).join(","));
+    migrations
+        .iter_mut()
+        .for_each(|migration| migration.set_annotation(keys::RELEASE_PARTS, parts.as_deref()));
+    in_batches(cluster, verdict, &migrations, runner, manner).await
+}
+
+/// So many namespaces at a time.
+async fn in_batches(
+    cluster: &Cluster,
+    verdict: &Verdict,
+    migrations: &[Object],
+    runner: Option<Runner>,
+    manner: &Manner,
+) -> Result<Carried, Error> {
+    let busy = migrations
+        .iter()
+        .map(Object::namespace)
+        .chain(verdict.cron_jobs.iter().map(|one| one.namespace.as_str()));
+    let (namespaces, mut carried) = (Vec::from_iter(BTreeSet::from_iter(busy)), Carried::from(Exit::Success));
+    let size = manner.max_namespaces.map_or(usize::MAX, usize::from);
+    for (batch, done) in namespaces.chunks(size).zip((0..).step_by(size)) {
+        let cron_jobs =
+            Vec::from_iter(verdict.cron_jobs.iter().filter(|one| batch.contains(&one.namespace.as_str())));
+        relabel_cron_jobs(cluster, &cron_jobs, Relabelling::additions).await?;
+        let mut running = Vec::new();
+        for mut migration in migrations.iter().filter(|one| batch.contains(&one.namespace())).cloned() {
+            migration.set_annotation(keys::RUNNER, runner.as_ref().map(|runner| runner.lease()).as_deref());
+            running.push(create(&cluster.within(migration.namespace()), &migration).await?);
+        }
+        let rest = Rest {
+            done: carried.migrations.len(),
+            later: migrations.len() - carried.migrations.len() - running.len(),
+        };
+        carried = carried.and(see_through(cluster, running, rest, runner.clone(), manner).await?);
+        if carried.exit != Exit::Success {
+            let later = namespaces.get(done + batch.len()..).filter(|later| !later.is_empty());
+            later.inspect(|later| {
+                eprintln!("Nothing was begun in {}: {}.", counted(later.len(), "namespace"), later.join(", "))
+            });
+            break;
+        }
+        relabel_cron_jobs(cluster, &cron_jobs, |one| one.change.set()).await?;
     }
-    let carried = see_through(cluster, running, runner, manner).await?;
-    if carried.exit == Exit::Success {
-        relabel_cron_jobs(cluster, verdict, |one| one.change.set()).await?;
+    if let Some(format) = manner.output {
+        format.print_list(&carried.migrations)?;
     }
     Ok(carried)
 }
@@ -181,18 +226,17 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
 async fn see_through(
     cluster: &Cluster,
     running: Vec<Object>,
+    rest: Rest,
     runner: Option<Runner>,
     manner: &Manner,
 ) -> Result<Carried, Error> {
     if manner.no_wait {
-        match manner.output {
-            Some(format) => format.print_list(&running)?,
-            None => {
-                running.iter().try_for_each(|m| print(&format!("selectormigration/{} created", m.name())))?
-            }
+        for migration in running.iter().filter(|_| manner.output.is_none()) {
+            print(&format!("selectormigration/{} created", migration.name()))?;
         }
         return Ok(Carried { exit: Exit::Success, migrations: running });
     }
-    let exit = follow::until_done(cluster, running.clone(), runner, manner.output).await?;
-    Ok(Carried { exit, migrations: running })
+    let (exit, migrations) =
+        follow::until_done(cluster, running, rest, runner, manner.output.is_some()).await?;
+    Ok(Carried { exit, migrations })
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::api::{COMPLETE, Phase, Spec, Status};
 use crate::cli::follow::{PATIENCE, what_next};
-use crate::cli::output::{Format, one_line, paint, print};
+use crate::cli::output::{one_line, paint, print};
 use crate::cli::vigil::Vigil;
 use crate::cli::{Error, Exit, local, pins};
 use crate::controller::runner::Runner;
@@ -19,7 +19,46 @@ use crate::engine::cluster::{Cluster, Failure};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 
-fn news(migration: &Object) -> String {
+/// With more, a terminal shows only those that are running or blocked.
+const MOST_LINES: usize = 12;
+
+/// How many of the command's migrations are in other namespaces than those that it follows now.
+#[derive(Clone, Copy, Default)]
+pub struct Rest {
+    pub done: usize,
+    pub later: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Done,
+    Running,
+    Blocked,
+    Waiting,
+}
+
+fn standing(migration: &Object) -> Standing {
+    let status = Status::from(migration);
+    match status.phase {
+        Some(Phase::Complete) => Standing::Done,
+        Some(Phase::Blocked | Phase::Paused | Phase::Planned | Phase::Aborted) => Standing::Blocked,
+        _ if status.step.is_some() => Standing::Running,
+        _ => Standing::Waiting,
+    }
+}
+
+fn tally(all: &[Object], rest: Rest) -> String {
+    let count = |wanted| all.iter().filter(|migration| standing(migration) == wanted).count();
+    let [done, running, blocked, waiting] =
+        [Standing::Done, Standing::Running, Standing::Blocked, Standing::Waiting].map(count);
+    format!(
+        "{} done, {running} running, {blocked} blocked, {} waiting",
+        done + rest.done,
+        waiting + rest.later
+    )
+}
+
+fn news(migration: &Object, with_namespace: bool) -> String {
     let status = Status::from(migration);
     let message = match status.condition(COMPLETE) {
         Some(condition) if status.is_finished() || status.stalled().is_some() => {
@@ -28,7 +67,8 @@ fn news(migration: &Object) -> String {
         Some(condition) => condition.message.clone(),
         None => "starting".into(),
     };
-    one_line(&format!("{}  {message}", migration.name()))
+    let namespace = if with_namespace { format!("{}/", migration.namespace()) } else { String::new() };
+    one_line(&format!("{namespace}{}  {message}", migration.name()))
 }
 
 async fn read_again(clusters: &[Cluster], known: &[Object]) -> Result<Vec<Object>, Error> {
@@ -64,6 +104,7 @@ async fn as_it_ended(clusters: &[Cluster], vanished: &Object) -> Result<Object, 
 async fn watch(
     clusters: &[Cluster],
     mut all: Vec<Object>,
+    rest: Rest,
     is_quiet: bool,
     is_local: bool,
 ) -> Result<Vec<Object>, Error> {
@@ -78,25 +119,38 @@ async fn watch(
         ProgressDrawTarget::hidden()
     });
     let style = ProgressStyle::with_template("{wide_msg}").unwrap_or(ProgressStyle::default_spinner());
-    let lines: Vec<_> =
-        all.iter().map(|_| display.add(ProgressBar::new_spinner().with_style(style.clone()))).collect();
+    let line = || ProgressBar::new_spinner().with_style(style.clone());
+    let (total, mut lines) = (display.add(line()), HashMap::new());
+    let has_others = rest.done + rest.later > 0;
     loop {
-        for ((migration, shown), line) in all.iter().zip(&mut shown).zip(&lines) {
-            let now = news(migration);
+        for (place, (migration, shown)) in all.iter().zip(&mut shown).enumerate() {
+            let now = news(migration, clusters.len() > 1 || has_others);
             if now != *shown && !on_a_terminal && !is_quiet {
                 print(&now)?;
             }
-            line.set_message(now.clone());
+            if all.len() <= MOST_LINES || matches!(standing(migration), Standing::Running | Standing::Blocked)
+            {
+                lines
+                    .entry(place)
+                    .or_insert_with(|| display.insert_before(&total, line()))
+                    .set_message(now.clone());
+            } else if let Some(line) = lines.remove(&place) {
+                line.finish_and_clear();
+            }
             *shown = now;
         }
-        let phase = |migration: &Object| Status::from(migration).phase;
+        let counts = tally(&all, rest);
+        if counts != total.message() && (all.len() > 1 || has_others) {
+            if !on_a_terminal && !is_quiet {
+                print(&counts)?;
+            }
+            total.set_message(counts);
+        }
         let is_stuck = |m: &Object| {
-            m.is_observed()
-                && !(is_local && local::is_in_mid_step(m))
-                && matches!(phase(m), Some(Phase::Blocked | Phase::Paused | Phase::Planned | Phase::Aborted))
+            m.is_observed() && standing(m) == Standing::Blocked && !(is_local && local::is_in_mid_step(m))
         };
-        if all.iter().all(|m| phase(m) == Some(Phase::Complete)) || all.iter().any(is_stuck) {
-            lines.iter().for_each(ProgressBar::abandon);
+        if all.iter().all(|m| standing(m) == Standing::Done) || all.iter().any(is_stuck) {
+            lines.values().chain([&total]).for_each(ProgressBar::abandon);
             return Ok(all);
         }
         vigil.next(&all).await;
@@ -107,19 +161,21 @@ async fn watch(
     }
 }
 
+/// With the migrations as they were last seen.
 pub async fn until_done(
     cluster: &Cluster,
     all: Vec<Object>,
+    rest: Rest,
     runner: Option<Runner>,
-    output: Option<Format>,
-) -> Result<Exit, Error> {
+    is_quiet: bool,
+) -> Result<(Exit, Vec<Object>), Error> {
     let clusters: Vec<_> = BTreeSet::from_iter(all.iter().map(Object::namespace))
         .into_iter()
         .map(|n| cluster.within(n))
         .collect();
     let is_local = runner.is_some();
     let watching = async {
-        let ended = watch(&clusters, all.clone(), output.is_some(), is_local).await?;
+        let ended = watch(&clusters, all.clone(), rest, is_quiet, is_local).await?;
         for cluster in clusters.iter().filter(|_| !is_local) {
             pins::await_unpinning(cluster).await;
         }
@@ -127,19 +183,17 @@ pub async fn until_done(
     };
     let Some(ended) = local::attend(cluster, &all, runner.as_ref(), watching).await? else {
         eprintln!("\n{}", what_next(cluster.store, is_local, "the same command"));
-        return Ok(Exit::Interrupted);
+        return Ok((Exit::Interrupted, all));
     };
     let is_done = ended.iter().all(|migration| Status::from(migration).phase == Some(Phase::Complete));
-    match (output, is_done) {
-        (Some(format), _) => format.print_list(&ended)?,
-        (None, true) => {}
-        (None, false) if is_local => {
-            print(&paint(AnsiColor::Red, "Not migrated yet. Once that is cured, run this command again."))?
-        }
-        (None, false) => print(&paint(
-            AnsiColor::Red,
-            "Not migrated yet. A stalled migration goes on once it is cured, and this command makes an aborted one anew.",
-        ))?,
+    if !is_done && !is_quiet {
+        let next = match is_local {
+            true => "Once that is cured, run this command again.",
+            false => {
+                "A stalled migration goes on once it is cured, and this command makes an aborted one anew."
+            }
+        };
+        print(&paint(AnsiColor::Red, &format!("Not migrated yet. {next}")))?;
     }
-    Ok(if is_done { Exit::Success } else { Exit::No })
+    Ok((if is_done { Exit::Success } else { Exit::No }, ended))
 }

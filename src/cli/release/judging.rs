@@ -74,9 +74,11 @@ pub async fn judge_all(
             all.push(Manifests { namespace: namespace.clone(), ..Manifests::default() });
         }
     }
+    let are_several = all.len() > 1;
     for one in all {
         let one = Manifests { releases: releases.into(), ..one };
-        verdict = verdict.and(judge(&cluster.within(&one.namespace), &one, options).await?);
+        let part = judge(&cluster.within(&one.namespace), &one, options).await?;
+        verdict = verdict.and(if are_several { part.naming_its_namespace() } else { part });
     }
     Ok(verdict)
 }

@@ -10,11 +10,12 @@ use std::path::PathBuf;
 
 pub use self::carry::{Manner, abort, carry_out, finish_earlier};
 pub use self::judging::{ask, judge, judge_all, verdict};
-pub use self::render::{counted, json, markdown, preamble, text};
+pub use self::render::{counted, escaped, json, markdown, preamble, text};
 use super::input::{self, Reading};
 use super::{Connection, Error, Exit};
-use crate::api::{ExistingClaims, Spec};
+use crate::api::{ExistingClaims, Spec, Status};
 use crate::engine::Halt;
+use crate::object::Kind;
 use crate::release::{Manifests, Named, Options, Verdict, offline};
 
 pub const MAX_PARALLEL: u16 = 4;
@@ -47,7 +48,17 @@ impl Files {
 
     pub async fn plan(&self, connection: &Connection, options: &Options) -> Result<Verdict, Error> {
         let manifests = self.reading.manifests(connection)?;
-        verdict(&connection.connect().await?, &manifests, options).await
+        let cluster = connection.connect().await?;
+        let (mut verdict, mut finished) = (verdict(&cluster, &manifests, options).await?, Vec::new());
+        for brought in manifests.iter().filter(|manifest| manifest.is_of(Kind::SelectorMigration)) {
+            let (namespace, name) = (brought.namespace(&cluster.namespace), brought.text("/metadata/name"));
+            let live = cluster.within(namespace).get(Kind::SelectorMigration, name).await?;
+            finished.extend(live.filter(|live| Status::from(live).is_finished()).map(|_| (namespace, name)));
+        }
+        verdict.look_for_migrations(&manifests, &cluster.namespace, |namespace, name| {
+            finished.contains(&(namespace, name))
+        });
+        Ok(verdict)
     }
 
     pub fn plan_offline(
@@ -58,18 +69,26 @@ impl Files {
     ) -> Result<Verdict, Error> {
         let new = self.reading.manifests(connection)?;
         let old = input::read(from, self.reading.recursive, &new).map_err(Error::Other)?;
-        let all =
-            Manifests::by_namespace(&new, Some(&old), connection.namespace.as_deref().unwrap_or("default"));
-        drop((new, old));
+        let namespace = connection.namespace.as_deref().unwrap_or("default");
+        let all = Manifests::by_namespace(&new, Some(&old), namespace);
+        let [new, old] = [new, old]
+            .map(|all| Vec::from_iter(all.into_iter().filter(|one| one.is_of(Kind::SelectorMigration))));
+        let are_several = all.len() > 1;
         let mut verdict =
             all.into_iter().try_fold(Verdict::default(), |all, one| match offline::plan(one, options) {
-                Ok(verdict) => Ok(all.and(verdict)),
+                Ok(verdict) => {
+                    Ok(all.and(if are_several { verdict.naming_its_namespace() } else { verdict }))
+                }
                 Err(Halt::Block(blocker)) => Err(Error::Other(blocker.message)),
                 Err(other) => {
                     Err(Error::Other(format!("the plan can't be made without a cluster: {other:?}")))
                 }
             })?;
         verdict.accept(&options.accepted);
+        verdict.look_for_migrations(&new, namespace, |own, name| {
+            old.iter()
+                .any(|earlier| (earlier.namespace(namespace), earlier.text("/metadata/name")) == (own, name))
+        });
         Ok(verdict)
     }
 
@@ -93,4 +112,10 @@ impl Files {
             if is_done { earlier } else { earlier.and(carry_out(&cluster, &verdict, manner).await?) };
         carried.conclude(&cluster, manner, "Migrated. The manifests can now be applied.").await
     }
+}
+
+/// A migration as it is printed for a repository. Argo CD finishes an earlier wave before it applies the Services.
+pub fn for_git(mut migration: serde_json::Value) -> serde_json::Value {
+    crate::object::json::set(&mut migration, "/metadata/annotations/argocd.argoproj.io~1sync-wave", "-1");
+    migration
 }

@@ -104,12 +104,20 @@ fn tables(verdict: &Verdict) -> [(&'static [&'static str], Vec<Vec<String>>); 2]
 }
 
 fn lists(verdict: &Verdict, is_verbose: bool) -> [(&'static str, AnsiColor, Vec<String>); 6] {
-    let told = |all: &[Obstacle]| all.iter().map(|b| format!("{}: {}", b.reason, b.message)).collect();
+    let place = |namespace: &str| {
+        if namespace.is_empty() || verdict.namespaces == [namespace] {
+            String::new()
+        } else {
+            format!(" in namespace {namespace}")
+        }
+    };
+    let told = |all: &[Obstacle]| {
+        all.iter().map(|b| format!("{}{}: {}", b.reason, place(&b.namespace), b.message)).collect()
+    };
     let each = |lines: fn(&Workload) -> &Vec<String>| {
-        verdict
-            .workloads
-            .iter()
-            .flat_map(move |w| lines(w).iter().map(move |line| format!("{}: {line}", w.reference)))
+        verdict.workloads.iter().flat_map(move |w| {
+            lines(w).iter().map(move |line| format!("{}{}: {line}", w.reference, place(&w.namespace)))
+        })
     };
     [
         ("Steps", AnsiColor::Cyan, each(|w| &w.steps).filter(|_| is_verbose).collect()),
@@ -123,7 +131,10 @@ fn lists(verdict: &Verdict, is_verbose: bool) -> [(&'static str, AnsiColor, Vec<
 
 /// A forgotten `-n` looks like a first install, so that comes before all else.
 fn heading(verdict: &Verdict) -> String {
-    let listed = |all: &[String]| format!("{} {}", if all.len() == 1 { "" } else { "s" }, all.join(", "));
+    let listed = |all: &[String]| match all.split_at_checked(MOST_ROWS).filter(|(_, more)| !more.is_empty()) {
+        Some((first, more)) => format!("s {} and {} more", first.join(", "), more.len()),
+        None => format!("{} {}", if all.len() == 1 { "" } else { "s" }, all.join(", ")),
+    };
     match verdict.not_installed.as_slice() {
         [] => format!("Namespace{}", listed(&verdict.namespaces)),
         empty => format!(
@@ -144,6 +155,12 @@ fn conclusion(verdict: &Verdict) -> String {
             "Nothing to migrate: this would be a first install.".into()
         }
         (_, count @ 1..) => format!("Passes with {} accepted: {migrations}.", counted(count, "blocker")),
+        _ if verdict.moves_anything() && !verdict.needs_migration() => {
+            format!(
+                "Safe: the release brings the migrations of {}.",
+                counted(verdict.migrations().count(), "workload")
+            )
+        }
         _ if verdict.migrations().next().is_none() => format!("Safe: {migrations}."),
         _ => format!("Safe once migrated: {migrations}."),
     }
@@ -159,6 +176,7 @@ pub fn preamble(verdict: &Verdict, may_colour: bool) -> String {
 pub fn json(verdict: &Verdict) -> serde_json::Value {
     let mut whole = serde_json::json!(verdict);
     crate::object::json::set(&mut whole, "/safe", verdict.blockers.is_empty());
+    crate::object::json::set(&mut whole, "/needsMigration", verdict.needs_migration());
     whole
 }
 
@@ -192,7 +210,7 @@ fn paragraphs(verdict: &Verdict, is_verbose: bool, may_colour: bool) -> Vec<Stri
 }
 
 /// Text from a manifest must not become markup, or mention anyone.
-fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     let escape = |c: char| match c {
         '@' => "@&#8203;".into(),
         _ if "\\`*_[]<>|~&#!".contains(c) => format!("\\{c}"),

@@ -204,7 +204,8 @@ impl Cluster {
         self.pages_as(kind, namespace, selector, |text| serde_json::from_str(text)).await
     }
 
-    async fn pages_as<T>(
+    /// Converts each item as it comes.
+    pub async fn pages_as<T>(
         &self,
         kind: Kind,
         namespace: Option<&str>,

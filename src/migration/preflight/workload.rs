@@ -2,6 +2,7 @@
 
 use crate::api::{Reason, keys};
 use crate::engine::{Blocker, Progress};
+use crate::labels::Volatile;
 use crate::labels::{Cohort, Selector, Stage};
 use crate::migration::budget::Budget;
 use crate::migration::context::Context;
@@ -108,7 +109,10 @@ pub fn thieves(cx: &Context) -> Progress<Vec<Theft>> {
 
 pub fn warnings(cx: &Context) -> Progress<Vec<String>> {
     let source = &cx.snapshot.source;
-    let mut warnings = Vec::new();
+    let targets = cx.snapshot.targets.iter();
+    let mut warnings = Vec::from_iter(
+        targets.flat_map(|one| Volatile::warnings(source.kind.name(), &one.name, &one.change.selector)),
+    );
     if let Some(owner) = source.controller() {
         warnings.push(format!(
             "{source} is controlled by {} {}, which must already want the new selector, or it will try to put the old one back",

@@ -79,13 +79,14 @@ struct Judge<'a> {
 fn read<'a>(view: &'a View, manifests: &Manifests, options: &Options) -> Progress<Found<'a>> {
     let outlined =
         WORKLOADS.into_iter().chain([Kind::ReplicaSet, Kind::CronJob, Kind::Job]).map(Query::Outlines);
-    let whole = WORKLOADS.into_iter().chain([Kind::CronJob]).chain(fixed::READ);
+    let whole =
+        [Kind::CronJob].into_iter().chain(fixed::READ).map(|kind| Query::List(kind, Selector::everything()));
     let rest = [
         Query::Pods(Selector::everything()),
         Query::Directory,
         Query::Get(Kind::Namespace, manifests.namespace.clone()),
     ];
-    view.prefetch(outlined.chain(whole.map(|kind| Query::List(kind, Selector::everything()))).chain(rest))?;
+    view.prefetch(outlined.chain(WORKLOADS.map(Query::Unfolded)).chain(whole).chain(rest))?;
     installed::find(view, &options.base.dependent_policy, |rule| !rule.selectors.is_empty())
 }
 

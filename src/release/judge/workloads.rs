@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Judge;
 use crate::api::{DependentAction, Reason, Release, Spec, StatefulSetChange, StrategyType};
-use crate::labels::{Cohort, Selector};
+use crate::labels::{Cohort, Selector, Volatile};
 use crate::migration::manifest::Update;
 use crate::migration::preflight::Theft;
 use crate::migration::shards;
@@ -175,6 +175,12 @@ impl Judge<'_> {
         let (size, mut names) = (moving.len().try_into().unwrap_or(i32::MAX), Vec::new());
         for (member, spec) in judged {
             let Some(mut workload) = self.row(member, spec.as_ref()) else { continue };
+            let changed = member.wanted.as_ref().filter(|_| workload.old_selector != workload.new_selector);
+            self.verdict.warnings.extend(
+                changed
+                    .into_iter()
+                    .flat_map(|new| Volatile::warnings(new.kind.name(), new.name(), &new.selector())),
+            );
             if let Some(mut spec) = spec {
                 let name =
                     derived_name(&spec.workload_ref.name, &digest(&format!("{id}/{}", spec.workload_ref), 5));
