@@ -32,7 +32,7 @@ pub const LOCKED: &str = "reselect.io/locked";
 pub const GENERATION: &str = "reselect.io/generation";
 /// Annotation that a user writes: the rules of `reselect audit` that are to leave the object alone.
 pub const AUDIT_IGNORE: &str = "reselect.io/audit-ignore";
-/// Annotation on each object of a chart's hook.
+/// Annotation on each object of a chart's hook, and on its migrations: the release's name.
 pub const HOOK: &str = "reselect.io/hook";
 /// Annotation on a snapshot: the name of its migration.
 pub const MIGRATION_NAME: &str = "reselect.io/migration-name";

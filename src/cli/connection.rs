@@ -109,9 +109,9 @@ impl Connection {
         cluster.cluster.as_ref()?.proxy_url.as_ref()?.parse().ok()
     }
 
-    /// With the store for a command that runs migrations itself only if it has to.
+    /// For a command that starts no migration.
     pub async fn connect(&self) -> Result<Cluster, Error> {
-        self.connect_for(false).await
+        Ok(stores::at_work(self.reach().await?).await?)
     }
 
     pub async fn connect_for(&self, is_local: bool) -> Result<Cluster, Error> {

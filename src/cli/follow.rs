@@ -102,14 +102,26 @@ pub fn what_next(store: Store, is_local: bool, again: &str) -> String {
 
 impl Following<'_> {
     pub async fn until_done(&self, runner: Option<Runner>) -> Result<Exit, Error> {
-        let (migration, is_local) = ([self.read().await?], runner.is_some());
-        let exit = local::attend(self.cluster, &migration, runner.as_ref(), self.watch(is_local)).await?;
+        let (migration, is_local) = (self.read().await?, runner.is_some());
+        let all = if is_local { self.with_siblings(migration).await? } else { vec![migration] };
+        let exit = local::attend(self.cluster, &all, runner.as_ref(), self.watch(is_local)).await?;
         if exit.is_none() {
             let has_ended = self.read().await.is_ok_and(|now| Status::from(&now).is_finished());
             let next = what_next(self.cluster.store, is_local, &self.command_to_go_on(is_local));
             eprintln!("\n{}", if has_ended { "The migration has ended meanwhile." } else { &next });
         }
         Ok(exit.unwrap_or(Exit::Interrupted))
+    }
+
+    /// The members of a release wait for each other, so none can run alone.
+    async fn with_siblings(&self, migration: Object) -> Result<Vec<Object>, Failure> {
+        let release = migration.text("/spec/release/id");
+        if release.is_empty() || migration.text("/spec/mode") != "Run" {
+            return Ok(vec![migration]);
+        }
+        let (cluster, any) = (self.cluster, Selector::everything());
+        let all = cluster.list(Kind::SelectorMigration, Some(&cluster.namespace), &any).await?;
+        Ok(all.into_iter().filter(|member| member.text("/spec/release/id") == release).collect())
     }
 
     fn command_to_go_on(&self, is_local: bool) -> String {

@@ -1,6 +1,7 @@
 //! The controller in this process, for its own migrations and the pins of their namespaces.
 
 use std::collections::BTreeMap;
+use std::io::{Write as _, stderr};
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
@@ -145,13 +146,25 @@ impl Charge {
     /// Has each migration stop at a safe point, or go on to its end if its workload is deleted already.
     async fn wind_down(&self) {
         self.runner.leave();
+        self.until_none_is_in_mid_step().await;
+        pins::await_unpinning(&self.cluster).await;
+        // One that had stalled may have been cured meanwhile.
+        self.until_none_is_in_mid_step().await;
+    }
+
+    async fn until_none_is_in_mid_step(&self) {
         let (mut heard, mut has_said) = (Instant::now(), false);
         while heard.elapsed() < PATIENCE {
             match lease::held(&self.cluster, &self.runner).await {
                 Ok(ours) => {
                     let Some(busy) = ours.iter().find(|migration| is_in_mid_step(migration)) else { break };
                     if !std::mem::replace(&mut has_said, true) {
-                        eprintln!("\nBringing {busy} to a point where it can stop. Ctrl-C stops at once.");
+                        // The terminal may be gone, and `eprintln` would panic.
+                        writeln!(
+                            stderr(),
+                            "\nBringing {busy} to a point where it can stop. Ctrl-C stops at once."
+                        )
+                        .ok();
                     }
                     heard = Instant::now();
                 }
@@ -160,7 +173,6 @@ impl Charge {
             }
             sleep(POLL).await;
         }
-        pins::await_unpinning(&self.cluster).await;
     }
 
     /// There may be no operator to see to their time to live.
@@ -202,6 +214,8 @@ pub async fn attend<T>(
     runner: Option<&Runner>,
     watch: impl Future<Output = Result<T, Error>>,
 ) -> Result<Option<T>, Error> {
+    // A connection that drops must not end the process in a hand-over.
+    let _hang_ups = runner.map(|_| signal(SignalKind::hangup())).transpose()?;
     let mut charges = Vec::new();
     for own in migrations.chunk_by(|one, other| one.namespace() == other.namespace()) {
         let names = own.iter().map(|migration| migration.name().into()).collect();

@@ -113,6 +113,13 @@ pub async fn run(args: Args, mode: Mode, connection: &Connection) -> Result<Exit
         (migration.at("/status/startTime").is_null(), migration.text("/status/startTime"))
     });
     for migration in changed.into_iter().filter(|migration| args.wait || is_local(migration, &args)) {
+        if args.all_namespaces && !args.local && is_local(migration, &args) {
+            eprintln!(
+                "No operator runs {migration} in {}. Add --local to run it with your rights, if you trust that namespace's users.",
+                migration.namespace()
+            );
+            continue;
+        }
         worst = worst.max(await_effect(&cluster, migration, mode, &args).await?);
         if worst == Exit::Interrupted {
             break;

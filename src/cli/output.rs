@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Error;
-use crate::object::Object;
+use crate::object::{Object, folded};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -18,6 +18,7 @@ pub enum Format {
 
 impl Format {
     pub fn print(self, value: &Value) -> Result<(), Error> {
+        let value = &folded::unfolded(value);
         match self {
             Format::Json => print(&format!("{value:#}")),
             Format::Yaml => print(serde_saphyr::to_string(value)?.trim_end()),

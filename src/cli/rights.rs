@@ -19,7 +19,7 @@ const LIST: &[&str] = &["list"];
 const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
 
 /// Whatever the workload. Dry runs find out about the dependents that a migration really has to edit.
-pub const ALWAYS: [Need; 11] = [
+pub const ALWAYS: [Need; 12] = [
     ("namespaces", &["get"]),
     // Where the API server guards owner references, changing them counts as a deletion.
     ("pods", &["get", "list", "watch", "patch", "delete"]),
@@ -29,6 +29,8 @@ pub const ALWAYS: [Need; 11] = [
     ("replicasets.apps", READ),
     ("statefulsets.apps", READ),
     ("daemonsets.apps", READ),
+    // An operator's lock is one.
+    ("controllerrevisions.apps", &["get", "list"]),
     ("poddisruptionbudgets.policy", LIST),
     ("networkpolicies.networking.k8s.io", LIST),
     ("horizontalpodautoscalers.autoscaling", LIST),

@@ -1,14 +1,16 @@
 //! Which store a command uses, and finding a migration in either.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::change::workload;
 use super::{Error, rights};
-use crate::api::Status;
+use crate::api::{Spec, Status};
 use crate::engine::Store;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
+use crate::release::Manifest;
 
 async fn list(cluster: &Cluster, store: Store, everywhere: bool) -> Result<Vec<Object>, Failure> {
     let namespace = (!everywhere).then_some(cluster.namespace.as_str());
@@ -32,16 +34,39 @@ pub async fn migrations(cluster: &Cluster, everywhere: bool) -> Result<Vec<Objec
     }
 }
 
-/// With the store for new migrations. What was begun in ConfigMaps is finished there.
+/// With the store for new migrations.
 pub async fn chosen(cluster: Cluster, is_local: bool) -> Result<Cluster, Failure> {
-    let is_begun = match list(&cluster, Store::ConfigMaps, false).await {
-        Err(Failure::Refused(_)) => false,
-        all => all?.iter().any(|migration| !Status::from(migration).is_finished()),
-    };
-    let uses_maps = is_begun
-        || !has_crd(&cluster).await?
+    let uses_maps = !has_crd(&cluster).await?
         || is_local && !rights::lacking(&cluster, rights::for_store(Store::Resources)).await?.is_empty();
     Ok(cluster.using(if uses_maps { Store::ConfigMaps } else { Store::Resources }))
+}
+
+async fn unfinished_in_maps(cluster: &Cluster) -> Result<Vec<Object>, Failure> {
+    match list(cluster, Store::ConfigMaps, false).await {
+        Err(Failure::Refused(_)) => Ok(Vec::new()),
+        all => Ok(all?.into_iter().filter(|migration| !Status::from(migration).is_finished()).collect()),
+    }
+}
+
+/// With the store that tells what is under way in the namespace.
+pub async fn at_work(cluster: Cluster) -> Result<Cluster, Failure> {
+    match unfinished_in_maps(&cluster).await?.is_empty() {
+        true => chosen(cluster, false).await,
+        false => Ok(cluster.using(Store::ConfigMaps)),
+    }
+}
+
+/// What was begun in ConfigMaps for these manifests is finished there.
+pub async fn resuming(cluster: &Cluster, manifests: &[Manifest]) -> Result<Cluster, Failure> {
+    let is_for_these = |migration: &Object| {
+        let spec = Spec::deserialize(migration.at("/spec")).unwrap_or_default();
+        let is_its = |one: &Manifest| {
+            one.is_of(spec.workload_ref.kind.into()) && one.text("/metadata/name") == spec.final_name()
+        };
+        manifests.iter().any(is_its)
+    };
+    let is_begun = unfinished_in_maps(cluster).await?.iter().any(is_for_these);
+    Ok(cluster.clone().using(if is_begun { Store::ConfigMaps } else { cluster.store }))
 }
 
 /// The namespace and store that this migration is in.

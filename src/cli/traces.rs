@@ -121,8 +121,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     }
     let mut rows = Vec::new();
     for namespace in &namespaces {
-        let found =
-            examine(&stores::chosen(cluster.within(namespace), false).await?, &hooks, args.remove).await?;
+        let found = examine(&stores::at_work(cluster.within(namespace)).await?, &hooks, args.remove).await?;
         rows.extend(found.into_iter().map(|trace| row(namespace, trace)));
     }
     match args.output {

@@ -61,18 +61,27 @@ pub fn differing_selector(one: &[Manifest], other: &[Manifest]) -> Option<String
     Some(format!("{} of {title}", field(pointer)))
 }
 
-/// Whether a workload of the one is missing from the other, or has other immutable fields there.
-pub fn changes_a_workload(old: &[Manifest], new: &[Manifest]) -> bool {
-    let is_kept = |old: &Manifest| {
-        let is_alike = |new: &Manifest| {
+/// For each workload of `old`, whether its immutable fields are the same in `new`. `None` if it is missing there.
+fn likenesses(old: &[Manifest], new: &[Manifest]) -> impl Iterator<Item = Option<bool>> {
+    old.iter().filter(|old| WORKLOADS.into_iter().any(|kind| is_of(&old.json, kind))).map(|old| {
+        let new = new.iter().find(|new| identity(new, "") == identity(old, ""))?;
+        Some(
             [SELECTOR]
                 .iter()
                 .chain(&stateful::FIELDS)
-                .all(|field| old.json.pointer(field) == new.json.pointer(field))
-        };
-        new.iter().any(|new| identity(new, "") == identity(old, "") && is_alike(new))
-    };
-    old.iter().any(|old| WORKLOADS.into_iter().any(|kind| is_of(&old.json, kind)) && !is_kept(old))
+                .all(|field| old.json.pointer(field) == new.json.pointer(field)),
+        )
+    })
+}
+
+/// Whether a workload of the one is missing from the other, or has other immutable fields there.
+pub fn changes_a_workload(old: &[Manifest], new: &[Manifest]) -> bool {
+    likenesses(old, new).any(|is_alike| is_alike != Some(true))
+}
+
+/// Whether the API server would refuse the step from the one to the other.
+pub fn changes_an_immutable_field(old: &[Manifest], new: &[Manifest]) -> bool {
+    likenesses(old, new).any(|is_alike| is_alike == Some(false))
 }
 
 #[cfg(test)]

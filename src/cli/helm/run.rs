@@ -10,7 +10,7 @@ use super::repair;
 use super::words::Words;
 use crate::cli::output::{self, Format, one_line, paint, print};
 use crate::cli::release::{self, Manner, counted};
-use crate::cli::{Error, Exit};
+use crate::cli::{Error, Exit, stores};
 use crate::engine::cluster::Cluster;
 use crate::object::Object;
 use crate::release::revisions::{changes_a_workload, differing_selector, dropped};
@@ -73,6 +73,7 @@ impl Run {
         if self.is_dry_run() {
             return Ok(Exit::Success);
         }
+        self.cluster = stores::resuming(&self.cluster, manifests).await?;
         let carried = release::finish_earlier(&self.cluster, manifests, &self.manner).await?;
         self.migrations.extend(carried.migrations.into_iter().filter(|_| carried.exit == Exit::Success));
         Ok(carried.exit)
@@ -162,8 +163,11 @@ impl Run {
             exit => return Ok(exit),
         }
         print(&format!("\nThe upgrade failed, so the release goes back to revision {good}.\n"))?;
-        release::abort(&self.cluster, &Vec::from_iter(verdict.migrations().cloned()), &self.manner).await?;
-        let back = self.go_back(last, good, wanted, &words).await;
+        let begun = Vec::from_iter(verdict.migrations().cloned());
+        let back = match release::abort(&self.cluster, &begun, &self.manner).await {
+            Ok(Exit::Success) => self.go_back(last, good, wanted, &words).await,
+            stopped => stopped,
+        };
         match back {
             Ok(Exit::Success) => {
                 eprintln!("The upgrade failed, and has been rolled back to revision {good}.")

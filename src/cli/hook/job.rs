@@ -2,22 +2,24 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Event;
-use kube::Api;
+use futures::FutureExt;
+use serde::Deserialize;
 use serde_json::json;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::Instant;
 
-use super::REVISIONS;
 use super::revision::{Revision, may_pass};
-use crate::api::Spec;
+use super::{REVISIONS, own_objects};
+use crate::api::{Spec, Status, keys};
 use crate::cli::output::{one_line, print};
 use crate::cli::release::{self, MAX_PARALLEL, Manner, claims};
-use crate::cli::{Connection, Error, Exit};
+use crate::cli::{Connection, Error, Exit, rights};
 use crate::dependents::kinds::installed;
-use crate::engine::cluster::{Cluster, Failure, timed};
-use crate::engine::{Propagation, Store, Write, clock, pause};
-use crate::object::Object;
-use crate::release::revisions::{changes_a_workload, dropped};
+use crate::engine::cluster::{Cluster, Failure};
+use crate::engine::{Propagation, Store, Write, pause};
+use crate::labels::Selector;
+use crate::object::{Kind, Object};
+use crate::release::revisions::{changes_a_workload, changes_an_immutable_field, dropped};
 use crate::release::{Manifest, Named, Options, Verdict};
 
 const TIME_TO_REACH_THE_RELEASE: Duration = Duration::from_secs(20);
@@ -25,18 +27,19 @@ const TIME_TO_REACH_THE_RELEASE: Duration = Duration::from_secs(20);
 const PROGRESS_DEADLINE_SECONDS: i32 = 120;
 /// For the migrations of a Job that is killed before it removes them.
 const TTL_SECONDS: i32 = 600;
-const LONGEST_EVENT: usize = 1000;
 const IN_HELMS_WORDS: &str = "With Helm, --accept KIND/NAME is --set 'reselect.accept={KIND/NAME}', and --set reselect.enabled=false upgrades with no migration.";
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long)]
     release: String,
-    /// The one that Helm is about to apply
+    /// The upgrade that the hook was rendered for
     #[arg(long)]
     revision: u32,
+    #[arg(long, value_name = "REVISION")]
+    rollback_to: Option<u32>,
     #[arg(long)]
-    rollback: bool,
+    pod: String,
     #[arg(long, value_name = "KIND/NAME")]
     accept: Vec<Named>,
 }
@@ -46,18 +49,28 @@ struct Job {
     cluster: Cluster,
     /// All that it has created or followed.
     migrations: Vec<Object>,
+    termination: Signal,
 }
 
 /// Why the upgrade has to fail.
 type Objection = Option<String>;
 
+fn unless_stopped(exit: Exit) -> Result<Exit, Error> {
+    if exit == Exit::Interrupted {
+        Err(Error::Other("the Job was stopped; the next one goes on".into()))
+    } else {
+        Ok(exit)
+    }
+}
+
 impl Job {
     /// `None` where Helm has stored no such release that we can reach. The upgrade then goes as it would with no hook.
     async fn wanted(&self) -> Result<Option<Revision>, Error> {
-        let (Args { release, revision, rollback, .. }, began) = (&self.args, Instant::now());
+        let (Args { release, rollback_to, .. }, began) = (&self.args, Instant::now());
+        let revision = rollback_to.unwrap_or(self.args.revision);
         let why = loop {
-            match Revision::read(&self.cluster, release, *revision).await {
-                Ok(Some(found)) if *rollback || found.status() == "pending-upgrade" => {
+            match Revision::read(&self.cluster, release, revision).await {
+                Ok(Some(found)) if rollback_to.is_some() || found.status() == "pending-upgrade" => {
                     return Ok(Some(found));
                 }
                 Ok(_) => break "no Secret or ConfigMap has it as pending".into(),
@@ -103,6 +116,9 @@ impl Job {
             ..Options::new(base, MAX_PARALLEL.into(), claims(false))
         };
         let mut verdict = release::verdict(&self.cluster, wanted, &options).await?;
+        for migration in verdict.workloads.iter_mut().filter_map(|workload| workload.migration.as_mut()) {
+            migration.set_annotation(keys::HOOK, Some(&self.args.release));
+        }
         if goes_back {
             verdict.accept_what_stalls_nothing();
         }
@@ -124,17 +140,69 @@ impl Job {
         Ok(None)
     }
 
+    async fn missing_rights(&self, verdict: &Verdict) -> Result<Objection, Failure> {
+        for migration in verdict.migrations() {
+            let workload = Spec::deserialize(migration.at("/spec")).unwrap_or_default().workload_ref;
+            if !rights::lacking(&self.cluster, rights::for_workload(workload.kind)).await?.is_empty() {
+                return Ok(Some(format!(
+                    "The hook lacks the rights to migrate {workload}. Someone who may write ControllerRevisions can add --set 'reselect.kinds={{{:?}}}'.",
+                    workload.kind
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Lets a rollback to any revision with other workloads migrate too.
+    async fn open_ways_back(&self, target: &Revision, wanted: &[Manifest]) -> Result<(), Error> {
+        let own = self.args.revision;
+        for number in own.saturating_sub(REVISIONS).max(1)..own.saturating_add(REVISIONS) {
+            let Some(other) = Revision::read(&self.cluster, &self.args.release, number).await? else {
+                continue;
+            };
+            if other.manifests().is_ok_and(|manifests| changes_a_workload(&manifests, wanted))
+                && let Some(write) = other.way_back(target)?
+            {
+                self.cluster.write(&write).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn freeze(&self, number: u32) -> Result<(), Error> {
+        let revision = Revision::read(&self.cluster, &self.args.release, number).await?;
+        if let Some(write) = revision.map(|revision| revision.freeze()).transpose()?.flatten() {
+            self.cluster.write(&write).await?;
+        }
+        Ok(())
+    }
+
+    /// Finishes what an earlier Job began for these manifests, and aborts what it began for others.
+    async fn settle_earlier(&mut self, wanted: &[Manifest]) -> Result<Exit, Error> {
+        let earlier = release::finish_earlier(&self.cluster, wanted, &Manner::default()).await?;
+        self.migrations.extend(earlier.migrations);
+        if unless_stopped(earlier.exit)? != Exit::Success {
+            return Ok(earlier.exit);
+        }
+        let (cluster, any) = (&self.cluster, Selector::everything());
+        let left = cluster.list(Kind::SelectorMigration, Some(&cluster.namespace), &any).await?.into_iter();
+        self.migrations.extend(left.filter(|one| one.annotation(keys::HOOK) == Some(&self.args.release)));
+        unless_stopped(release::abort(&self.cluster, &self.migrations, &Manner::default()).await?)
+    }
+
     async fn migrate(&mut self, verdict: &Verdict) -> Result<Exit, Error> {
+        if self.termination.recv().now_or_never().is_some() {
+            return unless_stopped(Exit::Interrupted);
+        }
         self.migrations.extend(verdict.migrations().cloned());
-        Ok(release::carry_out(&self.cluster, verdict, &Manner::default()).await?.exit)
+        unless_stopped(release::carry_out(&self.cluster, verdict, &Manner::default()).await?.exit)
     }
 
     /// The first of our migrations that says why it can't go on.
     async fn stall(&self) -> Result<String, Failure> {
         for known in &self.migrations {
             let live = self.cluster.within(known.namespace()).get(known.kind, known.name()).await?;
-            if let Some(stall) =
-                live.as_ref().map(crate::api::Status::from).as_ref().and_then(|status| status.stalled())
+            if let Some(stall) = live.as_ref().map(Status::from).as_ref().and_then(|status| status.stalled())
             {
                 return Ok(stall.message.clone());
             }
@@ -142,87 +210,97 @@ impl Job {
         Ok("A migration was stopped.".into())
     }
 
-    async fn play(&mut self, upgrade: &Revision) -> Result<Objection, Error> {
-        let running = if self.args.rollback { None } else { self.running().await? };
-        let (present, wanted) =
-            (running.as_ref().map(Revision::manifests).transpose()?, upgrade.manifests()?);
-        let earlier = release::finish_earlier(&self.cluster, &wanted, &Manner::default()).await?;
-        self.migrations.extend(earlier.migrations);
-        let verdict = self.plan(present.as_deref(), &wanted, self.args.rollback).await?;
-        let is_changed = present.as_ref().is_some_and(|present| changes_a_workload(present, &wanted));
-        if earlier.exit == Exit::Success && !is_changed && !verdict.moves_anything() {
-            return print("Nothing to migrate.").map(|()| None);
+    /// Helm will change nothing, so nothing may stay changed.
+    async fn take_back(
+        &mut self,
+        present: Option<&[Manifest]>,
+        wanted: &[Manifest],
+    ) -> Result<Objection, Error> {
+        let stall = self.stall().await?;
+        let aborted =
+            unless_stopped(release::abort(&self.cluster, &self.migrations, &Manner::default()).await?)?;
+        let is_back = match present.filter(|_| aborted == Exit::Success) {
+            Some(present) => {
+                print("\nThe workloads go back to the revision that is running.\n")?;
+                let back = self.plan(Some(wanted), present, true).await?;
+                self.migrate(&back).await? == Exit::Success
+            }
+            None => false,
+        };
+        Ok(Some(match is_back {
+            true => stall,
+            false => format!(
+                "The pods keep serving, but workloads may be half migrated. Cure this, and then run Helm again or `reselect resume --all -n {}`: {stall}",
+                self.cluster.namespace
+            ),
+        }))
+    }
+
+    async fn play(&mut self, target: &Revision) -> Result<Objection, Error> {
+        let goes_back = self.args.rollback_to.is_some();
+        let running = if goes_back { None } else { self.running().await? };
+        let (present, wanted) = (running.as_ref().map(Revision::manifests).transpose()?, target.manifests()?);
+        let present = present.as_deref();
+        if self.settle_earlier(&wanted).await? != Exit::Success {
+            return self.take_back(present, &wanted).await;
         }
-        if let Some(objection) = self.unseen_kind(&wanted).await? {
+        let would_be_refused = present.map(|present| changes_an_immutable_field(present, &wanted));
+        let verdict = match self.plan(present, &wanted, goes_back).await {
+            Ok(verdict) if verdict.moves_anything() || would_be_refused == Some(true) => verdict,
+            Ok(_) => return print("Nothing to migrate.").map(|()| None),
+            Err(why) if would_be_refused == Some(false) => {
+                return print(&one_line(&format!("No selector changes, and there is no plan: {why}")))
+                    .map(|()| None);
+            }
+            Err(why) => return Err(why),
+        };
+        if let Some(objection) = self.unseen_kind(&wanted).await?.or(self.missing_rights(&verdict).await?) {
             return Ok(Some(objection));
         }
-        let way_back = running.filter(|_| is_changed).map(|one| one.way_back(upgrade)).transpose()?.flatten();
-        if let Some(write) = &way_back {
-            self.cluster.request(write, true).await?;
+        if let Some(blocker) = verdict.blockers.first() {
+            self.migrate(&verdict).await?;
+            return Ok(Some(blocker.message.clone()));
         }
-        let exit = if earlier.exit == Exit::Success { self.migrate(&verdict).await? } else { earlier.exit };
-        let objection = match (exit, verdict.blockers.first()) {
-            (Exit::Success, _) => {
-                if let Some(write) = &way_back {
-                    self.cluster.write(write).await?;
-                }
-                return Ok(None);
-            }
-            (Exit::Interrupted, _) => {
-                return Err(Error::Other("the Job was stopped; its next pod goes on".into()));
-            }
-            (_, Some(blocker)) if earlier.exit == Exit::Success => return Ok(Some(blocker.message.clone())),
-            _ => self.stall().await?,
-        };
-        // Helm will change nothing, so nothing may stay changed.
-        release::abort(&self.cluster, &self.migrations, &Manner::default()).await?;
-        if let Some(present) = &present {
-            print("\nThe workloads go back to the revision that is running.\n")?;
-            let back = self.plan(Some(&wanted), present, true).await?;
-            self.migrate(&back).await?;
+        self.open_ways_back(target, &wanted).await?;
+        if self.migrate(&verdict).await? != Exit::Success {
+            return self.take_back(present, &wanted).await;
         }
-        Ok(Some(objection))
+        if let Some(running) =
+            running.filter(|_| present.is_some_and(|present| changes_a_workload(present, &wanted)))
+        {
+            self.freeze(running.number).await?;
+        }
+        Ok(None)
     }
 
     async fn remove_finished_migrations(&self) -> Result<(), Failure> {
         for known in &self.migrations {
             let cluster = self.cluster.within(known.namespace());
             let live = cluster.get(known.kind, known.name()).await?;
-            if let Some(live) = live.filter(|live| crate::api::Status::from(live).is_finished()) {
+            if let Some(live) = live.filter(|live| Status::from(live).is_finished()) {
                 cluster.write(&Write::delete(&live, Propagation::Background)).await?;
             }
         }
         Ok(())
     }
-
-    /// Before 3.18, Helm shows nothing of a failed hook's log.
-    async fn publish(&self, objection: &str) -> Result<(), Failure> {
-        let (name, now) = (
-            format!("{}-reselect", self.args.release.replace('.', "-")),
-            crate::api::stored_time(clock::now()),
-        );
-        let event: Event = serde_json::from_value(json!({
-            "metadata": {"generateName": format!("{name}.")},
-            "involvedObject": {"apiVersion": "batch/v1", "kind": "Job", "namespace": self.cluster.namespace, "name": name},
-            "type": "Warning", "reason": "UpgradeBlocked", "firstTimestamp": now, "lastTimestamp": now,
-            "message": objection.get(..objection.floor_char_boundary(LONGEST_EVENT)),
-        }))?;
-        let events = Api::namespaced(self.cluster.client.clone(), &self.cluster.namespace);
-        timed(events.create(&Default::default(), &event)).await.map(drop)
-    }
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
-    let mut job =
-        Job { args, cluster: connection.reach().await?.using(Store::ConfigMaps), migrations: Vec::new() };
-    let Some(upgrade) = job.wanted().await? else { return Ok(Exit::Success) };
-    let objection = job.play(&upgrade).await;
+    let (cluster, termination) =
+        (connection.reach().await?.using(Store::ConfigMaps), signal(SignalKind::terminate())?);
+    let mut job = Job { args, cluster, migrations: Vec::new(), termination };
+    let target = job.wanted().await;
+    if let Err(why) = own_objects::own_the_rights(&job.cluster, &job.args.release, &job.args.pod).await {
+        print(&one_line(&format!("The hook's rights stay until the next upgrade: {why}")))?;
+    }
+    let Some(target) = target? else { return Ok(Exit::Success) };
+    let objection = job.play(&target).await;
     job.remove_finished_migrations().await.ok();
     let Some(objection) = objection? else { return Ok(Exit::Success) };
     print(&format!(
-        "\nHelm is stopped before it changes anything: {}\n{IN_HELMS_WORDS}",
+        "\nHelm is stopped before it applies anything. {}\n{IN_HELMS_WORDS}",
         one_line(&objection)
     ))?;
-    job.publish(&objection).await.ok();
+    own_objects::publish(&job.cluster, &job.args.release, &objection).await.ok();
     Ok(Exit::No)
 }

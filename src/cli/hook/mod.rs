@@ -1,6 +1,7 @@
 //! `reselect hook`: the template with which a chart brings its own migration.
 
 pub mod job;
+mod own_objects;
 mod revision;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use crate::api::WorkloadKind;
 use crate::engine::Store;
 use crate::engine::cluster::split_resource;
 
-/// How far back the Job may look for the revision that is running, past upgrades that failed.
+/// How many revisions before and after its own the Job may reach.
 const REVISIONS: u32 = 20;
 const EDIT: &[&str] = &["get", "watch", "patch"];
 /// What a migration uses only where a release has it.
@@ -31,19 +32,31 @@ const FOR_ANY_RELEASE: [Need; 8] = [
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  reselect hook --image registry.example/reselect:0.1.0 > chart/templates/reselect.yaml
+  reselect hook --image registry.example/reselect:0.1.0 --template deployment.yaml > chart/templates/reselect.yaml
 
 The chart's users then run plain `helm upgrade`. The value reselect.enabled=false turns the hook off.")]
 pub struct Args {
     /// An image of reselect that the chart's users can pull
     #[arg(long, value_parser = image)]
     image: String,
+    /// A file in the chart's templates/ with a workload: the hook then runs only when such a selector changes
+    #[arg(long, value_name = "FILE", value_parser = file)]
+    template: Vec<String>,
+}
+
+fn is_plain(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c))
+}
+
+fn file(text: &str) -> Result<String, &'static str> {
+    let name = text.rsplit_once("templates/").map_or(text, |(_, name)| name);
+    is_plain(name)
+        .then(|| name.into())
+        .ok_or("write a file's path within templates/, such as deployment.yaml")
 }
 
 fn image(text: &str) -> Result<String, &'static str> {
-    let is_plain =
-        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
-    is_plain.then(|| text.into()).ok_or("write an image as REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST")
+    is_plain(text).then(|| text.into()).ok_or("write an image as REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST")
 }
 
 /// A line for each resource.
@@ -62,7 +75,7 @@ fn rules<'a>(needs: impl IntoIterator<Item = &'a Need>) -> String {
     all.into_iter().map(line).collect()
 }
 
-fn template(image: &str) -> String {
+fn template(Args { image, template }: &Args) -> String {
     let always = [
         &rights::ALWAYS,
         rights::for_store(Store::ConfigMaps),
@@ -76,8 +89,9 @@ fn template(image: &str) -> String {
         .replace("RULES\n", &(rules(always.into_iter().flatten()) + &rare.concat()))
         .replace("REVISIONS", &REVISIONS.to_string())
         .replace("IMAGE", image)
+        .replace("FILES", &template.iter().map(|file| format!(" {}", json!(file))).collect::<String>())
 }
 
 pub fn run(args: &Args) -> Result<Exit, Error> {
-    print(template(&args.image).trim_end()).map(|()| Exit::Success)
+    print(template(args).trim_end()).map(|()| Exit::Success)
 }

@@ -50,8 +50,8 @@ fn for_the_way_back(hook: &Value, revision: u32) -> Option<Value> {
     manifest["metadata"]["annotations"].get(keys::HOOK)?;
     set(&mut manifest, "/metadata/annotations/helm.sh~1hook", "pre-rollback");
     if let Some(Value::Array(arguments)) = manifest.pointer_mut(ARGUMENTS) {
-        arguments.retain(|word| word.as_str().is_none_or(|word| !word.starts_with("--revision=")));
-        arguments.extend([json!(format!("--revision={revision}")), json!("--rollback")]);
+        arguments.retain(|word| word.as_str().is_none_or(|word| !word.starts_with("--rollback-to=")));
+        arguments.push(json!(format!("--rollback-to={revision}")));
     }
     let mut hook = hook.clone();
     set(&mut hook, "/manifest", manifest.to_string());
@@ -79,33 +79,52 @@ impl Revision {
         at(&self.release, STATUS).as_str().unwrap_or_default()
     }
 
+    /// Without those for other namespaces, which the hook can neither read nor change.
     pub fn manifests(&self) -> Result<Vec<Manifest>, Error> {
-        let text = self.release["manifest"].as_str().unwrap_or_default();
-        input::parse(&format!("revision {}", self.number), text.as_bytes()).map_err(Error::Other)
+        let (text, own) = (self.release["manifest"].as_str().unwrap_or_default(), self.stored.namespace());
+        let all =
+            input::parse(&format!("revision {}", self.number), text.as_bytes()).map_err(Error::Other)?;
+        Ok(all.into_iter().filter(|manifest| manifest.namespace(own) == own).collect())
     }
 
-    /// The write that gives this revision the hooks of the upgrade from it, as its own for a rollback. Without them a
-    /// rollback, that of `--atomic` too, would empty the Services and then fail on the workloads.
-    ///
-    /// Helm writes the revision once more from its memory, and goes on if it can't. So this makes it immutable, and marks it
-    /// superseded in Helm's place.
-    pub fn way_back(&self, upgrade: &Self) -> Result<Option<Write>, Error> {
-        let ours =
-            items(&upgrade.release, "/hooks").iter().filter_map(|hook| for_the_way_back(hook, self.number));
-        let mut release = self.release.clone();
-        set(
-            &mut release,
-            "/hooks",
-            Value::from_iter(items(&self.release, "/hooks").iter().cloned().chain(ours)),
-        );
-        set(&mut release, STATUS, "superseded");
-        let payload = encode(&self.stored, &release)?;
+    fn hooks(&self) -> &[Value] {
+        items(&self.release, "/hooks")
+    }
+
+    fn rewrite(&self, release: &Value, is_final: bool) -> Result<Option<Write>, Error> {
+        let payload = encode(&self.stored, release)?;
         let write = Write::edit(&self.stored, |stored| {
             stored.set(PAYLOAD, payload);
-            stored.set("/immutable", true);
-            stored.set_label("status", Some("superseded"));
+            stored.set("/immutable", is_final.then_some(true));
         });
         Ok(write.filter(|_| self.stored.at("/immutable") != true))
+    }
+
+    /// The write that gives this revision the hooks that are running now, as its own for a rollback. Without them a
+    /// rollback, that of `--atomic` too, would empty the Services and then fail on the workloads.
+    pub fn way_back(&self, running: &Self) -> Result<Option<Write>, Error> {
+        let is_a_way_back =
+            |hook: &Value| hook["events"] == json!(["pre-rollback"]) && for_the_way_back(hook, 0).is_some();
+        if self.hooks().iter().any(is_a_way_back) {
+            return Ok(None);
+        }
+        let ours = running
+            .hooks()
+            .iter()
+            .filter(|hook| is_a_way_back(hook) == running.hooks().iter().any(is_a_way_back));
+        let ours = ours.filter_map(|hook| for_the_way_back(hook, self.number));
+        let mut release = self.release.clone();
+        set(&mut release, "/hooks", Value::from_iter(self.hooks().iter().cloned().chain(ours)));
+        self.rewrite(&release, false)
+    }
+
+    /// After its hooks, an upgrade writes the previous revision once more from its memory, and goes on if it can't. So
+    /// this makes it immutable, and marks it superseded in Helm's place. Its label stays: if the upgrade fails, Helm
+    /// finds the last good revision by that.
+    pub fn freeze(&self) -> Result<Option<Write>, Error> {
+        let mut release = self.release.clone();
+        set(&mut release, STATUS, "superseded");
+        self.rewrite(&release, true)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::controller::runner::Runner;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, Write};
 use crate::labels::Labels;
-use crate::object::Object;
+use crate::object::{Kind, Object};
 use crate::release::cron_jobs::Relabelling;
 use crate::release::{Manifest, Manifests, Verdict};
 
@@ -87,8 +87,8 @@ pub async fn finish_earlier(
     Ok(carried)
 }
 
-/// Aborts those that have not ended, and waits until they have.
-pub async fn abort(cluster: &Cluster, migrations: &[Object], manner: &Manner) -> Result<(), Error> {
+/// Aborts those that have not ended, and succeeds when they have.
+pub async fn abort(cluster: &Cluster, migrations: &[Object], manner: &Manner) -> Result<Exit, Error> {
     let mut aborted = Vec::new();
     for migration in migrations {
         let cluster = cluster.within(migration.namespace());
@@ -102,10 +102,19 @@ pub async fn abort(cluster: &Cluster, migrations: &[Object], manner: &Manner) ->
             aborted.push((cluster, migration.name()));
         }
     }
+    let mut exit = Exit::Success;
     for (cluster, name) in &aborted {
-        Following { cluster, name, output: None }.until_done(manner.runner(cluster)?).await?;
+        if (Following { cluster, name, output: None }).until_done(manner.runner(cluster)?).await?
+            == Exit::Interrupted
+        {
+            return Ok(Exit::Interrupted);
+        }
+        let live = cluster.get(Kind::SelectorMigration, name).await?;
+        if live.is_some_and(|live| !Status::from(&live).is_finished()) {
+            exit = Exit::No;
+        }
     }
-    Ok(())
+    Ok(exit)
 }
 
 async fn relabel_cron_jobs(

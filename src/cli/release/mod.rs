@@ -99,7 +99,8 @@ impl Files {
         manner: &Manner,
     ) -> Result<Exit, Error> {
         let manifests = self.reading.manifests(connection)?;
-        let cluster = connection.connect_for(manner.local).await?;
+        let cluster =
+            super::stores::resuming(&connection.connect_for(manner.local).await?, &manifests).await?;
         let earlier = finish_earlier(&cluster, &manifests, manner).await?;
         let has_followed = !earlier.migrations.is_empty();
         if earlier.exit != Exit::Success || has_followed && manner.no_wait {

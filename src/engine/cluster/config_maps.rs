@@ -97,10 +97,17 @@ fn patched(old: &Object, patch: &Value) -> Result<Object, Failure> {
     Ok(new)
 }
 
-/// Whoever may write a ConfigMap may have named the kind, and must not get the next user's rights elsewhere.
-fn stays_in_the_namespace(kind: Kind) -> bool {
+/// Whoever may write a ConfigMap may have named the kind. They must not get the next user's rights elsewhere, or on
+/// what limits them: roles, quotas, and the other kinds of the groups with no domain.
+fn is_within_bounds(kind: Kind) -> bool {
+    let sets_limits = match kind {
+        Kind::Custom(_) => !kind.group().contains('.') || kind.group() == "rbac.authorization.k8s.io",
+        _ => kind == Kind::ResourceQuota,
+    };
     let is_plain = |part: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
-    kind.is_namespaced() && kind.api_version().splitn(2, '/').chain([kind.plural()]).all(is_plain)
+    !sets_limits
+        && kind.is_namespaced()
+        && kind.api_version().splitn(2, '/').chain([kind.plural()]).all(is_plain)
 }
 
 /// Where the API server guards `blockOwnerDeletion`, it takes a right that `edit` lacks. All that the flag does is make
@@ -120,9 +127,8 @@ impl Cluster {
     }
 
     pub(super) async fn request_with_maps(&self, write: &Write, dry_run: bool) -> Result<String, Failure> {
-        if !stays_in_the_namespace(write.kind) {
-            let message =
-                format!("a migration in a ConfigMap may not {write}, which is outside its namespace");
+        if !is_within_bounds(write.kind) {
+            let message = format!("a migration in a ConfigMap may not {write}");
             return Err(Failure::Refused(refusal(403, message)));
         }
         match (write.kind, &write.action) {
@@ -226,12 +232,14 @@ mod tests {
         for (api_version, plural, is_namespaced, expected) in [
             ("keda.sh/v1", "scaledobjects", true, true),
             ("rbac.authorization.k8s.io/v1", "clusterroles", false, false),
+            ("rbac.authorization.k8s.io/v1", "rolebindings", true, false),
+            ("v1", "limitranges", true, false),
             ("apps/v1/namespaces/other/deployments/x?", "a", true, false),
             ("apps/v1", "../../other/deployments", true, false),
         ] {
             let (api_version, plural) = (api_version.into(), plural.into());
             let kind = Definition { api_version, name: "A".into(), plural, is_namespaced, rule: Value::Null };
-            assert_eq!(stays_in_the_namespace(Kind::Custom(kind.into())), expected);
+            assert_eq!(is_within_bounds(Kind::Custom(kind.into())), expected);
         }
     }
 }

@@ -134,7 +134,10 @@ fn shards_grow_are_re_weighted_and_shrink_and_that_can_be_undone() {
 #[test]
 fn the_printed_manifests_are_what_a_split_leaves_and_undo_takes_it_back() {
     story(async |scene| {
-        let whole = [service("web", "app=web"), deployment("web", 3, "app=web"), autoscaler("web", 3, 6)];
+        let mut whole = [service("web", "app=web"), deployment("web", 3, "app=web"), autoscaler("web", 3, 6)];
+        // Enough to be kept as text.
+        whole[1]["spec"]["template"]["spec"]["containers"][0]["args"] =
+            serde_json::json!(["x".repeat(10_000)]);
         scene.given(&whole).await;
         let (witness, line) =
             (scene.witness().await, "shard deploy/web --by shard --weights 2,1 --strategy InPlace");

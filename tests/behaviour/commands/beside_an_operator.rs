@@ -21,6 +21,8 @@ fn an_operator_leaves_a_namespace_admins_migration_alone_and_starts_no_other() {
         let is_its_own = |path: &str| path.contains("/selectormigrations/");
         assert!(scene.relay().writes().iter().all(|write| is_its_own(&write.path)));
         scene.delete("SelectorMigration", "web").await;
+        let other = admin.runs(&scene, "migrate deploy/other -l a=b --no-wait").await;
+        assert!(!other.err.contains("no operator"), "{}", other.err);
         scene.stage.hold_readiness(&scene.namespace, false);
         admin.runs(&scene, "resume --all").await.exits(0);
         scene.assert_no_traces().await;

@@ -1,5 +1,9 @@
 //! Commands that are stopped, killed, or run twice at once.
 
+use sandbox::Fault;
+use serde_json::json;
+use stage::manifests::*;
+
 use super::{story, web};
 use crate::{Seen, assert_mentions};
 
@@ -24,7 +28,7 @@ fn one_that_is_told_to_stop_in_the_hand_over_finishes_that_first() {
         scene.given(&web()).await;
         let mut process = user.gets_as_far_as_the_hold(&scene, MIGRATE).await;
         let is_told = async || (process.log().contains("a point where it can stop")).then_some(());
-        let signal = ["-c", "kill -INT $0", &process.pid().to_string()];
+        let signal = ["-c", "kill -HUP $0; kill -INT $0", &process.pid().to_string()];
         assert!(scene.stage.command("/bin/sh").args(signal).status().await.unwrap().success());
         user.relay.restore();
         scene.eventually("the command to say so", is_told).await;
@@ -68,5 +72,28 @@ fn two_at_once_make_one_migration() {
         assert_eq!(user.runs(&scene, "status -o json").await.json()["items"].as_array().unwrap().len(), 1);
         scene.assert_no_traces().await;
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(2);
+    });
+}
+
+#[test]
+fn a_release_that_is_killed_before_it_starts_is_resumed_as_a_whole() {
+    story(async |scene, user| {
+        let release = |key: &str| ["one", "two"].map(|name| deployment(name, 1, &format!("{key}={name}")));
+        scene.given(&release("app")).await;
+        let file = scene.stage.dir().join(format!("{}.json", scene.namespace));
+        std::fs::write(
+            &file,
+            json!({"apiVersion": "v1", "kind": "List", "items": release("name")}).to_string(),
+        )
+        .unwrap();
+        user.relay.inject_when(|write| write.path.contains("/configmaps/reselect."), Fault::CutOffAfter);
+        let mut process = user.starts(&scene, &format!("migrate -f {}", file.display()));
+        scene.eventually("both to exist", async || user.relay.has_fired().then_some(())).await;
+        process.kill().await.unwrap();
+        user.relay.restore();
+        scene.kubectl("annotate configmaps -l reselect.io/stores reselect.io/runner-").await;
+        user.runs(&scene, "resume --all").await.exits(0);
+        scene.assert_no_traces().await;
+        scene.given(&release("name")).await;
     });
 }

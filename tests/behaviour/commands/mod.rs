@@ -32,6 +32,11 @@ impl User {
         Self { flag, relay }
     }
 
+    pub async fn with_token(scene: &Scene, token: &str) -> Self {
+        let relay = scene.stage.relay(token).await.unwrap();
+        Self { flag: format!("--kubeconfig={}", relay.kubeconfig().display()), relay }
+    }
+
     pub async fn runs(&self, scene: &Scene, line: &str) -> Ran {
         reselect(scene, &format!("{line} {}", self.flag)).await
     }
@@ -48,7 +53,7 @@ impl User {
     }
 
     /// Returns the process once it has deleted the workload and is cut off.
-    async fn gets_as_far_as_the_hold(&self, scene: &Scene, line: &str) -> Process {
+    pub async fn gets_as_far_as_the_hold(&self, scene: &Scene, line: &str) -> Process {
         self.relay
             .inject_when(|write| write.body.contains(r#""propagationPolicy":"Orphan""#), Fault::CutOffAfter);
         let process = self.starts(scene, line);

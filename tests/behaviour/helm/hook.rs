@@ -15,10 +15,9 @@ use crate::{Seen, assert_mentions, run, test_name};
 
 const HELMS: [Client; 2] = [Client::Helm3, Client::Helm4];
 
-/// Runs the Job's arguments with its ServiceAccount, as the sandbox's nodes run no image.
-pub async fn run_as_its_pod(scene: &Scene, job: &Value) -> Ran {
-    let pod = &job["spec"]["template"]["spec"];
-    let account = pod["serviceAccountName"].as_str().unwrap();
+/// The pod's arguments and its ServiceAccount's token.
+async fn command_of(scene: &Scene, pod: &Value) -> (String, String) {
+    let account = pod["spec"]["serviceAccountName"].as_str().unwrap();
     let can = [
         "auth",
         "can-i",
@@ -27,20 +26,34 @@ pub async fn run_as_its_pod(scene: &Scene, job: &Value) -> Ran {
         &format!("--as=system:serviceaccount:{}:{account}", scene.namespace),
     ];
     scene.eventually("its Role to hold", async || scene.attempt("kubectl", &can, "").await.ok()).await;
-    let token = scene.stage.service_account_token(&scene.namespace, account).await.unwrap();
-    let login = format!("--kubeconfig={}", scene.stage.kubeconfig_for(&token).unwrap().display());
-    let words = pod["containers"][0]["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
-    let words = words.filter(|word| !word.starts_with("--namespace")).chain([login.as_str()]);
-    reselect(scene, &Vec::from_iter(words).join(" ")).await
+    let words =
+        pod["spec"]["containers"][0]["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+    let line = Vec::from_iter(words.filter(|word| !word.starts_with("--namespace"))).join(" ");
+    let line = line.replace("$(POD)", pod["metadata"]["name"].as_str().unwrap_or("none"));
+    (line, scene.stage.service_account_token(&scene.namespace, account).await.unwrap())
+}
+
+/// Runs the Job's arguments with its ServiceAccount, as the sandbox's nodes run no image.
+pub async fn run_as_its_pod(scene: &Scene, job: &Value) -> Ran {
+    let (line, token) = command_of(scene, &job["spec"]["template"]).await;
+    reselect(scene, &format!("{line} --kubeconfig={}", scene.stage.kubeconfig_for(&token).unwrap().display()))
+        .await
+}
+
+fn is_of_a_job(pod: &&Value) -> bool {
+    pod["spec"]["restartPolicy"] == "Never" && stage::is_ready(pod)
 }
 
 /// Plays the kubelet for each Job that comes.
 async fn run_jobs(scene: &Scene, logs: &mut Vec<String>) {
     let mut seen = HashSet::new();
     loop {
-        let is_new = |pod: &&Value| pod["spec"]["restartPolicy"] == "Never" && stage::is_ready(pod);
-        for pod in
-            scene.pods().await.iter().filter(is_new).filter(|pod| seen.insert(pod["metadata"]["uid"].clone()))
+        for pod in scene
+            .pods()
+            .await
+            .iter()
+            .filter(is_of_a_job)
+            .filter(|pod| seen.insert(pod["metadata"]["uid"].clone()))
         {
             let ran = run_as_its_pod(scene, &json!({"spec": {"template": pod}})).await;
             logs.push(format!("{}{}", ran.out, ran.err));
@@ -61,15 +74,17 @@ struct Tenant {
 }
 
 impl Tenant {
-    /// `./chart` has no hook, and `./hooked` is its next version.
+    /// `./chart` has no hook, and `./hooked` is its next version. So is `./aimed`, whose hook knows the workloads' template.
     async fn new(client: Client, name: &str, role: &str) -> Self {
         let desk = Desk::new(bare_stage().await.namespace(&format!("{client:?}-{name}")).await, client).await;
         let objects =
             std::fs::read_dir(repository("tests/fixtures/chart/templates")).unwrap().next().unwrap();
         desk.write_chart("hooked", &std::fs::read_to_string(objects.unwrap().path()).unwrap());
-        desk.shell("reselect hook --image example.com/reselect:1 > hooked/templates/reselect.yaml")
-            .await
-            .exits(0);
+        let hook = "reselect hook --image example.com/reselect:1";
+        let charts = format!(
+            "cp -r hooked aimed; {hook} > hooked/templates/reselect.yaml; {hook} --template all.yaml > aimed/templates/reselect.yaml"
+        );
+        desk.shell(&charts).await.exits(0);
         let user = User::of(&desk.scene, role).await;
         Self { desk, login: format!("KUBECONFIG={}", user.relay.kubeconfig().display()), _user: user }
     }
@@ -197,10 +212,112 @@ fn a_stateful_set_is_carried_too_and_a_release_in_config_maps_is_found() {
         let release = |labels| [service("web", labels), workload("StatefulSet", "web", 2, labels)];
         tenant.installs(&release("app=web")).await;
         let pods = tenant.desk.scene.pod_uids().await;
-        tenant.sends("helm upgrade demo ./hooked", &release("app=site")).await.0.exits(0);
+        tenant.sends("helm upgrade demo ./aimed", &release("app=site")).await.0.exits(0);
         tenant.assert_nothing_is_left().await;
         tenant.desk.scene.assert_as_written(&release("app=site")).await;
         assert_eq!(tenant.desk.scene.pod_uids().await, pods);
+    });
+}
+
+#[test]
+fn a_rollback_migrates_to_any_revision_and_forth_again() {
+    with_each(&HELMS, "admin", async |tenant| {
+        let (before, after, scene) = (shop("app=web"), shop("name=web"), &tenant.desk.scene);
+        tenant.installs(&before).await;
+        let (pods, witness) = (scene.pod_uids().await, scene.witness().await);
+        tenant.sends("helm upgrade demo ./chart", &before).await.0.exits(0);
+        tenant.sends("helm upgrade demo ./aimed", &after).await.0.exits(0);
+        tenant.runs("helm rollback demo 1").await.0.exits(0);
+        scene.assert_as_written(&before).await;
+        tenant.runs("helm rollback demo").await.0.exits(0);
+        tenant.assert_nothing_is_left().await;
+        scene.assert_as_written(&after).await;
+        assert_eq!(scene.pod_uids().await, pods);
+        Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
+fn a_job_that_helm_gives_up_on_finishes_its_hand_over_and_can_be_rolled_back() {
+    with_each(&[Client::Helm4], "admin", async |tenant| {
+        let (before, desk, scene) = (shop("app=web"), &tenant.desk, &tenant.desk.scene);
+        tenant.installs(&before).await;
+        let (pods, witness) = (scene.pod_uids().await, scene.witness().await);
+        desk.write_values("values.json", &shop("name=web"));
+        let upgrade =
+            format!("{} helm upgrade demo ./hooked -f values.json -n $NS --timeout 10s", tenant.login);
+        let (ran, (pod, job, mut process)) = tokio::join!(desk.shell(&upgrade), async {
+            let pod = scene
+                .eventually("its pod", async || scene.pods().await.iter().find(is_of_a_job).cloned())
+                .await;
+            let ((line, token), name) =
+                (command_of(scene, &pod).await, pod["metadata"]["name"].as_str().unwrap());
+            scene.patch("Pod", name, json!({"metadata": {"finalizers": ["example.com/grace"]}})).await;
+            let job = User::with_token(scene, &token).await;
+            let process = job.gets_as_far_as_the_hold(scene, &line).await;
+            (name.to_string(), job, process)
+        });
+        ran.exits(1);
+        let (ended, ()) = tokio::join!(biased; process.terminate(), async { job.relay.restore() });
+        assert_eq!(ended.unwrap().code(), Some(2), "{}", process.log());
+        assert_eq!(
+            scene.get("Deployment", "web").await["spec"]["selector"]["matchLabels"],
+            json!({"name": "web"})
+        );
+        scene.patch("Pod", &pod, json!({"metadata": {"finalizers": null}})).await;
+        tenant.runs("helm rollback demo 1").await.0.exits(0);
+        tenant.assert_nothing_is_left().await;
+        scene.assert_as_written(&before).await;
+        assert_eq!(scene.pod_uids().await, pods);
+        Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
+fn after_a_failure_helm_still_knows_what_the_last_good_revision_had() {
+    with_each(&HELMS, "admin", async |tenant| {
+        let (scene, after) = (&tenant.desk.scene, shop("name=web"));
+        tenant.installs(&[shop("app=web"), vec![service("old", "app=old")]].concat()).await;
+        let late = vec![object("batch/v1", "Job", "late", json!({}))];
+        tenant.sends("helm upgrade demo ./hooked", &[after.clone(), late].concat()).await.0.exits(1);
+        tenant.sends("helm upgrade demo ./hooked", &after).await.0.exits(0);
+        assert_eq!(scene.names("Service").await, ["web"]);
+    });
+}
+
+#[test]
+fn an_upgrade_with_nothing_to_migrate_passes_whatever_the_release_has() {
+    with_each(&[Client::Helm4], "admin", async |tenant| {
+        let (scene, stateful) = (&tenant.desk.scene, |labels| workload("StatefulSet", "db", 1, labels));
+        let other = scene.stage.namespace(&format!("other-{}", test_name())).await;
+        let binding = format!(
+            "create rolebinding tenant --clusterrole=admin --serviceaccount={}:admin",
+            scene.namespace
+        );
+        other.kubectl(&binding).await;
+        let mut afar = service("afar", "app=afar");
+        afar["metadata"]["namespace"] = other.namespace.clone().into();
+        let kept = [stateful("app=db"), afar.clone()];
+        tenant.installs(&[&kept[..], &[deployment("web", 1, "app=web")]].concat()).await;
+        let (ran, log) = tenant.sends("helm upgrade demo ./hooked", &kept).await;
+        assert_eq!((ran.code, log.as_str()), (0, "Nothing to migrate.\n"), "{}", ran.err);
+        assert_eq!(scene.kubectl("get secrets -o jsonpath={.items[*].immutable}").await.trim(), "");
+
+        let (ran, log) = tenant.sends("helm upgrade demo ./hooked", &[stateful("app=new"), afar]).await;
+        assert_mentions(
+            &format!("{}{log}", ran.exits(1).err),
+            &["StatefulSet db", "reselect.kinds={StatefulSet}"],
+        );
+    });
+}
+
+#[test]
+fn a_hook_that_knows_the_templates_asks_for_no_role_while_the_selectors_stay() {
+    with_each(&HELMS, "edit", async |tenant| {
+        tenant.installs(&shop("app=web")).await;
+        let more = [shop("app=web"), vec![deployment("more", 1, "app=more")]].concat();
+        let (ran, log) = tenant.sends("helm upgrade demo ./aimed", &more).await;
+        assert_eq!((ran.code, log.as_str()), (0, ""), "{}", ran.err);
     });
 }
 
@@ -226,6 +343,7 @@ fn it_is_left_out_of_a_render_meets_the_restricted_level_and_yields_where_it_fin
             ["get", "secret/other"],
             ["create", "secrets"],
             ["create", "controllerrevisions"],
+            ["patch", "role/other"],
         ] {
             let answer =
                 scene.run("kubectl", &[&["auth", "can-i"], &asked[..], &[&account]].concat(), "").await;
