@@ -71,7 +71,7 @@ impl<'a> Audit<'a> {
         let other = self.workloads.selected_by(selector).find(|other| !std::ptr::eq(*other, workload));
         let overlap = other.filter(|_| !selector.is_empty()).map(|other| {
             let message = format!(
-                "Its selector also has the pods of {}. An autoscaler counts those as its own now, and if they ever lose their owner it may adopt and stop them.",
+                "Its selector also has the pods of {}. An autoscaler or `kubectl logs` takes those for its own, and if they ever lose their owner it may adopt and stop them.",
                 other.subject
             );
             Some(subject.finding(Severity::Medium, Rule::OverlappingSelectors, message)?.cured_by(cure()))

@@ -1,6 +1,9 @@
 //! The built binary, as a user runs it.
 
+mod audit;
 mod check;
+mod fleet;
+mod gate;
 mod inspect;
 mod migrate;
 mod release;

@@ -6,7 +6,7 @@ use super::{Ran, acting_as, reselect, reselect_with};
 use crate::automatic::client::Client;
 use crate::{Seen, assert_mentions, run, shared_stage, story};
 
-async fn given_to(scene: &Scene, line: &str, objects: &[Value]) -> Ran {
+pub async fn given_to(scene: &Scene, line: &str, objects: &[Value]) -> Ran {
     let documents: Vec<_> = objects.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect();
     reselect_with(scene, &format!("{line} -f -"), &documents.join("---\n")).await
 }

@@ -33,6 +33,7 @@ async fn main() {
         speed::check,
         scale::many_pods,
         scale::many_migrations,
+        scale::audit,
         scale::idle,
         scale::webhook,
         workarounds::workarounds

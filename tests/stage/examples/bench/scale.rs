@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use sandbox::Process;
 use serde_json::json;
 use stage::free_address;
 use stage::manifests::*;
@@ -14,6 +15,43 @@ fn compare_to_a_tenth(figures: &mut Figures, work: &str, whole: &Cost, tenth: &C
     figures.compare(&work, whole.seconds, tenth.seconds, 12.0);
     figures.note(&work, whole.requests / tenth.requests, "times the requests", 12.0);
     figures.note(&work, whole.peak_mib, "MiB", 48.0);
+}
+
+/// Each workload has a finding, and so has its Service.
+pub async fn audit(rig: Rig, figures: &mut Figures) {
+    let pair = |n| {
+        let (name, labels) = (format!("web-{n}"), format!("app=web-{n},helm.sh/chart=web-1.2.3"));
+        let headless = service(&name, &labels).with_spec(json!({"clusterIP": "None"}));
+        [headless, deployment(&name, 0, &labels)]
+    };
+    let (mut render, own) = (String::new(), Vec::from_iter((0..100).flat_map(pair)));
+    for _ in 0..50 {
+        let scene = rig.stage.namespace("audit").await;
+        scene.kubectl_with("create", &own).await.unwrap();
+        let placed =
+            |one: &serde_json::Value| one.clone().with(json!({"metadata": {"namespace": scene.namespace}}));
+        render.extend(own.iter().map(|one| format!("---\n{}\n", placed(one))));
+    }
+    let (file, log) = (rig.stage.dir().join("render.yaml"), rig.stage.dir().join("audit.txt"));
+    std::fs::write(&file, render).unwrap();
+    let cluster = format!("--kubeconfig={}", rig.stage.kubeconfig().display());
+    for (source, flags) in [("a cluster", ["-A", &cluster]), ("a render", ["-f", file.to_str().unwrap()])] {
+        let (work, mut peak) = (format!("audit of {source}, 5000 workloads"), 0.0);
+        let seconds = timed(async {
+            let audit = Process::spawn(&rig.stage.binary, ["audit"].iter().chain(&flags), &[], &log).unwrap();
+            while let Ok(so_far) = audit.memory("VmHWM") {
+                peak = so_far;
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            assert!(
+                audit.log().contains("10000 findings in 5000 workloads"),
+                "{:?}",
+                audit.log().lines().last()
+            );
+        });
+        figures.note(&work, seconds.await, "s", 10.0);
+        figures.note(&work, peak, "MiB", 200.0);
+    }
 }
 
 pub async fn many_pods(rig: Rig, figures: &mut Figures) {
