@@ -1,23 +1,30 @@
 //! The selector to move to, and the command that gets there.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::index::Index;
 use super::inventory::{Maker, Selecting, Subject};
 use crate::api::keys;
-use crate::labels::{self, Cohort, Form, Labels, Selector, Stage, exact, volatility};
+use crate::labels::{self, Cohort, Form, Labels, Operator, Requirement, Selector, Stage, exact, volatility};
 use crate::release::shell_word;
 
 /// For a workload whose pods have no lasting label of their own.
 const OWN_KEYS: [&str; 2] = ["app.kubernetes.io/component", "workload"];
+/// Other releases have these too, whether or not one is in sight.
+const SHARED_KEYS: [&str; 3] = ["heritage", "app.kubernetes.io/managed-by", "app.kubernetes.io/part-of"];
 
 /// Each of these labels that lasts, as a selector.
 fn lasting_terms(labels: &Labels) -> impl Iterator<Item = Selector> {
-    let is_given_by_kubernetes =
-        |key: &str| key.contains("-hash") || key.contains("pod-") || key.starts_with(keys::PREFIX);
-    let lasting = labels
-        .iter()
-        .filter(move |(key, value)| volatility(key, value).is_none() && !is_given_by_kubernetes(key));
+    let is_unfit = |key: &str| {
+        key.contains("-hash")
+            || key.contains("pod-")
+            || key.starts_with(keys::PREFIX)
+            || SHARED_KEYS.contains(&key)
+    };
+    let lasting =
+        labels.iter().filter(move |(key, value)| volatility(key, value).is_none() && !is_unfit(key));
     lasting.map(|(key, value)| Selector::label(key, value))
 }
 
@@ -80,12 +87,28 @@ pub fn of_a_dependent(
     base: &Selector,
     own: &[&Maker],
 ) -> Option<(Selector, String)> {
-    let selector = if own.is_empty() {
-        Some(base.clone()).filter(|base| !base.is_empty())
-    } else {
-        narrowed(pods, base, own, site.form)
+    own.first()?;
+    narrowed(pods, base, own, site.form).map(|selector| replacing(site, selector))
+}
+
+/// The budget's selector less the pods that have another. `None` if no one label tells them apart.
+pub fn without_pods(pods: &Index, site: &Selecting, covered: &[&Maker]) -> Option<(Selector, String)> {
+    let is_covered = |maker: &Maker| covered.iter().any(|one| std::ptr::eq(*one, maker));
+    let keys = lasting_terms(&covered.first()?.cohort.before).flat_map(|term| term.match_labels.into_keys());
+    let mut candidates = keys.filter_map(|key| {
+        let values = covered.iter().map(|maker| maker.cohort.before.get(&key).cloned());
+        let mut rest = site.selector.clone();
+        rest.match_expressions.push(Requirement::new(
+            &key,
+            Operator::NotIn,
+            values.collect::<Option<BTreeSet<_>>>()?,
+        ));
+        Some(rest)
+    });
+    let is_exact = |rest: &Selector| {
+        pods.selected_by(&site.selector).all(|maker| rest.matches(&maker.cohort.before) != is_covered(maker))
     };
-    selector.map(|selector| replacing(site, selector))
+    candidates.find(is_exact).map(|rest| replacing(site, rest))
 }
 
 pub fn deletion(subject: &Subject) -> String {

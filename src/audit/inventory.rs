@@ -1,5 +1,6 @@
 //! The little that an audit keeps of each object, so that a fleet fits in memory.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -161,7 +162,11 @@ impl Inventory {
     /// `namespace` is for the manifests that name none.
     pub fn of_render(render: &[Manifest], namespace: &str) -> Vec<Self> {
         let kinds = Vec::from_iter(DEPENDENTS.into_iter().filter_map(DependentKind::of));
-        let one = |manifests| {
+        // A workload that names no namespace may land in one that others name, and the other way round.
+        let workloads = render.iter().filter(|one| WORKLOADS.into_iter().any(|kind| one.is_of(kind)));
+        let homes = BTreeSet::from_iter(workloads.map(|one| one.namespace(namespace)));
+        let one = |manifests: Manifests| {
+            let is_unplaced = homes.iter().any(|home| home.is_empty() != manifests.namespace.is_empty());
             let Mended { manifests, obstacles, .. } = mend(manifests, &Vec::from_iter(&kinds));
             let mut inventory = Self { is_rendered: true, ..Self::default() };
             for kind in WORKLOADS.into_iter().chain(DEPENDENTS).chain([Kind::CronJob]) {
@@ -178,7 +183,7 @@ impl Inventory {
                     Entry::of(&object, origin).into_iter().for_each(|entry| inventory.add(entry));
                 }
             }
-            inventory.may_lack_makers = inventory.makers.is_empty();
+            inventory.may_lack_makers = inventory.makers.is_empty() || is_unplaced;
             let here = render.iter().filter(|manifest| manifest.namespace(namespace) == manifests.namespace);
             here.for_each(|manifest| inventory.add_other_maker(manifest));
             inventory

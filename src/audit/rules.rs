@@ -1,13 +1,13 @@
 //! What is wrong in one namespace.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::index::Index;
 use super::inventory::{Inventory, Maker, Selecting};
 use super::ownership::{Node, explain_orphan};
 use super::{Finding, Rule, Severity, cures};
 use crate::api::keys;
-use crate::labels::{Operator, Requirement, Selector, Volatile};
+use crate::labels::{Selector, Volatile};
 use crate::object::Kind;
 use crate::object::json::field;
 
@@ -131,55 +131,58 @@ impl<'a> Audit<'a> {
             _ => (Severity::Medium, "it protects nothing from a drain"),
         };
         let message = format!("No pod or template has the labels {}, so {effect}.", site.selector);
-        let finding = site.subject.finding(severity, Rule::SelectsNothing, message)?;
         let mut workloads =
             self.inventory.makers.iter().filter_map(|maker| Some((maker, maker.selector.as_ref()?)));
-        Some(match workloads.find(|(workload, _)| workload.subject.name == site.subject.name) {
-            Some((workload, selector)) => {
-                let cure = cures::replacing(site, without(selector, &self.changing_terms(workload)));
-                Finding {
-                    message: format!("{} It may be meant for {}.", finding.message, workload.subject),
-                    ..finding
-                }
-                .cured_by(cure)
-            }
-            None => Finding { command: Some(cures::deletion(&site.subject)), ..finding },
-        })
+        // A policy may allow more than its namesake should get, and a narrower selector may be waiting for its pods.
+        let is_meant = |(workload, selector): &(&Maker, &Selector)| {
+            workload.subject.name == site.subject.name
+                && site.kind != Kind::NetworkPolicy
+                && !selector.matches(&site.selector.match_labels)
+        };
+        let Some((workload, selector)) = workloads.find(is_meant) else {
+            let message = format!("{message} Correct the selector, or silence this if such pods come later.");
+            return site.subject.finding(severity, Rule::SelectsNothing, message);
+        };
+        let (message, base) = (
+            format!("{message} It may be meant for {}.", workload.subject),
+            without(selector, &self.changing_terms(workload)),
+        );
+        let own = Vec::from_iter(
+            self.pods.selected_by(&base).filter(|one| one.selector.is_none() || std::ptr::eq(*one, workload)),
+        );
+        Some(
+            site.subject
+                .finding(severity, Rule::SelectsNothing, message)?
+                .cured_by(cures::of_a_dependent(&self.pods, site, &base, &own)),
+        )
     }
 
-    /// Each is on the budget that has more pods.
+    /// The budget that has fewer pods keeps them, and the finding is on the other.
     fn double_budgets(&self) -> Vec<Finding> {
         let budgets = self.inventory.selecting.iter().filter(|site| site.kind == Kind::PodDisruptionBudget);
         let mut budgets =
             Vec::from_iter(budgets.map(|site| (self.pods.selected_by(&site.selector).count(), site)));
         budgets.sort_by_key(|(count, _)| *count);
-        let (mut first, mut findings) = (HashMap::new(), Vec::new());
-        for (count, site) in budgets {
-            let mut clashes = BTreeMap::new();
-            for maker in self.pods.selected_by(&site.selector) {
-                let (other_count, other) = *first.entry(std::ptr::from_ref(maker)).or_insert((count, site));
-                if !std::ptr::eq(other, site) {
-                    clashes.entry(&other.subject.name).or_insert((maker, other, other_count));
-                }
-            }
-            findings.extend(clashes.into_values().filter_map(|(maker, other, other_count)| {
-                let message = format!(
-                    "The pods of {} are under both it and {}. Kubernetes refuses to evict such a pod, so the next drain of its node will hang.",
-                    maker.subject, other.subject
-                );
-                let finding = site.subject.finding(Severity::High, Rule::TwoBudgets, message)?;
-                let mut telling = other.selector.match_labels.iter().filter(|(key, _)| site.selector.keys().all(|own| own != *key));
-                Some(match telling.next().filter(|_| count > other_count) {
-                    Some((key, value)) => {
-                        let mut rest = site.selector.clone();
-                        rest.match_expressions.push(Requirement::new(key, Operator::NotIn, [value.clone()]));
-                        finding.cured_by(cures::replacing(site, rest))
-                    }
-                    None => Finding { command: Some(cures::deletion(&site.subject)), ..finding },
-                })
-            }));
-        }
-        findings
+        let mut first = HashMap::new();
+        let finding = |(count, site): (usize, &'a Selecting)| {
+            let keepers = self
+                .pods
+                .selected_by(&site.selector)
+                .map(|maker| (maker, *first.entry(std::ptr::from_ref(maker)).or_insert(site)));
+            let (covered, others): (Vec<_>, Vec<_>) =
+                keepers.filter(|(_, keeper)| !std::ptr::eq(*keeper, site)).unzip();
+            let message = format!(
+                "The pods of {} are under both it and {}. Kubernetes refuses to evict such a pod, so the next drain of its node will hang.",
+                covered.first()?.subject,
+                others.first()?.subject
+            );
+            let finding = site.subject.finding(Severity::High, Rule::TwoBudgets, message)?;
+            Some(match covered.len() == count {
+                true => Finding { command: Some(cures::deletion(&site.subject)), ..finding },
+                false => finding.cured_by(cures::without_pods(&self.pods, site, &covered)),
+            })
+        };
+        budgets.into_iter().filter_map(finding).collect()
     }
 
     /// A pod that was made by hand, and that no workload selects, is nobody's orphan.

@@ -37,7 +37,8 @@ fn a_render_and_a_cluster_get_the_same_findings() {
     let silenced = |object: Value, rules| {
         object.with(json!({"metadata": {"annotations": {"reselect.io/audit-ignore": rules}}}))
     };
-    let versioned = "app=web,version=1.2.0";
+    let (versioned, part) =
+        ("app=web,version=1.2.0", |name| deployment(name, 1, &format!("app=shop,part={name}")));
     for (objects, expected) in [
         (
             vec![
@@ -97,19 +98,54 @@ fn a_render_and_a_cluster_get_the_same_findings() {
             ],
             vec!["two-budgets PodDisruptionBudget/all suite=shop,app notin (web)"],
         ),
+        (
+            vec![
+                part("a"),
+                part("b"),
+                part("c"),
+                disruption_budget("all", "app=shop", 1),
+                disruption_budget("a", "app=shop,part=a", 1),
+                disruption_budget("b", "app=shop,part=b", 1),
+            ],
+            vec!["two-budgets PodDisruptionBudget/all app=shop,part notin (a,b)"],
+        ),
+        (
+            vec![part("a"), part("b"), service("public", "app=shop,part=c,version=1.0.0")],
+            vec!["changing-label Service/public -", "selects-nothing Service/public -"],
+        ),
+        (
+            vec![web("app=web"), network_policy("web", "app=proxy")],
+            vec!["selects-nothing NetworkPolicy/web -"],
+        ),
+        (
+            vec![web("app=web").with_pod_labels("role=replica"), service("web", "app=web,role=primary")],
+            vec!["selects-nothing Service/web -"],
+        ),
+        (
+            vec![web("chart=web-1.2.3").with_pod_labels("heritage=Helm")],
+            vec!["changing-label Deployment/web app.kubernetes.io/component=web"],
+        ),
+        (
+            vec![deployment("oauth2-proxy", 1, "app=a,helm.sh/revision=2")],
+            vec!["changing-label Deployment/oauth2-proxy app=a"],
+        ),
     ] {
         assert_eq!(told(&of_render(&objects)), expected);
-        assert_eq!(told(&of_cluster(&objects)), expected);
+        let found = of_cluster(&objects);
+        assert_eq!(told(&found), expected);
+        assert!(found.iter().all(|one| one.command.is_some() == one.selector.is_some()), "{found:?}");
     }
 }
 
 #[test]
 fn a_render_is_not_blamed_for_pods_that_it_cannot_show() {
+    let placed = |object: Value| object.with(json!({"metadata": {"namespace": "shop"}}));
     let database = object("postgresql.cnpg.io/v1", "Cluster", "db", json!({}));
     let hook =
         object("batch/v1", "Job", "init", json!({"template": {"metadata": {"labels": {"app": "init"}}}}));
     for objects in [
         vec![service("dns", "k8s-app=kube-dns")],
+        vec![web("app=web"), placed(deployment("api", 1, "app=api")), placed(service("web", "app=web"))],
         vec![web("app=web"), database, service("db", "app=db")],
         vec![web("app=web"), service("leader", "app=web,role=leader")],
         vec![web("app=web"), hook, network_policy("init", "app=init")],

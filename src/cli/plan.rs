@@ -19,7 +19,7 @@ use crate::labels::Cohort;
 use crate::migration::preflight::{DryRuns, assess};
 use crate::migration::state::Input;
 use crate::object::{Kind, Object, json};
-use crate::release::Verdict;
+use crate::release::{Obstacle, Verdict};
 
 #[derive(clap::Args)]
 #[command(mut_arg("workload", |arg| arg.required(false).required_unless_present("manifests")),
@@ -90,12 +90,14 @@ async fn whole_release(args: &Args, connection: &Connection) -> Result<Exit, Err
     })
 }
 
-/// Nothing where something blocks, or the release has its migrations already.
+/// Nothing where something blocks. Those that the release has already are printed too, as they may go to the same file.
 fn emit(verdict: &Verdict, format: Format, args: &Args, connection: &Connection) -> Result<(), Error> {
     output::reserve_stdout(true);
     print(&release::text(verdict, args.verbose))?;
     output::reserve_stdout(false);
-    let needed = verdict.migrations().filter(|_| verdict.blockers.is_empty() && verdict.needs_migration());
+    let is_about_a_migration =
+        |blocker: &Obstacle| blocker.object.starts_with(Kind::SelectorMigration.name());
+    let needed = verdict.migrations().filter(|_| verdict.blockers.iter().all(is_about_a_migration));
     let for_git = |migration: &Object| {
         let mut migration = migration.clone();
         // With no cluster and no -n, that only stands for wherever the manifests go.

@@ -4,11 +4,13 @@ use super::Selector;
 
 /// Kubernetes and Argo Rollouts select by these on purpose.
 const HASHES: [&str; 3] = ["pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash"];
-const VERSIONS: [&str; 7] = ["version", "appversion", "chartversion", "ver", "tag", "imagetag", "release"];
+const VERSIONS: [&str; 6] = ["version", "appversion", "chartversion", "ver", "tag", "imagetag"];
+/// These mostly hold a name, which may have any digits in it.
+const NAMES: [&str; 2] = ["release", "run"];
 const COMMITS: [&str; 10] =
     ["commit", "gitcommit", "sha", "gitsha", "git", "revision", "rev", "ref", "checksum", "hash"];
-const BUILDS: [&str; 9] =
-    ["build", "buildid", "buildnumber", "pipeline", "run", "revision", "timestamp", "date", "deployed"];
+const BUILDS: [&str; 8] =
+    ["build", "buildid", "buildnumber", "pipeline", "revision", "timestamp", "date", "deployed"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Volatility {
@@ -39,8 +41,13 @@ fn version_parts(text: &str) -> usize {
 
 /// What says most is the key. A value such as `v1` or `blue` names a track, which lasts.
 pub fn volatility(key: &str, value: &str) -> Option<Volatility> {
-    let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
-    let says = |words: &[&str]| name.split(['-', '_', '.']).any(|word| words.contains(&word));
+    let name = key.rsplit('/').next().unwrap_or(key);
+    let spaced = name.replace(|c: char| !c.is_alphanumeric(), " ");
+    let humps = String::from_iter(
+        spaced.chars().flat_map(|c| c.is_uppercase().then_some(' ').into_iter().chain([c])),
+    );
+    let said = format!("{spaced} {humps}").to_lowercase();
+    let says = |words: &[&str]| said.split(' ').any(|word| words.contains(&word));
     let is_hex = |text: &str| {
         text.len() >= 7
             && text.chars().all(|c| c.is_ascii_hexdigit())
@@ -50,6 +57,12 @@ pub fn volatility(key: &str, value: &str) -> Option<Volatility> {
         value.split(['-', '_', '.']).next_back().is_some_and(is_hex) && value.matches('-').count() < 4;
     let is_number =
         value.starts_with(|c: char| c.is_ascii_digit()) && !value.contains(|c: char| c.is_ascii_lowercase());
+    let has_a_dotted_number = value.match_indices('.').any(|(at, _)| {
+        value.split_at_checked(at).is_some_and(|(head, tail)| {
+            head.ends_with(|c: char| c.is_ascii_digit()) && version_parts(tail.trim_start_matches('.')) > 0
+        })
+    });
+    let digits = value.split(|c: char| !c.is_ascii_digit()).map(str::len).max().unwrap_or_default();
     let names_a_version = value.split('-').skip(1).any(|part| version_parts(part) >= 2);
     match () {
         _ if HASHES.contains(&key) => None,
@@ -57,11 +70,12 @@ pub fn volatility(key: &str, value: &str) -> Option<Volatility> {
         _ if says(&["chart", "chartversion"]) && version_parts(value) >= 2 => Some(Volatility::Chart),
         _ if says(&BUILDS) && is_number && version_parts(value) == 1 => Some(Volatility::Build),
         _ if says(&COMMITS) && has_hex => Some(Volatility::Commit),
-        _ if says(&VERSIONS) && (version_parts(value) >= 2 || is_number && value.len() > 2) => {
+        _ if says(&NAMES) && version_parts(value) >= 2 => Some(Volatility::Version),
+        _ if (says(&VERSIONS) || says(&BUILDS)) && has_hex && digits < 7 => Some(Volatility::Commit),
+        _ if says(&VERSIONS) && (has_a_dotted_number || digits > 2 || is_number && digits > 1) => {
             Some(Volatility::Version)
         }
-        _ if (says(&VERSIONS) || says(&BUILDS)) && has_hex => Some(Volatility::Commit),
-        _ if says(&BUILDS) && version_parts(value) >= 2 => Some(Volatility::Build),
+        _ if says(&BUILDS) && (has_a_dotted_number || digits > 2) => Some(Volatility::Build),
         _ if key == "app.kubernetes.io/version" && version_parts(value) == 1 && !value.starts_with('v') => {
             Some(Volatility::Version)
         }
@@ -87,14 +101,15 @@ impl Volatile {
 
     /// A workload that is named after the value is replaced by the next release, and so never changes its selector.
     pub fn is_in_the_name(&self, name: &str) -> bool {
-        let bare = |text: &str| text.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
-        let value = bare(self.value.strip_prefix('v').unwrap_or(&self.value));
-        bare(name).contains(
-            value
-                .get(..value.len().min(7))
-                .filter(|_| self.volatility == Volatility::Commit)
-                .unwrap_or(&value),
-        )
+        let dashed = |text: &str| text.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let (value, name) =
+            (dashed(self.value.strip_prefix('v').unwrap_or(&self.value)), format!("-{}-", dashed(name)));
+        if self.volatility == Volatility::Commit {
+            return name.contains(value.get(..7).unwrap_or(&value));
+        }
+        [value.replace('-', ""), value]
+            .iter()
+            .any(|value| ["-", "-v"].iter().any(|lead| name.contains(&format!("{lead}{value}-"))))
     }
 
     /// For a plan that gives the workload of this name that selector.
@@ -133,6 +148,18 @@ mod tests {
             ("version=v1.4.0-rc1", Some(Version)),
             ("appVersion=2024.06.1", Some(Version)),
             ("tags.datadoghq.com/version=1532", Some(Version)),
+            ("app.kubernetes.io/version=RELEASE.2024-01-01T00-00-00Z", Some(Version)),
+            ("app.kubernetes.io/version=v20240101", Some(Version)),
+            ("app.kubernetes.io/version=pg16.2", Some(Version)),
+            ("version=release-1.2.3", Some(Version)),
+            ("version=42", Some(Version)),
+            ("release=1.2.3", Some(Version)),
+            ("release=pr-20240101", None),
+            ("release=2048", None),
+            ("run=2048", None),
+            ("build=main-123", Some(Build)),
+            ("releaseRevision=3", Some(Build)),
+            ("commitSha=3f2a1bc", Some(Commit)),
             ("version=v1", None),
             ("version=2", None),
             ("version=blue", None),

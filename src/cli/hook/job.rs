@@ -20,7 +20,7 @@ use crate::engine::{Propagation, Store, Write, pause};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
 use crate::release::revisions::{changes_a_workload, changes_an_immutable_field, dropped};
-use crate::release::{Manifest, Named, Options, Verdict};
+use crate::release::{Manifest, Named, Options, Verdict, Workload};
 
 const TIME_TO_REACH_THE_RELEASE: Duration = Duration::from_secs(20);
 /// Helm gives a hook five minutes, and going back has to fit in those too.
@@ -28,6 +28,7 @@ const PROGRESS_DEADLINE_SECONDS: i32 = 120;
 /// For the migrations of a Job that is killed before it removes them.
 const TTL_SECONDS: i32 = 600;
 const IN_HELMS_WORDS: &str = "With Helm, --accept KIND/NAME is --set 'reselect.accept={KIND/NAME}', and --set reselect.enabled=false upgrades with no migration.";
+const IN_A_ROLLBACK: &str = "Helm may leave the release as pending-rollback, which the next rollback ends. `helm rollback --no-hooks` goes back with no migration.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -153,6 +154,13 @@ impl Job {
         Ok(None)
     }
 
+    async fn objection(&self, verdict: &Verdict, wanted: &[Manifest]) -> Result<Objection, Error> {
+        let lack = self.unseen_kind(wanted).await?.or(self.missing_rights(verdict).await?);
+        let Some(blocker) = verdict.blockers.first().filter(|_| lack.is_none()) else { return Ok(lack) };
+        print(&release::preamble(verdict, true))?;
+        Ok(Some(blocker.message.clone()))
+    }
+
     /// Lets a rollback to any revision with other workloads migrate too.
     async fn open_ways_back(&self, target: &Revision, wanted: &[Manifest]) -> Result<(), Error> {
         let own = self.args.revision;
@@ -254,15 +262,16 @@ impl Job {
             }
             Err(why) => return Err(why),
         };
-        if let Some(objection) = self.unseen_kind(&wanted).await?.or(self.missing_rights(&verdict).await?) {
+        // Somebody may have migrated or deleted the workloads already, and then only the way back is missing.
+        let differs = |one: &Workload| {
+            one.old_selector.as_ref().zip(one.new_selector.as_ref()).is_some_and(|(old, new)| old != new)
+        };
+        let is_needed = verdict.moves_anything() || verdict.workloads.iter().any(differs);
+        if is_needed && let Some(objection) = self.objection(&verdict, &wanted).await? {
             return Ok(Some(objection));
         }
-        if let Some(blocker) = verdict.blockers.first() {
-            self.migrate(&verdict).await?;
-            return Ok(Some(blocker.message.clone()));
-        }
         self.open_ways_back(target, &wanted).await?;
-        if self.migrate(&verdict).await? != Exit::Success {
+        if is_needed && self.migrate(&verdict).await? != Exit::Success {
             return self.take_back(present, &wanted).await;
         }
         if let Some(running) =
@@ -297,10 +306,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let objection = job.play(&target).await;
     job.remove_finished_migrations().await.ok();
     let Some(objection) = objection? else { return Ok(Exit::Success) };
-    print(&format!(
-        "\nHelm is stopped before it applies anything. {}\n{IN_HELMS_WORDS}",
-        one_line(&objection)
-    ))?;
+    let advice = if job.args.rollback_to.is_some() { IN_A_ROLLBACK } else { IN_HELMS_WORDS };
+    print(&format!("\nHelm is stopped before it applies anything. {}\n{advice}", one_line(&objection)))?;
     own_objects::publish(&job.cluster, &job.args.release, &objection).await.ok();
     Ok(Exit::No)
 }

@@ -95,7 +95,10 @@ impl Revision {
         let payload = encode(&self.stored, release)?;
         let write = Write::edit(&self.stored, |stored| {
             stored.set(PAYLOAD, payload);
-            stored.set("/immutable", is_final.then_some(true));
+            if is_final {
+                stored.set("/immutable", true);
+                stored.set_label("status", Some("superseded"));
+            }
         });
         Ok(write.filter(|_| self.stored.at("/immutable") != true))
     }
@@ -119,8 +122,8 @@ impl Revision {
     }
 
     /// After its hooks, an upgrade writes the previous revision once more from its memory, and goes on if it can't. So
-    /// this makes it immutable, and marks it superseded in Helm's place. Its label stays: if the upgrade fails, Helm
-    /// finds the last good revision by that.
+    /// this makes it immutable, and marks it superseded in Helm's place. Left as deployed, it would lend its old
+    /// values to an upgrade after any failed rollback.
     pub fn freeze(&self) -> Result<Option<Write>, Error> {
         let mut release = self.release.clone();
         set(&mut release, STATUS, "superseded");

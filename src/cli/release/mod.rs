@@ -6,6 +6,7 @@ mod follow;
 mod judging;
 mod render;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use self::carry::{Manner, abort, carry_out, finish_earlier};
@@ -15,8 +16,8 @@ use super::input::{self, Reading};
 use super::{Connection, Error, Exit};
 use crate::api::{ExistingClaims, Spec, Status};
 use crate::engine::Halt;
-use crate::object::Kind;
-use crate::release::{Manifests, Named, Options, Verdict, offline};
+use crate::object::{Kind, TEMPLATE_LABELS};
+use crate::release::{Manifest, Manifests, Named, Options, Verdict, offline};
 
 pub const MAX_PARALLEL: u16 = 4;
 
@@ -71,8 +72,20 @@ impl Files {
         let old = input::read(from, self.reading.recursive, &new).map_err(Error::Other)?;
         let namespace = connection.namespace.as_deref().unwrap_or("default");
         let all = Manifests::by_namespace(&new, Some(&old), namespace);
-        let [new, old] = [new, old]
-            .map(|all| Vec::from_iter(all.into_iter().filter(|one| one.is_of(Kind::SelectorMigration))));
+        if connection.namespace.is_none() {
+            refuse_unplaced(&old, &new)?;
+        }
+        let mut outside = Verdict::default();
+        outside.block_other_makers(&old, &new, namespace);
+        let old = Vec::from_iter(old.into_iter().filter(|one| one.is_of(Kind::SelectorMigration)));
+        // At the limits on input, there is no room for another copy of the pod specs.
+        let is_needed = |one: &Manifest| {
+            one.is_of(Kind::SelectorMigration) || one.json.pointer(TEMPLATE_LABELS).is_some()
+        };
+        let mut new = Vec::from_iter(new.into_iter().filter(is_needed));
+        for template in new.iter_mut().filter_map(|one| one.json.pointer_mut("/spec/template/spec")) {
+            template.take();
+        }
         let are_several = all.len() > 1;
         let mut verdict =
             all.into_iter().try_fold(Verdict::default(), |all, one| match offline::plan(one, options) {
@@ -84,6 +97,7 @@ impl Files {
                     Err(Error::Other(format!("the plan can't be made without a cluster: {other:?}")))
                 }
             })?;
+        verdict.blockers.extend(outside.blockers);
         verdict.accept(&options.accepted);
         verdict.look_for_migrations(&new, namespace, |own, name| {
             old.iter()
@@ -112,6 +126,24 @@ impl Files {
         let carried =
             if is_done { earlier } else { earlier.and(carry_out(&cluster, &verdict, manner).await?) };
         carried.conclude(&cluster, manner, "Migrated. The manifests can now be applied.").await
+    }
+}
+
+/// An object that gains or loses its `metadata.namespace` would count as one that is removed and one that is new.
+fn refuse_unplaced(old: &[Manifest], new: &[Manifest]) -> Result<(), Error> {
+    let [old, new] = [old, new]
+        .map(|all| BTreeSet::from_iter(all.iter().map(|one| (one.namespace("default"), one.title()))));
+    let mut moved =
+        old.difference(&new).map(|one| (one, &new)).chain(new.difference(&old).map(|one| (one, &old)));
+    let is_unplaced = |((own, title), other): &(&(&str, String), &BTreeSet<(&str, String)>)| {
+        let unplaced = ("default", title.clone());
+        *own != "default" && other.contains(&unplaced) && old.contains(&unplaced) != new.contains(&unplaced)
+    };
+    match moved.find(is_unplaced) {
+        Some(((own, title), _)) => Err(Error::Other(format!(
+            "{title} is in namespace {own} on one side and in the default one on the other; pass -n with the namespace that the manifests are applied to"
+        ))),
+        None => Ok(()),
     }
 }
 

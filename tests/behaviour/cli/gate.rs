@@ -66,19 +66,25 @@ fn it_passes_only_with_the_migrations_that_then_carry_the_release() {
 
     let needed = request.emitted();
     let altered = |patch| vec![needed[0].clone().with_spec(patch), needed[1].clone()];
-    for (brought, why) in [
-        (vec![needed[0].clone()], "which the manifests lack"),
-        (altered(json!({"selector": {"matchLabels": {"name": "typo"}}})), "another selector"),
-        (altered(json!({"mode": "Plan"})), "mode Plan"),
+    for (brought, code, why) in [
+        (vec![needed[0].clone()], 3, "which the manifests lack"),
+        (altered(json!({"mode": "Plan"})), 3, "mode Plan"),
+        (altered(json!({"selector": {"matchLabels": {"name": "typo"}}})), 1, "another selector"),
+        (altered(json!({"podLabels": {"set": {"tier": "admin"}}})), 1, "other pod labels"),
+        (altered(json!({"strategy": {"type": "inplace"}})), 1, "can't be read"),
+        ([&needed[..], &[in_place("a", "app=other")]].concat(), 1, "SelectorMigration a would give"),
     ] {
         request.write("new/manifests/migrations.yaml", &brought);
-        assert_mentions(&request.shell(GATE).exits(3).out, &[why]);
+        assert_mentions(&request.shell(GATE).exits(code).out, &[why]);
     }
     request.write("new/manifests/migrations.yaml", &needed);
     assert_eq!(request.shell(&format!("{GATE} -o json")).exits(0).json()["needsMigration"], false);
-    assert_eq!(request.shell(EMIT).exits(0).out, "");
+    assert_eq!(request.emitted(), needed);
+    // They have run, and the change was taken back.
     request.write("old/manifests/migrations.yaml", &needed);
     request.shell(GATE).exits(3);
+    request.write("new/manifests/again.yaml", &request.emitted());
+    request.shell(GATE).exits(0);
 
     story(async |scene| {
         scene.given(&before).await;
@@ -90,6 +96,21 @@ fn it_passes_only_with_the_migrations_that_then_carry_the_release() {
         scene.given(&after).await;
         Seen::by(&witness, &scene).await.endpoints_at_least("all", 2).replaced(0);
     });
+}
+
+#[test]
+fn a_change_that_it_cannot_follow_does_not_pass() {
+    let rollout = |labels| {
+        [deployment("web", 1, labels).with(json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}))]
+    };
+    assert_mentions(
+        &Request::new(&rollout("app=web"), &rollout("name=web")).shell(GATE).exits(1).out,
+        &["Rollout web"],
+    );
+    let placed = deployment("web", 1, "name=web").with(json!({"metadata": {"namespace": "shop"}}));
+    let request = Request::new(&[deployment("web", 1, "app=web")], &[placed]);
+    request.shell(GATE).fails_in_one_line(&["Deployment web", "pass -n"]);
+    request.shell(&format!("{GATE} -n shop")).exits(3);
 }
 
 #[test]

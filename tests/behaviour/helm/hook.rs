@@ -274,14 +274,17 @@ fn a_job_that_helm_gives_up_on_finishes_its_hand_over_and_can_be_rolled_back() {
 }
 
 #[test]
-fn after_a_failure_helm_still_knows_what_the_last_good_revision_had() {
-    with_each(&HELMS, "admin", async |tenant| {
-        let (scene, after) = (&tenant.desk.scene, shop("name=web"));
-        tenant.installs(&[shop("app=web"), vec![service("old", "app=old")]].concat()).await;
-        let late = vec![object("batch/v1", "Job", "late", json!({}))];
-        tenant.sends("helm upgrade demo ./hooked", &[after.clone(), late].concat()).await.0.exits(1);
+fn a_workload_that_was_deleted_by_hand_is_no_reason_to_block() {
+    with_each(&[Client::Helm4], "admin", async |tenant| {
+        let scene = &tenant.desk.scene;
+        tenant.installs(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+        scene.delete("Deployment", "web").await;
+        let after = [service("web", "app=typo"), deployment("web", 1, "app=site")];
         tenant.sends("helm upgrade demo ./hooked", &after).await.0.exits(0);
-        assert_eq!(scene.names("Service").await, ["web"]);
+        assert_eq!(
+            scene.kubectl("get secrets -l status=deployed -o name").await.trim(),
+            "secret/sh.helm.release.v1.demo.v2"
+        );
     });
 }
 
