@@ -24,6 +24,7 @@ macro_rules! reasons {
 reasons! {
     InvalidSpec,
     WorkloadNotFound,
+    SourceDiffers,
     WorkloadDeleted,
     SelectorMismatch,
     TargetsOverlap,

@@ -35,6 +35,9 @@ use serde_json::json;
 pub struct Spec {
     /// The workload whose selector changes, in this namespace. Immutable.
     pub workload_ref: WorkloadRef,
+    /// The selector that the workload must have for this migration to run. With it, one that stays in Git never runs out of turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Selector>,
     /// The new selector. With targets or mergeFrom it defaults to the current one. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<Selector>,
@@ -79,7 +82,7 @@ pub struct Spec {
     /// Wait marks the migration Stalled. Abort undoes it, if it has started and the source still stands.
     #[serde(default)]
     pub on_deadline: OnDeadline,
-    /// Seconds after which a finished migration is deleted. Without it, it stays; so does an aborted one that a GitOps tool tracks.
+    /// Seconds after which a finished migration is deleted. Without it, it stays; so does one that a GitOps tool tracks.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub ttl_seconds_after_finished: Option<i32>,
@@ -106,6 +109,10 @@ impl Spec {
     /// The names of the workloads whose pods it migrates.
     pub fn sources(&self) -> impl Iterator<Item = &String> {
         [&self.workload_ref.name].into_iter().chain(&self.merge_from)
+    }
+
+    pub fn starts_from(&self, selector: &Selector) -> bool {
+        self.from.as_ref().is_none_or(|from| from.to_string() == selector.to_string())
     }
 
     /// Whether it changes nothing but pod labels, which a release's Service needs before its rollout brings them.

@@ -99,7 +99,8 @@ fn emit(verdict: &Verdict, format: Format, args: &Args, connection: &Connection)
         |blocker: &Obstacle| blocker.object.starts_with(Kind::SelectorMigration.name());
     let needed = verdict.migrations().filter(|_| verdict.blockers.iter().all(is_about_a_migration));
     let for_git = |migration: &Object| {
-        let mut migration = migration.clone();
+        let (from, mut migration) = (verdict.start_of(migration), migration.clone());
+        migration.set("/spec/from", serde_json::json!(from));
         // With no cluster and no -n, that only stands for wherever the manifests go.
         if !args.from.is_empty() && connection.namespace.is_none() && verdict.namespaces == ["default"] {
             migration.remove("/metadata/namespace");

@@ -252,10 +252,8 @@ impl Run<'_> {
     async fn retire(&mut self) -> Next {
         self.pass.waker.retain(|key| *key != self.pass.key);
         let Records { object, status, spec, .. } = &mut self.records;
-        // Its tool would create it again, and it would start over.
-        let stays = status.phase == Some(Phase::Aborted) && object.is_tracked();
-        // A command removes its own, once it has seen how they ended.
-        let stays = stays || self.pass.operator.runner.is_some();
+        // A tool would create it again. A command removes its own, once it has seen how they ended.
+        let stays = object.is_tracked() || self.pass.operator.runner.is_some();
         let Status { observed_generation, conditions, completion_time, .. } = status;
         *observed_generation = Some(object.count("/metadata/generation"));
         conditions.iter_mut().for_each(|condition| condition.observed_generation = *observed_generation);

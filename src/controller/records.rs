@@ -117,6 +117,7 @@ impl<'a> Records<'a> {
             snapshot: self.snapshot.as_ref(),
             deleting: self.object.is_deleting(),
             automatic: self.object.label(keys::AUTOMATIC) == Some("true"),
+            tracked_since: self.created().filter(|_| self.object.is_tracked()).map(|time| time.as_second()),
             vetted: self.vetted(),
             now: clock::now(),
             timing: self.pass.operator.timing,
@@ -130,9 +131,12 @@ impl<'a> Records<'a> {
         if is_new { Some(stored_time(clock::now())) } else { self.stored.spec_change_time.clone() }
     }
 
+    fn created(&self) -> Option<Timestamp> {
+        self.object.text("/metadata/creationTimestamp").parse().ok()
+    }
+
     fn vetted(&self) -> i64 {
-        let created = || self.object.text("/metadata/creationTimestamp").parse().ok();
-        self.spec_change_time().map(|time| time.0).or_else(created).map_or(0, Timestamp::as_second)
+        self.spec_change_time().map(|time| time.0).or_else(|| self.created()).map_or(0, Timestamp::as_second)
     }
 
     /// When an automatic migration stalled before the hand-over. Its client is told no, so it must

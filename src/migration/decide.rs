@@ -5,7 +5,7 @@ use super::handover::{fit, hold};
 use super::preflight::{self, Assessment, DryRuns};
 use super::protocol::{OnPause, Step, Work};
 use super::state::{Ending, Input, Note, Recording, Snapshot, Turn};
-use super::{bridge, cleanup, rivals, siblings};
+use super::{bridge, cleanup, need, rivals, siblings};
 use crate::api::{Mode, Phase, Plan, Reason};
 use crate::dependents::pin;
 use crate::engine::{Blocker, Halt, Progress, View};
@@ -58,6 +58,9 @@ fn begin(input: &Input, view: &View) -> Progress<Decision> {
         siblings::check_release(input, view)?;
     }
     let mut assessment = preflight::assess(input, view, DryRuns::Send)?;
+    if need::is_absent(input, view, &assessment.blockers)? {
+        return end(input, view, Ending::NotNeeded);
+    }
     if input.is_due() {
         // Even if it is blocked: those dependents have no pods meanwhile.
         pin::rescue(view, input.prober(), &assessment.stranded, input.clock())?;

@@ -18,6 +18,7 @@ pub mod guard;
 mod handover;
 pub mod manifest;
 mod merge;
+mod need;
 mod orphans;
 pub mod outcome;
 pub mod preflight;

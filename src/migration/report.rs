@@ -77,6 +77,11 @@ fn ending(input: &Input, ending: Ending) -> (Phase, &'static str, String) {
             format!("the abort came after the source was deleted, so the migration was finished: {outcome}"),
         ),
         Ending::Complete => (Phase::Complete, "Migrated", outcome),
+        Ending::NotNeeded => (
+            Phase::Complete,
+            "NotNeeded",
+            format!("nothing to do: {workload} does not exist here, or has another selector than spec.from"),
+        ),
         Ending::Undone => {
             let cause = input.status.abort_cause.as_ref().map(|cause| format!(" by onDeadline: {cause}"));
             (

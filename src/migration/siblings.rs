@@ -52,7 +52,8 @@ pub fn members<'a>(view: &'a View, release: &Release) -> Progress<Vec<&'a Object
 
 /// Whether it has a plan that nothing blocks, and has so told the pins to wait for it.
 pub fn is_cleared(status: &Status) -> bool {
-    status.plan.as_ref().is_some_and(|plan| plan.blockers.is_empty()) && status.phase != Some(Phase::Aborted)
+    let is_unblocked = status.plan.as_ref().is_some_and(|plan| plan.blockers.is_empty());
+    status.phase == Some(Phase::Complete) || is_unblocked && status.phase != Some(Phase::Aborted)
 }
 
 /// The rest of a release does not start once a part of it has been aborted.

@@ -87,6 +87,7 @@ fn input<'a>(spec: &'a Spec, status: &'a Status) -> Input<'a> {
         snapshot: None,
         deleting: false,
         automatic: false,
+        tracked_since: None,
         vetted: 0,
         now,
         timing: Timing::DEFAULT,

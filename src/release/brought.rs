@@ -113,6 +113,7 @@ impl Verdict {
                     Some("needs a name of lower-case letters, digits, '-' and '.'.".into())
                 }
                 Err(why) => Some(format!("can't be read: {why}.")),
+                Ok(spec) if self.is_out_of_turn(own, &spec) => None,
                 Ok(spec) => {
                     all.push(Brought { namespace: own, name, spec });
                     all.last().and_then(|last| last.contradiction(manifests, namespace))
@@ -151,6 +152,15 @@ impl Verdict {
                 });
             self.warnings.extend(Vec::from_iter(faults));
         }
+    }
+
+    /// Such a one ends as not needed.
+    fn is_out_of_turn(&self, namespace: &str, spec: &Spec) -> bool {
+        let own = self
+            .workloads
+            .iter()
+            .find(|one| one.namespace == namespace && one.reference == spec.workload_ref);
+        own.and_then(|own| own.old_selector.as_ref()?.parse().ok()).is_some_and(|now| !spec.starts_from(&now))
     }
 
     /// A change that was made and taken back would get the same names again.

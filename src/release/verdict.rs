@@ -6,7 +6,7 @@ use super::{Named, cron_jobs};
 use crate::api::{StatefulSetChange, StrategyType, WorkloadRef};
 use crate::dependents::search;
 use crate::engine::Blocker;
-use crate::labels::{Cohort, Labels};
+use crate::labels::{Cohort, Labels, Selector};
 use crate::object::Object;
 
 /// The reasons of blockers that no migration would stall on: the upgrade itself would do the harm, or fail.
@@ -201,6 +201,13 @@ impl Verdict {
 
     pub fn moves_anything(&self) -> bool {
         self.migrations().next().is_some() || !self.cron_jobs.is_empty()
+    }
+
+    /// The selector that this migration's workload has now.
+    pub fn start_of(&self, migration: &Object) -> Option<Selector> {
+        let workload =
+            self.workloads.iter().find(|workload| workload.migration.as_ref() == Some(migration))?;
+        workload.old_selector.as_ref()?.parse().ok()
     }
 
     pub fn migrations(&self) -> impl Iterator<Item = &Object> {

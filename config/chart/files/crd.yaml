@@ -113,6 +113,80 @@ spec:
                     - Ignore
                     type: string
                 type: object
+              from:
+                description: >-
+                  The selector that the workload must have for this migration to run. With it,
+                  one that stays in Git never runs out of turn.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Further requirements, all of which must hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          maxLength: 317
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: pod-template-hash, controller-revision-hash and reselect.io/ keys are reserved
+                            rule: >-
+                              self != 'pod-template-hash' && self != 'controller-revision-hash' &&
+                              !self.startsWith('reselect.io/')
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 128
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that a pod must have.
+                    maxProperties: 128
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        a label key is an optional DNS name and '/', then up to 63 letters, digits,
+                        '-', '_' or '.'
+                      rule: >-
+                        self.all(k,
+                        k.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && k.indexOf('/')
+                        <= 253)
+                    - message: pod-template-hash, controller-revision-hash and reselect.io/ keys are reserved
+                      rule: >-
+                        self.all(k, k != 'pod-template-hash' && k != 'controller-revision-hash' &&
+                        !k.startsWith('reselect.io/'))
+                type: object
+                x-kubernetes-validations:
+                - message: the selector must not be empty
+                  rule: >-
+                    (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                    (has(self.matchExpressions) && size(self.matchExpressions) > 0)
               guardSeconds:
                 description: >-
                   Seconds for which dependents are kept from going back to the old labels, even
@@ -544,7 +618,7 @@ spec:
               ttlSecondsAfterFinished:
                 description: >-
                   Seconds after which a finished migration is deleted. Without it, it stays; so
-                  does an aborted one that a GitOps tool tracks.
+                  does one that a GitOps tool tracks.
                 format: int32
                 minimum: 0.0
                 nullable: true

@@ -94,6 +94,7 @@ impl Outcome {
         for cure in &mut self.cures {
             if let Some(migration) = verdict.migrations().find(|migration| is_for(cure, migration)) {
                 set(cure, "/spec", migration.at("/spec").clone());
+                set(cure, "/spec/from", json!(verdict.start_of(migration)));
                 let is_its_own =
                     migration.items("/spec/targets").is_empty() && migration.at(SELECTOR).is_object();
                 let alone = json!({"id": migration.name(), "size": 1});

@@ -85,6 +85,13 @@ pub fn resolve(spec: &Spec, view: &View) -> Progress<Snapshot> {
     });
     let sources: Vec<_> = sources.collect::<Result<_, _>>()?;
     let Some(&source) = sources.first() else { return Err(Halt::Wait(spec.workload_ref.to_string())) };
+    if let Some(from) = spec.from.as_ref().filter(|_| !spec.starts_from(&source.selector())) {
+        let message = format!(
+            "{source} has the selector {}, and spec.from says {from}. Correct that, or delete this migration.",
+            source.selector()
+        );
+        return Err(Reason::SourceDiffers.because(message).into());
+    }
     let namesake = |entry: &TargetSpec| sources.iter().copied().find(|source| source.name() == entry.name);
     let targets: Vec<_> =
         entries.iter().map(|entry| target(spec, entry, namesake(entry).unwrap_or(source))).collect();

@@ -25,6 +25,8 @@ pub struct Input<'a> {
     pub deleting: bool,
     /// Whether the webhook made this migration.
     pub automatic: bool,
+    /// The second in which it was created, if a tool would create it again.
+    pub tracked_since: Option<i64>,
     /// The second in which the rights of whoever wrote the spec were checked.
     pub vetted: i64,
     pub now: Timestamp,
@@ -42,6 +44,7 @@ impl<'a> Input<'a> {
             snapshot: None,
             deleting: false,
             automatic: false,
+            tracked_since: None,
             vetted: i64::MAX,
             now: clock::now(),
             timing: Timing::DEFAULT,
@@ -132,6 +135,7 @@ pub fn end_with(writes: impl IntoIterator<Item = Write>) -> Recording {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Complete,
+    NotNeeded,
     Undone,
     Abandoned,
 }

@@ -44,9 +44,10 @@ fn a_viewer_gets_findings_whose_commands_cure_them_with_no_outage() {
             ["Deployment", "NetworkPolicy", "Service"].map(|kind| format!("high changing-label {kind}"))
         );
 
+        scene.delete("PodDisruptionBudget", "gone").await;
         let folders = [std::path::Path::new(BINARY).parent().unwrap(), scene.stage.binaries().dir()];
         let path = std::env::join_paths(folders).unwrap();
-        for command in found.iter().map(|one| one["command"].as_str().unwrap()) {
+        for command in found.iter().filter_map(|one| one["command"].as_str()) {
             let ran = scene
                 .stage
                 .command("/bin/sh")

@@ -68,6 +68,7 @@ fn it_passes_only_with_the_migrations_that_then_carry_the_release() {
     let altered = |patch| vec![needed[0].clone().with_spec(patch), needed[1].clone()];
     for (brought, code, why) in [
         (vec![needed[0].clone()], 3, "which the manifests lack"),
+        (altered(json!({"from": {"matchLabels": {"app": "other"}}})), 3, "Safe once migrated"),
         (altered(json!({"mode": "Plan"})), 3, "mode Plan"),
         (altered(json!({"selector": {"matchLabels": {"name": "typo"}}})), 1, "another selector"),
         (altered(json!({"podLabels": {"set": {"tier": "admin"}}})), 1, "other pod labels"),

@@ -48,7 +48,7 @@ async fn prune(scene: &Scene, commit: &[Value]) {
     }
 }
 
-/// For a migration, what the health check in `docs/gitops.md` says.
+/// For a migration, what `config/argocd/health.lua` says.
 async fn is_healthy(scene: &Scene, wanted: &Value) -> bool {
     let (kind, name) = identity(wanted);
     scene.find(kind, name).await.is_some_and(|live| match kind {

@@ -7,7 +7,7 @@ use stage::{Promise, Scene};
 use super::argo::{self, APPLICATION, TRACKING, WAVE};
 use super::flux::Kustomization;
 use super::{shop, until_guarded};
-use crate::{BINARY, Seen, story};
+use crate::{BINARY, Seen, assert_mentions, shared_scene, story};
 
 /// As charts write it, with the tracking label on the pods.
 fn release(key: &str) -> Vec<Value> {
@@ -59,6 +59,58 @@ fn argo_cd_with_the_migrations_in_an_earlier_wave_loses_nothing() {
                 .await;
         })
         .await;
+    });
+}
+
+#[test]
+fn migrations_that_stay_in_git_run_only_in_their_turn_on_any_cluster() {
+    story(async |scene| {
+        let [first, second, third] = ["app", "name", "id"].map(release);
+        until_synced(&scene, &first).await;
+        let earlier = emitted(&scene, &second).await;
+        until_synced(&scene, &[&second[..], &earlier].concat()).await;
+        let later = emitted(&scene, &third).await;
+        let commit = [&third[..], &later, &earlier].concat();
+        until_synced(&scene, &commit).await;
+
+        let healed = async {
+            let uid = scene.get("Deployment", "web").await["metadata"]["uid"].clone();
+            let name = earlier[0]["metadata"]["name"].as_str().unwrap();
+            scene.delete("SelectorMigration", name).await;
+            scene.gone("SelectorMigration", name).await;
+            until_synced(&scene, &commit).await;
+            assert_eq!(
+                scene.get("SelectorMigration", name).await["status"]["conditions"][0]["reason"],
+                "NotNeeded"
+            );
+            assert_eq!(scene.get("Deployment", "web").await["metadata"]["uid"], uid);
+            scene.assert_as_written(&third).await;
+        };
+        let elsewhere = async |name, installed: &[Value]| {
+            let other = shared_scene(name).await;
+            until_synced(&other, installed).await;
+            let pods = other.pod_uids().await;
+            let commit = commit.iter().map(|one| one.clone().with(json!({"metadata": {"namespace": null}})));
+            until_synced(&other, &Vec::from_iter(commit)).await;
+            other.assert_as_written(&third).await;
+            assert!(pods.is_empty() || other.pod_uids().await == pods);
+        };
+        tokio::join!(healed, elsewhere("git-empty", &[]), elsewhere("git-behind", &first));
+    });
+}
+
+#[test]
+fn a_migration_that_a_person_applies_out_of_turn_stalls() {
+    story(async |scene| {
+        scene.given(&[deployment("web", 1, "app=web")]).await;
+        scene
+            .apply(&in_place("web", "app=site").with_spec(json!({"from": {"matchLabels": {"app": "wbe"}}})))
+            .await;
+        assert_mentions(&scene.stalled("web", "SourceDiffers").await, &["app=web", "app=wbe"]);
+        scene
+            .patch("SelectorMigration", "web", json!({"spec": {"from": {"matchLabels": {"app": "web"}}}}))
+            .await;
+        scene.completed("web").await;
     });
 }
 

@@ -133,7 +133,7 @@ fn temporary_objects_get_the_labels_that_the_cluster_demands() {
 }
 
 #[test]
-fn an_aborted_migration_outlives_its_time_only_if_a_tool_would_create_it_again() {
+fn a_finished_migration_outlives_its_time_only_if_a_tool_would_create_it_again() {
     story(async |scene| {
         let aborted = |name| {
             migration(name, "app=site").with_spec(json!({"mode": "Abort", "ttlSecondsAfterFinished": 0}))
@@ -142,11 +142,11 @@ fn an_aborted_migration_outlives_its_time_only_if_a_tool_would_create_it_again()
         scene.apply(&aborted("tracked").with(tracked.clone())).await;
         scene.phase("tracked", "Aborted").await;
         scene.given(&[deployment("done", 0, "app=site")]).await;
-        for expiring in [aborted("plain"), aborted("done").with(tracked).with_spec(json!({"mode": "Run"}))] {
-            scene.apply(&expiring).await;
-            scene.gone("SelectorMigration", expiring["metadata"]["name"].as_str().unwrap()).await;
-        }
-        assert_eq!(scene.names("SelectorMigration").await, ["tracked"]);
+        scene.apply(&aborted("done").with(tracked).with_spec(json!({"mode": "Run"}))).await;
+        scene.phase("done", "Complete").await;
+        scene.apply(&aborted("plain")).await;
+        scene.gone("SelectorMigration", "plain").await;
+        assert_eq!(scene.names("SelectorMigration").await, ["done", "tracked"]);
     });
 }
 
