@@ -2134,6 +2134,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: reselect
+  annotations:
+    # AKS would otherwise take over each namespaceSelector, and Helm 4 could not upgrade this chart.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: selector.reselect.io
     timeoutSeconds: 30

@@ -32,6 +32,8 @@ pub fn probe(Prober { token, labels }: Prober, selector: &Labels) -> Object {
     let mut probe = Object::named(Kind::Service, &format!("reselect-probe-{token}"));
     probe.set(LABELS, json!(labels::with(labels, keys::MIGRATION, token)));
     probe.set_label(keys::MARKER, Some(&digest(&json!(selector).to_string(), 10)));
+    // Consul would register it, and a pod that starts meanwhile would wait for that.
+    probe.set_label("consul.hashicorp.com/service-ignore", Some("true"));
     probe.set("/spec", json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector}));
     probe
 }

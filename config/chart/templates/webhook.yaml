@@ -22,6 +22,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: {{ include "reselect.name" . }}
+  annotations:
+    # AKS would otherwise take over each namespaceSelector, and Helm 4 could not upgrade this chart.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: selector.reselect.io
     timeoutSeconds: 30
