@@ -117,7 +117,10 @@ impl<'a> Records<'a> {
             snapshot: self.snapshot.as_ref(),
             deleting: self.object.is_deleting(),
             automatic: self.object.label(keys::AUTOMATIC) == Some("true"),
-            tracked_since: self.created().filter(|_| self.object.is_tracked()).map(|time| time.as_second()),
+            tracked_since: self
+                .created()
+                .filter(|_| self.object.is_applied_by_a_tool())
+                .map(|time| time.as_second()),
             vetted: self.vetted(),
             now: clock::now(),
             timing: self.pass.operator.timing,

@@ -67,7 +67,7 @@ fn begin(input: &Input, view: &View) -> Progress<Decision> {
     }
     let may_start = input.spec.mode == Mode::Run && assessment.blockers.is_empty();
     Ok(match assessment.snapshot.take_if(|_| may_start) {
-        Some(snapshot) if input.spec.release.is_some() && !is_cleared => {
+        Some(snapshot) if input.spec.release.is_some() && !is_cleared && snapshot.strategy.is_some() => {
             Decision::Queue(snapshot.into(), assessment.plan)
         }
         Some(snapshot) => Decision::Start(snapshot.into(), assessment.plan),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::state::Input;
-use crate::api::{Mode, Reason, Spec, Status};
+use crate::api::{Mode, Phase, Reason, Spec, Status};
 use crate::engine::{Blocker, Halt, Progress, View, together};
 use crate::labels::Selector;
 use crate::object::{Kind, Object};
@@ -22,53 +22,83 @@ fn leads_to(earlier: &Spec, later: &Spec) -> bool {
         && earlier.selector.as_ref().is_none_or(|selector| later.starts_from(selector))
 }
 
-/// An unfinished migration that can run, and after which, or after whose successors, this one could.
-fn forerunner<'a>(spec: &Spec, view: &'a View) -> Progress<Option<&'a Object>> {
-    let all = view.list(Kind::SelectorMigration, Selector::everything())?.iter();
-    let unfinished = all.filter(|one| !Status::from(*one).is_finished());
+/// Every migration that `is_linked` leads to from this one, by any number of steps.
+fn line<'a>(
+    spec: &Spec,
+    all: &[&'a Object],
+    is_linked: impl Fn(&Spec, &Spec) -> bool,
+) -> Vec<(&'a Object, Spec)> {
     let mut rest =
-        Vec::from_iter(unfinished.filter_map(|one| Some((one, Spec::deserialize(one.at("/spec")).ok()?))));
-    let mut line = vec![spec.clone()];
-    while let Some(later) = line.pop() {
-        for (migration, earlier) in
-            Vec::from_iter(rest.extract_if(.., |(_, earlier)| leads_to(earlier, &later)))
+        Vec::from_iter(all.iter().filter_map(|one| Some((*one, Spec::deserialize(one.at("/spec")).ok()?))));
+    let mut found = Vec::from_iter(rest.extract_if(.., |(_, next)| is_linked(spec, next)));
+    let mut visited = 0;
+    while let Some((_, last)) = found.get(visited).cloned() {
+        found.extend(rest.extract_if(.., |(_, next)| is_linked(&last, next)));
+        visited += 1;
+    }
+    found
+}
+
+/// One that has yet to bring the workload towards this one's start. An aborted one may be tried again.
+fn forerunner<'a>(spec: &Spec, all: &[&'a Object], view: &View) -> Progress<Option<&'a Object>> {
+    let open =
+        Vec::from_iter(all.iter().copied().filter(|one| Status::from(*one).phase != Some(Phase::Complete)));
+    for (migration, earlier) in
+        line(spec, &open, |later, earlier| earlier != spec && leads_to(earlier, later))
+    {
+        let source = view.get(earlier.workload_ref.kind.into(), &earlier.workload_ref.name)?;
+        if Status::from(migration).step.is_some()
+            || source.is_some_and(|source| earlier.starts_from(&source.selector()))
         {
-            let source = view.get(earlier.workload_ref.kind.into(), &earlier.workload_ref.name)?;
-            if Status::from(migration).step.is_some()
-                || source.is_some_and(|source| earlier.starts_from(&source.selector()))
-            {
-                return Ok(Some(migration));
-            }
-            line.push(earlier);
+            return Ok(Some(migration));
         }
     }
     Ok(None)
 }
 
+/// Whether later migrations lead from this one's result to a workload as it is now.
+fn is_superseded(spec: &Spec, all: &[&Object], view: &View) -> Progress<bool> {
+    let later = line(spec, all, |earlier, later| later.from.is_some() && leads_to(earlier, later));
+    let results = together(
+        later.iter().map(|(_, later)| view.get(later.workload_ref.kind.into(), later.final_name())),
+    )?;
+    let is_present = |((_, later), result): (&(&Object, Spec), Option<&Object>)| {
+        result.is_some_and(|result| {
+            later.selector.as_ref().is_none_or(|selector| *selector == result.selector())
+        })
+    };
+    Ok(later.iter().zip(results).any(is_present))
+}
+
+/// Whether nothing of the workload is here, not even under a name that the migration has misspelt.
+fn is_not_installed(spec: &Spec, view: &View) -> Progress<bool> {
+    let kind = spec.workload_ref.kind.into();
+    let is_meant = |other: &Object| spec.from.is_some() && spec.starts_from(&other.selector());
+    Ok(together(spec.sources().map(|name| view.get(kind, name)))?.iter().all(Option::is_none)
+        && !view.outlines(kind)?.iter().any(is_meant))
+}
+
 /// For one that has not started. One that a person has applied stalls instead, as it may have a mistake.
 pub fn is_absent(input: &Input, view: &View, blockers: &[Blocker]) -> Progress<bool> {
-    let (spec, kind) = (input.spec, input.spec.workload_ref.kind.into());
-    let Some(since) = input.tracked_since.filter(|_| spec.mode == Mode::Run) else { return Ok(false) };
-    let is_beside_the_point = match blockers.first().map(|blocker| blocker.reason) {
-        Some(Reason::SourceDiffers) => true,
-        Some(Reason::WorkloadNotFound) => {
-            let is_meant = |other: &Object| spec.from.is_some() && spec.starts_from(&other.selector());
-            together(spec.sources().map(|name| view.get(kind, name)))?.iter().all(Option::is_none)
-                && !view.outlines(kind)?.iter().any(is_meant)
-        }
-        _ => false,
-    };
-    if !is_beside_the_point {
+    use Reason::{MigrationInProgress, SourceDiffers, WorkloadNotFound};
+    let (spec, reason) = (input.spec, blockers.first().map(|blocker| blocker.reason));
+    let is_out_of_turn = matches!(reason, Some(MigrationInProgress | SourceDiffers | WorkloadNotFound));
+    let Some(since) = input.tracked_since.filter(|_| spec.mode == Mode::Run && is_out_of_turn) else {
         return Ok(false);
-    }
-    if let Some(earlier) = forerunner(spec, view)? {
+    };
+    let all = Vec::from_iter(view.list(Kind::SelectorMigration, Selector::everything())?);
+    if let Some(earlier) = forerunner(spec, &all, view)? {
         return Err(Halt::Wait(format!("{earlier}, which comes before it")));
     }
+    if reason == Some(MigrationInProgress) {
+        return Ok(false);
+    }
+    let is_moot = is_superseded(spec, &all, view)? || is_not_installed(spec, view)?;
     match u64::try_from(since + GRACE_SECONDS - input.now.as_second()) {
         Ok(left @ 1..) => {
-            Err(Halt::Sleep("any migration that comes before it".into(), Duration::from_secs(left)))
+            Err(Halt::Sleep("the other migrations of its commit".into(), Duration::from_secs(left)))
         }
-        _ => Ok(true),
+        _ => Ok(is_moot),
     }
 }
 
@@ -88,19 +118,20 @@ mod tests {
     }
 
     #[test]
-    fn it_ends_only_where_nothing_can_bring_the_workload_to_its_start() {
+    fn it_ends_only_where_the_workload_is_absent_or_known_to_be_further_on() {
         // The Deployment web has app=web.
         for (own, others, age, expected) in [
             ("web web new", vec![], Some(60), Some(false)),
-            ("web old older", vec![], Some(60), Some(true)),
-            ("web old older", vec![], Some(3), None),
-            ("web old older", vec![], None, Some(false)),
+            ("web a b", vec!["web b c", "web c web"], Some(60), Some(true)),
+            ("web a b", vec!["web b web"], Some(3), None),
+            ("web a b", vec!["web b web"], None, Some(false)),
+            ("web wbe new", vec![], Some(60), Some(false)),
             ("gone a b", vec!["gone b c"], Some(60), Some(true)),
             ("wbe web new", vec![], Some(60), Some(false)),
             ("web b c", vec!["web web b"], Some(60), None),
             ("web c d", vec!["web b c", "web web b"], Some(60), None),
-            ("web b c", vec!["web web x"], Some(60), Some(true)),
-            ("web b c", vec!["web c b"], Some(60), Some(true)),
+            ("web b c", vec!["web web x"], Some(60), Some(false)),
+            ("web b c", vec!["web c b"], Some(60), Some(false)),
         ] {
             let all = others
                 .iter()

@@ -101,6 +101,14 @@ impl Object {
         marks.iter().any(|mark| self.label(mark).or(self.annotation(mark)).is_some())
     }
 
+    /// Unlike [`Self::is_tracked`], it goes by nothing that a person's manifest may have too.
+    pub fn is_applied_by_a_tool(&self) -> bool {
+        let is_argos = |entry: &serde_json::Value| entry["manager"] == "argocd-controller";
+        self.is_deployed_from_git()
+            || self.helm_release().is_some()
+            || self.items(managed_fields::POINTER).iter().any(is_argos)
+    }
+
     /// Whether Helm deploys it by patches and not by server-side apply, as Helm 3 does.
     pub fn is_patched_by_helm(&self) -> bool {
         let is_applied = self.items(managed_fields::POINTER).iter().any(|entry| {

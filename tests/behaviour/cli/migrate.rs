@@ -52,7 +52,7 @@ fn ctrl_c_leaves_it_running_and_pause_resume_and_abort_steer_it() {
             .unwrap();
         let output = child.wait_with_output().await.unwrap();
         assert_eq!(output.status.code(), Some(130));
-        assert_mentions(&String::from_utf8_lossy(&output.stderr), &["still running"]);
+        assert_mentions(&String::from_utf8_lossy(&output.stderr), &["the migration goes on", "--watch"]);
 
         for (command, phase) in [("pause", "Paused"), ("resume", "Migrating"), ("abort", "Aborted")] {
             reselect(&scene, &format!("{command} web")).await.exits(0);

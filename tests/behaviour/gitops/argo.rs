@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use stage::Scene;
 use stage::manifests::With;
 
-use super::{force, identity, text};
+use super::{FORCE, identity, text};
 
 pub const TRACKING: &str = "app.kubernetes.io/instance";
 pub const APPLICATION: &str = "shop";
@@ -66,12 +66,16 @@ pub async fn sync(scene: &Scene, commit: &[Value]) -> bool {
         .map(|object| object.clone().with(json!({"metadata": {"labels": {TRACKING: APPLICATION}}})))
         .collect();
     tasks.sort_by_key(place);
+    let apply = format!("{FORCE} --field-manager=argocd-controller");
     for wave in tasks.chunk_by(|one, next| place(one).0 == place(next).0) {
         // A failure stops later waves, but not later kinds.
         let mut passed = true;
         for kind in wave.chunk_by(|one, next| one["kind"] == next["kind"]) {
             passed &=
-                join_all(kind.iter().map(|object| force(scene, object))).await.iter().all(Result::is_ok);
+                join_all(kind.iter().map(|object| scene.kubectl_with(&apply, std::slice::from_ref(object))))
+                    .await
+                    .iter()
+                    .all(Result::is_ok);
         }
         if !passed || join_all(wave.iter().map(|object| is_healthy(scene, object))).await.contains(&false) {
             return false;

@@ -100,11 +100,26 @@ fn migrations_that_stay_in_git_run_only_in_their_turn_on_any_cluster() {
 }
 
 #[test]
+fn a_member_of_a_release_with_nothing_to_do_waits_for_no_other() {
+    story(async |scene| {
+        scene.given(&[deployment("web", 1, "app=site")]).await;
+        scene
+            .apply(&in_place("web", "app=site").with_spec(json!({"release": {"id": "shop", "size": 2}})))
+            .await;
+        scene.completed("web").await;
+    });
+}
+
+#[test]
 fn a_migration_that_a_person_applies_out_of_turn_stalls() {
     story(async |scene| {
         scene.given(&[deployment("web", 1, "app=web")]).await;
         scene
-            .apply(&in_place("web", "app=site").with_spec(json!({"from": {"matchLabels": {"app": "wbe"}}})))
+            .apply(
+                &in_place("web", "app=site")
+                    .with_spec(json!({"from": {"matchLabels": {"app": "wbe"}}}))
+                    .with(json!({"metadata": {"labels": {TRACKING: APPLICATION}}})),
+            )
             .await;
         assert_mentions(&scene.stalled("web", "SourceDiffers").await, &["app=web", "app=wbe"]);
         scene

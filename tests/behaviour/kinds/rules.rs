@@ -62,8 +62,12 @@ fn a_custom_kind_is_edited_only_for_someone_who_may_edit_it() {
         let only =
             |name: &str| plain.clone().with_spec(json!({"dependentPolicy": {"kinds": {name: "Update"}}}));
         told(create, &plain, "created").await;
-        told(create, &migration("web", "app=site"), "the right to patch").await;
-        told(create, &with_others(plain.clone(), "Update"), "the right to patch").await;
+        let stored = format!("{create} -o jsonpath={{.spec.dependentPolicy.kinds}}");
+        told(&stored, &migration("web", "app=site"), r#""scaledobjects.keda.sh":"Block""#).await;
+        told(&stored, &with_others(plain.clone(), "Update"), r#""probes.example.com":"Block""#).await;
+        // The webhook leaves this one as it is, and the admission policy stands behind it.
+        let unseen = format!("{create} --field-manager=reselect");
+        told(&unseen, &with_others(plain.clone(), "Update"), "the right to patch").await;
         for name in ["servers.policy.linkerd.io", "probes.example.com"] {
             told(create, &only(name), &format!("the right to patch {name}")).await;
         }
