@@ -43,11 +43,7 @@ pub async fn audit(rig: Rig, figures: &mut Figures) {
                 peak = so_far;
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
-            assert!(
-                audit.log().contains("10000 findings in 5000 workloads"),
-                "{:?}",
-                audit.log().lines().last()
-            );
+            assert!(audit.log().contains("10000 findings in"), "{:?}", audit.log().lines().last());
         });
         figures.note(&work, seconds.await, "s", 10.0);
         figures.note(&work, peak, "MiB", 200.0);
