@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::output::{Format, one_line, paint, print};
 use super::vigil::Vigil;
-use super::{Error, Exit, local};
+use super::{Error, Exit, PATIENCE, local};
 use crate::api::{COMPLETE, Phase, Spec, Status};
 use crate::controller::runner::Runner;
 use crate::dependents::kinds::selector_of;
@@ -21,8 +21,6 @@ use crate::labels::Selector;
 use crate::object::{Kind, Object};
 
 const RETRY: Duration = Duration::from_secs(1);
-/// How long the cluster may be out of reach before we stop following.
-pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Following<'a> {
     pub cluster: &'a Cluster,

@@ -7,7 +7,7 @@ use kube::Api;
 use kube::api::ListParams;
 use serde_json::json;
 
-use super::{Error, local};
+use super::{Error, rights};
 use crate::api::keys::RUNNER;
 use crate::api::{Status, stored_time};
 use crate::controller::runner::{LEASE_LASTS, Runner, leased_by_another};
@@ -115,7 +115,7 @@ pub async fn take_or_follow(cluster: &Cluster, runner: &Runner) -> Result<Taken,
         eprintln!("The operator {operator} is running this migration, so this command only follows it.");
         return Ok(Taken::No);
     }
-    local::check_rights(cluster, &all).await?;
+    rights::check(cluster, &all).await?;
     let taken = persistently(|| take(cluster, runner)).await?;
     if taken == Taken::No {
         eprintln!(

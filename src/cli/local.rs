@@ -1,21 +1,17 @@
 //! The controller in this process, for its own migrations and the pins of their namespaces.
 
-use std::collections::BTreeMap;
 use std::io::{Write as _, stderr};
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
-use serde::Deserialize;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use super::follow::PATIENCE;
 use super::lease::{self, Taken};
-use super::{Error, pins, rights, stores};
-use crate::api::{Phase, Spec, Status};
+use super::{Error, PATIENCE, pins, stores};
+use crate::api::{Phase, Status};
 use crate::controller::Operator;
 use crate::controller::runner::{LEASE_LASTS, Runner};
-use crate::dependents::pin::Timing;
 use crate::engine::cluster::{Cluster, Failure, Fence};
 use crate::engine::{Propagation, Store, Write, clock};
 use crate::labels::Selector;
@@ -38,21 +34,6 @@ pub fn runner(cluster: &Cluster, is_asked_for: bool, no_wait: bool) -> Result<Op
     }
 }
 
-pub fn operator(cluster: &Cluster) -> Operator {
-    Operator {
-        client: cluster.client.clone(),
-        namespace: Some(cluster.namespace.clone()),
-        store: cluster.store,
-        fence: Fence::default(),
-        cache: cluster.cache.clone(),
-        pool: cluster.pool.clone(),
-        metrics: Default::default(),
-        timing: Timing::DEFAULT,
-        webhook_configuration: None,
-        runner: None,
-    }
-}
-
 /// `None` after Ctrl-C or SIGTERM.
 pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T, Error>>) -> Result<Option<T>, Error> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -67,22 +48,6 @@ pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T, Error>>)
 struct Charge {
     cluster: Cluster,
     runner: Runner,
-}
-
-/// Fails if this user could not see these migrations through.
-pub async fn check_rights<'a>(
-    cluster: &Cluster,
-    all: impl IntoIterator<Item = &'a Object>,
-) -> Result<(), Error> {
-    let mut kinds = BTreeMap::<_, Vec<_>>::new();
-    for migration in all {
-        let spec = Spec::deserialize(migration.at("/spec")).unwrap_or_default();
-        kinds.entry(migration.namespace()).or_default().push(spec.workload_ref.kind);
-    }
-    for (namespace, kinds) in kinds {
-        rights::check(&cluster.within(namespace), kinds).await?;
-    }
-    Ok(())
 }
 
 /// Whether it would leave its workload parked or deleted, were nobody to go on with it.
@@ -121,8 +86,11 @@ impl Charge {
     async fn run_while_leased(&self) -> Result<(), Failure> {
         let fence = Fence::default();
         fence.open_until(Instant::now());
-        let operator =
-            Operator { fence: fence.clone(), runner: Some(self.runner.clone()), ..operator(&self.cluster) };
+        let operator = Operator {
+            fence: fence.clone(),
+            runner: Some(self.runner.clone()),
+            ..Operator::of(&self.cluster)
+        };
         let (renewed, mut first) = tokio::sync::watch::channel(());
         let renew = async {
             loop {

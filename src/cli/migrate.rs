@@ -140,7 +140,7 @@ pub async fn submit(mut spec: Spec, submit: Submit, connection: &Connection) -> 
         None => {
             let mut migration = spec.resource(&name, Some(&cluster.namespace));
             if runner.is_some() {
-                local::check_rights(&cluster, [&migration]).await?;
+                rights::check(&cluster, [&migration]).await?;
             }
             rights::limit(&cluster, &mut migration).await?;
             migration.set_annotation(keys::RUNNER, runner.as_ref().map(|runner| runner.lease()).as_deref());

@@ -40,6 +40,9 @@ use crate::api::Mode;
 use crate::engine::Unfinished;
 use crate::engine::cluster::Failure;
 
+/// How long the cluster may be out of reach before we stop following.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+
 #[derive(Parser)]
 #[command(
     name = "reselect",

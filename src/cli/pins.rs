@@ -7,7 +7,8 @@ use tokio::time::Instant;
 
 use super::change::workload;
 use super::output::{age, one_line, print, table};
-use super::{Error, Exit, local};
+use super::{Error, Exit};
+use crate::controller::Operator;
 use crate::dependents::pin::{self, Record};
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, Store};
@@ -120,7 +121,7 @@ pub async fn finish(cluster: &Cluster, kind: &str, name: &str) -> Result<Exit, E
             tokio::time::sleep(POLL).await;
         }
     };
-    let operator = local::operator(&cluster.using(store));
+    let operator = Operator::of(&cluster.using(store));
     tokio::select! {
         exit = ended => exit,
         () = operator.run_pins() => Ok(Exit::Error),
@@ -129,7 +130,7 @@ pub async fn finish(cluster: &Cluster, kind: &str, name: &str) -> Result<Exit, E
 
 /// Gives a `--local` process the time to end the pins that its migration has satisfied.
 pub async fn await_unpinning(cluster: &Cluster) {
-    let operator = local::operator(cluster);
+    let operator = Operator::of(cluster);
     let step = |view: &_| pin::until_unpinned(view, None, operator.clock());
     Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await.ok();
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
+use serde::Deserialize;
 
 use super::Error;
-use crate::api::WorkloadKind;
+use crate::api::{Spec, WorkloadKind};
 use crate::dependents::kinds::installed;
 use crate::engine::Store;
 use crate::engine::cluster::{Cluster, Failure};
@@ -74,8 +75,20 @@ pub async fn lacking(
     Ok(lacking)
 }
 
-/// For a process that is to run migrations of these kinds itself.
-pub async fn check(cluster: &Cluster, kinds: impl IntoIterator<Item = WorkloadKind>) -> Result<(), Error> {
+/// Fails if this user could not see these migrations through.
+pub async fn check<'a>(cluster: &Cluster, all: impl IntoIterator<Item = &'a Object>) -> Result<(), Error> {
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for migration in all {
+        let spec = Spec::deserialize(migration.at("/spec")).unwrap_or_default();
+        kinds.entry(migration.namespace()).or_default().push(spec.workload_ref.kind);
+    }
+    for (namespace, kinds) in kinds {
+        check_kinds(&cluster.within(namespace), kinds).await?;
+    }
+    Ok(())
+}
+
+async fn check_kinds(cluster: &Cluster, kinds: impl IntoIterator<Item = WorkloadKind>) -> Result<(), Error> {
     let own = Vec::from_iter(kinds.into_iter().flat_map(for_workload));
     let lacking = lacking(cluster, ALWAYS.iter().chain(for_store(cluster.store)).chain(own)).await?;
     if lacking.is_empty() {

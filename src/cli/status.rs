@@ -6,7 +6,8 @@ use std::convert::Infallible;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::follow::{Following, PATIENCE};
+use super::PATIENCE;
+use super::follow::Following;
 use super::local::unless_interrupted;
 use super::output::{Format, age, one_line, print, table_within};
 use super::stores::{home, migrations, pick};

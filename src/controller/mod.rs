@@ -90,6 +90,22 @@ impl Streak {
 type Next = Result<Option<Duration>, Failure>;
 
 impl Operator {
+    /// For a command, in its namespace.
+    pub fn of(cluster: &Cluster) -> Self {
+        Self {
+            client: cluster.client.clone(),
+            namespace: Some(cluster.namespace.clone()),
+            store: cluster.store,
+            fence: Fence::default(),
+            cache: cluster.cache.clone(),
+            pool: cluster.pool.clone(),
+            metrics: Default::default(),
+            timing: Timing::DEFAULT,
+            webhook_configuration: None,
+            runner: None,
+        }
+    }
+
     pub fn clock(&self) -> Clock {
         Clock { now: clock::now(), timing: self.timing }
     }

@@ -161,7 +161,7 @@ pub async fn carry_out(cluster: &Cluster, verdict: &Verdict, manner: &Manner) ->
     let mut migrations = Vec::from_iter(verdict.migrations().cloned());
     let runner = if migrations.is_empty() { None } else { manner.runner(cluster)? };
     if runner.is_some() {
-        local::check_rights(cluster, &migrations).await?;
+        rights::check(cluster, &migrations).await?;
     }
     // So that no refusal leaves half a release.
     for migration in &mut migrations {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::api::{Phase, Spec, Status};
 use crate::cli::Error;
-use crate::cli::follow::PATIENCE;
+use crate::cli::PATIENCE;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, Propagation, Store, View, Write, pause, sweep, token};
 use crate::labels::Selector;

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::api::{COMPLETE, Phase, Spec, Status};
-use crate::cli::follow::{PATIENCE, what_next};
+use crate::cli::PATIENCE;
+use crate::cli::follow::what_next;
 use crate::cli::output::{one_line, paint, print};
 use crate::cli::vigil::Vigil;
 use crate::cli::{Error, Exit, local, pins};
