@@ -117,8 +117,7 @@ impl Following<'_> {
         if release.is_empty() || migration.text("/spec/mode") != "Run" {
             return Ok(vec![migration]);
         }
-        let (cluster, any) = (self.cluster, Selector::everything());
-        let all = cluster.list(Kind::SelectorMigration, Some(&cluster.namespace), &any).await?;
+        let all = self.cluster.migrations().await?;
         Ok(all.into_iter().filter(|member| member.text("/spec/release/id") == release).collect())
     }
 

@@ -14,9 +14,8 @@ use crate::controller::Operator;
 use crate::controller::runner::{LEASE_LASTS, Runner};
 use crate::engine::cluster::{Cluster, Failure, Fence};
 use crate::engine::{Propagation, Store, Write, clock};
-use crate::labels::Selector;
 use crate::migration::protocol::Step;
-use crate::object::{Kind, Object};
+use crate::object::Object;
 
 const POLL: Duration = Duration::from_millis(200);
 /// An operator without a Lease sees our lease at its next status write or pass.
@@ -145,8 +144,7 @@ impl Charge {
 
     /// There may be no operator to see to their time to live.
     async fn remove_expired(&self) -> Result<(), Failure> {
-        let (cluster, all) = (&self.cluster, Selector::everything());
-        let all = cluster.list(Kind::SelectorMigration, Some(&cluster.namespace), &all).await?;
+        let (cluster, all) = (&self.cluster, self.cluster.migrations().await?);
         let is_ours = |one: &&Object| {
             cluster.store == Store::ConfigMaps || self.runner.migrations.iter().any(|name| name == one.name())
         };

@@ -17,8 +17,7 @@ use crate::cli::{Connection, Error, Exit, rights};
 use crate::dependents::kinds::installed;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Propagation, Store, Write, pause};
-use crate::labels::Selector;
-use crate::object::{Kind, Object};
+use crate::object::Object;
 use crate::release::revisions::{changes_a_workload, changes_an_immutable_field, dropped};
 use crate::release::{Manifest, Named, Options, Verdict, Workload};
 
@@ -192,8 +191,7 @@ impl Job {
         if unless_stopped(earlier.exit)? != Exit::Success {
             return Ok(earlier.exit);
         }
-        let (cluster, any) = (&self.cluster, Selector::everything());
-        let left = cluster.list(Kind::SelectorMigration, Some(&cluster.namespace), &any).await?.into_iter();
+        let left = self.cluster.migrations().await?.into_iter();
         self.migrations.extend(left.filter(|one| one.annotation(keys::HOOK) == Some(&self.args.release)));
         unless_stopped(release::abort(&self.cluster, &self.migrations, &Manner::default()).await?)
     }

@@ -111,10 +111,9 @@ impl Revision {
         if self.hooks().iter().any(is_a_way_back) {
             return Ok(None);
         }
-        let ours = running
-            .hooks()
-            .iter()
-            .filter(|hook| is_a_way_back(hook) == running.hooks().iter().any(is_a_way_back));
+        // A revision that has our hooks for both directions gives only one set.
+        let has_a_way_back = running.hooks().iter().any(is_a_way_back);
+        let ours = running.hooks().iter().filter(|hook| is_a_way_back(hook) == has_a_way_back);
         let ours = ours.filter_map(|hook| for_the_way_back(hook, self.number));
         let mut release = self.release.clone();
         set(&mut release, "/hooks", Value::from_iter(self.hooks().iter().cloned().chain(ours)));

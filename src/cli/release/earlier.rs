@@ -10,8 +10,7 @@ use crate::cli::Error;
 use crate::cli::PATIENCE;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, Propagation, Store, View, Write, pause, sweep, token};
-use crate::labels::Selector;
-use crate::object::{Kind, Object};
+use crate::object::Object;
 use crate::release::Manifests;
 
 async fn remove(cluster: &Cluster, migration: &Object) -> Result<(), Error> {
@@ -43,10 +42,7 @@ pub async fn under_way(
     may_wait: bool,
 ) -> Result<Vec<Object>, Error> {
     let mut releases = BTreeMap::<String, Vec<Object>>::new();
-    let all = match cluster
-        .list(Kind::SelectorMigration, Some(&cluster.namespace), &Selector::everything())
-        .await
-    {
+    let all = match cluster.migrations().await {
         // A release with nothing to migrate needs neither the CRD nor a right on it.
         Err(Failure::Stale(_) | Failure::Refused(_)) => Vec::new(),
         all => all?,

@@ -17,8 +17,7 @@ use crate::cli::vigil::Vigil;
 use crate::cli::{Error, Exit, local, pins};
 use crate::controller::runner::Runner;
 use crate::engine::cluster::{Cluster, Failure};
-use crate::labels::Selector;
-use crate::object::{Kind, Object};
+use crate::object::Object;
 
 /// With more, a terminal shows only those that are running or blocked.
 const MOST_LINES: usize = 12;
@@ -73,9 +72,7 @@ fn news(migration: &Object, with_namespace: bool) -> String {
 }
 
 async fn read_again(clusters: &[Cluster], known: &[Object]) -> Result<Vec<Object>, Error> {
-    let any = Selector::everything();
-    let lists = clusters.iter().map(|one| one.list(Kind::SelectorMigration, Some(&one.namespace), &any));
-    let lists = try_join_all(lists).await?;
+    let lists = try_join_all(clusters.iter().map(Cluster::migrations)).await?;
     let mut found: HashMap<_, _> = lists.into_iter().flatten().map(|m| (m.uid().to_string(), m)).collect();
     let mut all = Vec::new();
     for earlier in known {

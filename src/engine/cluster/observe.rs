@@ -160,6 +160,11 @@ impl Cluster {
         self.objects(kind, namespace, selector, std::convert::identity).await
     }
 
+    /// Those of this namespace and store.
+    pub async fn migrations(&self) -> Result<Vec<Object>, Failure> {
+        self.list(Kind::SelectorMigration, Some(&self.namespace), &Selector::everything()).await
+    }
+
     async fn objects(
         &self,
         kind: Kind,
