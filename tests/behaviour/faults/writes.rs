@@ -71,9 +71,12 @@ async fn fail_throughout(stage: &Arc<Stage>, protocol: &Protocol, fault: Fault) 
     run.ends_as_without_faults().await;
     let usual = protocol.baseline().await.writes;
     let failed = tried.lock().unwrap().len();
+    assert!(failed >= usual / 2, "{failed} of {usual} writes failed");
+    // With the other faults a write lands, and so need not be sent again.
+    let repeated = run.scene.relay().writes().len() - failed;
     assert!(
-        failed >= usual / 2 && run.scene.relay().writes().len() > failed,
-        "{failed} of {usual} writes failed"
+        repeated >= failed / 2 || !matches!(fault, Fault::Refuse(_)),
+        "{repeated} of {failed} were sent again"
     );
 }
 
