@@ -178,7 +178,7 @@ spec:
                       pattern: ^[A-Za-z_][-A-Za-z0-9_]*(\[\])?([.][A-Za-z_][-A-Za-z0-9_]*(\[\])?)*$
                       type: string
                     namespaceNames:
-                      description: "The path of their names: one name, or an object with any and matchNames."
+                      description: "The path of their names: one name, a list, or an object with any and matchNames."
                       maxLength: 256
                       nullable: true
                       pattern: ^[A-Za-z_][-A-Za-z0-9_]*(\[\])?([.][A-Za-z_][-A-Za-z0-9_]*(\[\])?)*$

@@ -94,7 +94,7 @@ pub struct SelectorField {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schema::PathText>")]
     pub namespace_selector: Option<String>,
-    /// The path of their names: one name, or an object with any and matchNames.
+    /// The path of their names: one name, a list, or an object with any and matchNames.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schema::PathText>")]
     pub namespace_names: Option<String>,

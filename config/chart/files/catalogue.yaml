@@ -53,6 +53,16 @@ spec:
 ---
 apiVersion: reselect.io/v1
 kind: DependentRule
+metadata: {name: podmonitors.azmonitoring.coreos.com}
+spec:
+  group: azmonitoring.coreos.com
+  kind: PodMonitor
+  policy: monitors
+  selectors:
+    - {path: spec.selector, format: LabelSelector, namespaceNames: spec.namespaceSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
 metadata: {name: vmpodscrapes.operator.victoriametrics.com}
 spec:
   group: operator.victoriametrics.com
@@ -124,6 +134,15 @@ metadata: {name: wasmplugins.extensions.istio.io}
 spec:
   group: extensions.istio.io
   kind: WasmPlugin
+  selectors:
+    - {path: spec.selector.matchLabels, format: Map, rootNamespace: istio-system}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: trafficextensions.extensions.istio.io}
+spec:
+  group: extensions.istio.io
+  kind: TrafficExtension
   selectors:
     - {path: spec.selector.matchLabels, format: Map, rootNamespace: istio-system}
 ---
@@ -214,6 +233,32 @@ spec:
 ---
 apiVersion: reselect.io/v1
 kind: DependentRule
+metadata: {name: virtualservers.k8s.nginx.org}
+spec:
+  group: k8s.nginx.org
+  kind: VirtualServer
+  handling: Block
+  because: NGINX does not notice when a running pod's labels change
+  selectors:
+    - path: spec.upstreams[].subselector
+      format: Map
+      host: spec.upstreams[].service
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: virtualserverroutes.k8s.nginx.org}
+spec:
+  group: k8s.nginx.org
+  kind: VirtualServerRoute
+  handling: Block
+  because: NGINX does not notice when a running pod's labels change
+  selectors:
+    - path: spec.upstreams[].subselector
+      format: Map
+      host: spec.upstreams[].service
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
 metadata: {name: ciliumnetworkpolicies.cilium.io}
 spec:
   group: cilium.io
@@ -299,6 +344,29 @@ spec:
 ---
 apiVersion: reselect.io/v1
 kind: DependentRule
+metadata: {name: tracingpolicies.cilium.io}
+spec:
+  group: cilium.io
+  kind: TracingPolicy
+  handling: Block
+  keys: {namespace: "k8s:io.kubernetes.pod.namespace"}
+  selectors:
+    - {path: spec.podSelector, format: LabelSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: tracingpoliciesnamespaced.cilium.io}
+spec:
+  group: cilium.io
+  kind: TracingPolicyNamespaced
+  handling: Block
+  because: Tetragon unloads a policy for a moment at each edit
+  keys: {foreign: ["k8s:io.kubernetes.pod.namespace"]}
+  selectors:
+    - {path: spec.podSelector, format: LabelSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
 metadata: {name: networkpolicies.crd.projectcalico.org}
 spec:
   group: crd.projectcalico.org
@@ -344,6 +412,143 @@ spec:
     - {path: "spec.egress[].source.notSelector", format: Expression}
     - {path: "spec.egress[].destination.selector", format: Expression}
     - {path: "spec.egress[].destination.notSelector", format: Expression}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: networkpolicies.projectcalico.org}
+spec:
+  group: projectcalico.org
+  kind: NetworkPolicy
+  handling: Block
+  selectors:
+    - {path: spec.selector, format: Expression}
+    - {path: "spec.ingress[].source.selector", format: Expression, namespaceSelector: "spec.ingress[].source.namespaceSelector"}
+    - path: spec.ingress[].source.notSelector
+      format: Expression
+      namespaceSelector: spec.ingress[].source.namespaceSelector
+    - path: spec.ingress[].destination.selector
+      format: Expression
+      namespaceSelector: spec.ingress[].destination.namespaceSelector
+    - path: spec.ingress[].destination.notSelector
+      format: Expression
+      namespaceSelector: spec.ingress[].destination.namespaceSelector
+    - {path: "spec.egress[].source.selector", format: Expression, namespaceSelector: "spec.egress[].source.namespaceSelector"}
+    - path: spec.egress[].source.notSelector
+      format: Expression
+      namespaceSelector: spec.egress[].source.namespaceSelector
+    - path: spec.egress[].destination.selector
+      format: Expression
+      namespaceSelector: spec.egress[].destination.namespaceSelector
+    - path: spec.egress[].destination.notSelector
+      format: Expression
+      namespaceSelector: spec.egress[].destination.namespaceSelector
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: globalnetworkpolicies.projectcalico.org}
+spec:
+  group: projectcalico.org
+  kind: GlobalNetworkPolicy
+  handling: Block
+  selectors:
+    - {path: spec.selector, format: Expression}
+    - {path: "spec.ingress[].source.selector", format: Expression}
+    - {path: "spec.ingress[].source.notSelector", format: Expression}
+    - {path: "spec.ingress[].destination.selector", format: Expression}
+    - {path: "spec.ingress[].destination.notSelector", format: Expression}
+    - {path: "spec.egress[].source.selector", format: Expression}
+    - {path: "spec.egress[].source.notSelector", format: Expression}
+    - {path: "spec.egress[].destination.selector", format: Expression}
+    - {path: "spec.egress[].destination.notSelector", format: Expression}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: networkpolicies.crd.antrea.io}
+spec:
+  group: crd.antrea.io
+  kind: NetworkPolicy
+  handling: Block
+  because: its rules allow or drop in order, which reselect does not read
+  selectors:
+    - {path: "spec.appliedTo[].podSelector", format: LabelSelector, alternatives: true}
+    - {path: "spec.ingress[].appliedTo[].podSelector", format: LabelSelector, alternatives: true}
+    - path: spec.ingress[].from[].podSelector
+      format: LabelSelector
+      namespaceSelector: spec.ingress[].from[].namespaceSelector
+      alternatives: true
+    - {path: "spec.egress[].appliedTo[].podSelector", format: LabelSelector, alternatives: true}
+    - path: spec.egress[].to[].podSelector
+      format: LabelSelector
+      namespaceSelector: spec.egress[].to[].namespaceSelector
+      alternatives: true
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: clusternetworkpolicies.crd.antrea.io}
+spec:
+  group: crd.antrea.io
+  kind: ClusterNetworkPolicy
+  handling: Block
+  selectors:
+    - path: spec.appliedTo[].podSelector
+      format: LabelSelector
+      namespaceSelector: spec.appliedTo[].namespaceSelector
+      alternatives: true
+    - path: spec.ingress[].appliedTo[].podSelector
+      format: LabelSelector
+      namespaceSelector: spec.ingress[].appliedTo[].namespaceSelector
+      alternatives: true
+    - path: spec.ingress[].from[].podSelector
+      format: LabelSelector
+      namespaceSelector: spec.ingress[].from[].namespaceSelector
+      alternatives: true
+    - path: spec.egress[].appliedTo[].podSelector
+      format: LabelSelector
+      namespaceSelector: spec.egress[].appliedTo[].namespaceSelector
+      alternatives: true
+    - path: spec.egress[].to[].podSelector
+      format: LabelSelector
+      namespaceSelector: spec.egress[].to[].namespaceSelector
+      alternatives: true
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: groups.crd.antrea.io}
+spec:
+  group: crd.antrea.io
+  kind: Group
+  selectors:
+    - {path: spec.podSelector, format: LabelSelector, namespaceSelector: spec.namespaceSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: clustergroups.crd.antrea.io}
+spec:
+  group: crd.antrea.io
+  kind: ClusterGroup
+  handling: Block
+  selectors:
+    - {path: spec.podSelector, format: LabelSelector, namespaceSelector: spec.namespaceSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: egresses.crd.antrea.io}
+spec:
+  group: crd.antrea.io
+  kind: Egress
+  handling: Block
+  selectors:
+    - {path: spec.appliedTo.podSelector, format: LabelSelector, namespaceSelector: spec.appliedTo.namespaceSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: egressips.k8s.ovn.org}
+spec:
+  group: k8s.ovn.org
+  kind: EgressIP
+  handling: Block
+  selectors:
+    - {path: spec.podSelector, format: LabelSelector, namespaceSelector: spec.namespaceSelector}
 ---
 apiVersion: reselect.io/v1
 kind: DependentRule
@@ -447,6 +652,33 @@ spec:
 ---
 apiVersion: reselect.io/v1
 kind: DependentRule
+metadata: {name: clusternetworkpolicies.networking.k8s.aws}
+spec:
+  group: networking.k8s.aws
+  kind: ClusterNetworkPolicy
+  handling: Block
+  selectors:
+    - {path: spec.subject.pods.podSelector, format: LabelSelector, namespaceSelector: spec.subject.pods.namespaceSelector}
+    - path: spec.ingress[].from[].pods.podSelector
+      format: LabelSelector
+      namespaceSelector: spec.ingress[].from[].pods.namespaceSelector
+      alternatives: true
+    - path: spec.egress[].to[].pods.podSelector
+      format: LabelSelector
+      namespaceSelector: spec.egress[].to[].pods.namespaceSelector
+      alternatives: true
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: fqdnnetworkpolicies.networking.gke.io}
+spec:
+  group: networking.gke.io
+  kind: FQDNNetworkPolicy
+  selectors:
+    - {path: spec.podSelector, format: LabelSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
 metadata: {name: horizontalpodautoscalers.autoscaling}
 spec:
   group: autoscaling
@@ -483,6 +715,16 @@ spec:
 ---
 apiVersion: reselect.io/v1
 kind: DependentRule
+metadata: {name: datadogpodautoscalers.datadoghq.com}
+spec:
+  group: datadoghq.com
+  kind: DatadogPodAutoscaler
+  policy: autoscalers
+  references:
+    - {path: spec.targetRef, freeze: ByName, least: spec.constraints.minReplicas, most: spec.constraints.maxReplicas}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
 metadata: {name: canaries.flagger.app}
 spec:
   group: flagger.app
@@ -502,6 +744,77 @@ spec:
   because: Argo Rollouts takes its template and selector from this workload
   references:
     - {path: spec.workloadRef}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: sidecarsets.apps.kruise.io}
+spec:
+  group: apps.kruise.io
+  kind: SidecarSet
+  handling: Block
+  selectors:
+    - path: spec.selector
+      format: LabelSelector
+      namespaceSelector: spec.namespaceSelector
+      namespaceNames: spec.namespace
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: podprobemarkers.apps.kruise.io}
+spec:
+  group: apps.kruise.io
+  kind: PodProbeMarker
+  handling: Block
+  because: OpenKruise refuses any change to its selector
+  selectors:
+    - {path: spec.selector, format: LabelSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: podunavailablebudgets.policy.kruise.io}
+spec:
+  group: policy.kruise.io
+  kind: PodUnavailableBudget
+  policy: podDisruptionBudgets
+  handling: Block
+  because: OpenKruise refuses any change to its selector or its target
+  selectors:
+    - {path: spec.selector, format: LabelSelector}
+  references:
+    - {path: spec.targetRef}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: workloadspreads.apps.kruise.io}
+spec:
+  group: apps.kruise.io
+  kind: WorkloadSpread
+  handling: Block
+  because: OpenKruise refuses any change to its target
+  references:
+    - {path: spec.targetRef}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: schedules.velero.io}
+spec:
+  group: velero.io
+  kind: Schedule
+  handling: Block
+  selectors:
+    - path: spec.template.labelSelector
+      format: LabelSelector
+      reach: Cluster
+      namespaceNames: spec.template.includedNamespaces
+    - path: spec.template.orLabelSelectors[]
+      format: LabelSelector
+      reach: Cluster
+      namespaceNames: spec.template.includedNamespaces
+      alternatives: true
+    - path: spec.template.hooks.resources[].labelSelector
+      format: LabelSelector
+      reach: Cluster
+      namespaceNames: spec.template.includedNamespaces
 ---
 apiVersion: reselect.io/v1
 kind: DependentRule
@@ -576,6 +889,49 @@ spec:
     - {path: "spec.rules[].exclude.resources.selector", format: LabelSelector}
     - {path: "spec.rules[].exclude.any[].resources.selector", format: LabelSelector}
     - {path: "spec.rules[].exclude.all[].resources.selector", format: LabelSelector}
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: policyexceptions.kyverno.io}
+spec:
+  group: kyverno.io
+  kind: PolicyException
+  handling: Block
+  selectors:
+    - path: spec.match.any[].resources.selector
+      format: LabelSelector
+      reach: Cluster
+      namespaceSelector: spec.match.any[].resources.namespaceSelector
+      namespaceNames: spec.match.any[].resources.namespaces
+    - path: spec.match.all[].resources.selector
+      format: LabelSelector
+      reach: Cluster
+      namespaceSelector: spec.match.all[].resources.namespaceSelector
+      namespaceNames: spec.match.all[].resources.namespaces
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: validatingpolicies.policies.kyverno.io}
+spec:
+  group: policies.kyverno.io
+  kind: ValidatingPolicy
+  handling: Warn
+  selectors:
+    - path: spec.matchConstraints.objectSelector
+      format: LabelSelector
+      namespaceSelector: spec.matchConstraints.namespaceSelector
+---
+apiVersion: reselect.io/v1
+kind: DependentRule
+metadata: {name: mutatingpolicies.policies.kyverno.io}
+spec:
+  group: policies.kyverno.io
+  kind: MutatingPolicy
+  handling: Warn
+  selectors:
+    - path: spec.matchConstraints.objectSelector
+      format: LabelSelector
+      namespaceSelector: spec.matchConstraints.namespaceSelector
 ---
 apiVersion: reselect.io/v1
 kind: DependentRule

@@ -55,7 +55,11 @@ pub fn kinds(directory: &Directory) -> Vec<DependentKind> {
     let has_rules = |served: &&Served| Kind::named(&served.group, &served.kind) == Some(Kind::DependentRule);
     let first_check = directory.served.iter().find(has_rules).map_or(0, |served| served.since);
     let rules: Vec<_> = CATALOGUE.iter().map(|entry| (Cow::Borrowed(&entry.spec), 0)).chain(own).collect();
-    let optional = directory.served.iter().filter_map(|served| {
+    // Calico's API server shows the objects of its CRDs once more, and only to those with rights on its tiers.
+    let has_calicos_crds = directory.served.iter().any(|served| served.group == "crd.projectcalico.org");
+    let distinct =
+        directory.served.iter().filter(|served| !has_calicos_crds || served.group != "projectcalico.org");
+    let optional = distinct.filter_map(|served| {
         let own: Vec<_> = rules.iter().filter(|(rule, _)| is_for(rule, served)).collect();
         let ((first, _), later) = own.split_first()?;
         let rule = later.iter().fold(first.clone().into_owned(), |all, (rule, _)| merged(all, rule));
@@ -106,7 +110,7 @@ pub fn implied_by<'a>(manifests: impl IntoIterator<Item = &'a Value>) -> Directo
                 plural: plural.map_or(kind.to_lowercase() + "s", Into::into),
                 // The catalogue's cluster-scoped kinds all block, and taking another for one only makes it reach further.
                 is_namespaced: entry
-                    .is_none_or(|e| e.spec.handling == Handling::Follow || e.spec.selectors.is_empty())
+                    .is_none_or(|e| e.spec.handling == Handling::Follow || !e.spec.references.is_empty())
                     || manifest["metadata"]["namespace"].is_string(),
                 since: 0,
             });

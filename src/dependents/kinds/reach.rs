@@ -21,10 +21,12 @@ fn named(name: &str) -> Selector {
 }
 
 fn by_names(names: &Value) -> Option<Selector> {
-    let listed = items(names, "/matchNames").iter().chain([names]).filter_map(Value::as_str);
+    let listed =
+        items(names, "/matchNames").iter().chain(items(names, "")).chain([names]).filter_map(Value::as_str);
     let term =
         Requirement::new(NAMESPACE_NAME, Operator::In, listed.filter(|n| !n.is_empty()).map(String::from));
-    if names["any"] == true {
+    // A pattern is not read.
+    if names["any"] == true || term.values.iter().any(|name| name.contains(['*', '?', '['])) {
         return Some(Selector::everything());
     }
     (!term.values.is_empty()).then(|| Selector { match_expressions: vec![term], ..Selector::default() })

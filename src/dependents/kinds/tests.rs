@@ -144,3 +144,27 @@ fn rights_count_as_checked_only_since_the_rule_and_the_policy_were_in_force() {
         assert_eq!(installed::kinds(&directory).last().unwrap().since, expected, "{status}");
     }
 }
+
+#[test]
+fn a_list_of_namespaces_limits_a_selector_unless_it_has_a_pattern() {
+    let namespace = Memory::of([]).get(Kind::Namespace, "shop");
+    for (names, reaches) in [(&["shop", "db"][..], true), (&["db"], false), (&["sh*"], true), (&[], true)] {
+        let template = json!({"includedNamespaces": names, "labelSelector": {"matchLabels": {"app": "web"}}});
+        let (_, schedule) = with_custom(Memory::of([]), "schedules", json!({"spec": {"template": template}}));
+        let rule = DependentKind::of(schedule.kind).unwrap().rule;
+        assert_eq!(sites(&schedule, &rule, &namespace).len(), usize::from(reaches), "{names:?}");
+    }
+}
+
+#[test]
+fn calicos_policies_are_read_through_one_group() {
+    let read = |groups: &[&str]| {
+        let is_served =
+            |served: &Served| served.kind == "NetworkPolicy" && groups.contains(&served.group.as_str());
+        let served = examples().iter().map(served).filter(is_served).collect();
+        let kinds = installed::kinds(&Directory { served, ..Directory::default() });
+        Vec::from_iter(kinds.iter().map(|known| known.kind.group()).filter(|group| group.contains("calico")))
+    };
+    assert_eq!(read(&["projectcalico.org"]), ["projectcalico.org"]);
+    assert_eq!(read(&["projectcalico.org", "crd.projectcalico.org"]), ["crd.projectcalico.org"]);
+}
