@@ -3,14 +3,14 @@ ENGINE ?= docker
 # Much of a test's time is spent waiting for Kubernetes.
 THREADS ?= 6
 # Several control planes run at once, and with a thread for each core they waste time on spinning.
-test faults matrix test-upgrade: export GOMAXPROCS ?= $(shell echo $$((($$(nproc) + 1) / 2)))
+test faults matrix test-upgrade test-gitops: export GOMAXPROCS ?= $(shell echo $$((($$(nproc) + 1) / 2)))
 PROFILE = test
 faults matrix simulate: PROFILE = campaign
 BEHAVIOUR = cargo test --workspace --locked --profile $(PROFILE) --test behaviour --
 SIMULATOR = cargo test --locked --profile $(PROFILE) --lib -- --ignored --nocapture
 TOOLS = target/debug/examples
 
-.PHONY: build test lint generate tools demo sandbox matrix simulate faults bench test-upgrade test-node dist test-install image
+.PHONY: build test lint generate tools demo sandbox matrix simulate faults bench test-upgrade test-gitops test-node dist test-install image
 
 build:
 	cargo build --release --locked --bin reselect
@@ -57,6 +57,11 @@ bench: build tools
 COMMIT ?= 8f41b14
 test-upgrade:
 	RESELECT_FULL=1 RESELECT_EARLIER="$(FROM)" RESELECT_EARLIER_COMMIT="$(COMMIT)" $(BEHAVIOUR) chart:: faults::upgrade:: --ignored --nocapture
+
+# RESELECT_GITOPS=<folder> has the programs. The first line fetches what the sandbox needs, as the second has only loopback.
+test-gitops:
+	$(BEHAVIOUR) --exact helm::upgrades::plan_reads_helms_dry_runs_and_a_kustomization
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(BEHAVIOUR) controllers::$(ONLY) --ignored --test-threads=3'
 
 test-node: tools
 	tests/node/run.sh

@@ -1451,8 +1451,8 @@ spec:
                       pattern: ^[A-Za-z_][-A-Za-z0-9_]*(\[\])?([.][A-Za-z_][-A-Za-z0-9_]*(\[\])?)*$
                       type: string
                     namespaceNames:
-                      description: 'The path of their names: one name, or an object
-                        with any and matchNames.'
+                      description: 'The path of their names: one name, a list, or
+                        an object with any and matchNames.'
                       maxLength: 256
                       nullable: true
                       pattern: ^[A-Za-z_][-A-Za-z0-9_]*(\[\])?([.][A-Za-z_][-A-Za-z0-9_]*(\[\])?)*$
@@ -1628,6 +1628,11 @@ spec:
                 items:
                   type: string
                 type: array
+              exemptWriter:
+                description: The field manager, with its Kustomization, of a tool
+                  that would take the workload back too, and is let through.
+                nullable: true
+                type: string
               kind:
                 description: The workload's kind.
                 enum:
@@ -1722,6 +1727,9 @@ kind: ClusterRole
 metadata:
   name: reselect:catalogue
 rules:
+  - apiGroups: [azmonitoring.coreos.com]
+    resources: [podmonitors]
+    verbs: [get, list, watch, patch]
   - apiGroups: [operator.victoriametrics.com]
     resources: [vmpodscrapes]
     verbs: [get, list, watch, patch]
@@ -1745,6 +1753,9 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [extensions.istio.io]
     resources: [wasmplugins]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [extensions.istio.io]
+    resources: [trafficextensions]
     verbs: [get, list, watch, patch]
   - apiGroups: [networking.istio.io]
     resources: [proxyconfigs]
@@ -1770,6 +1781,12 @@ rules:
   - apiGroups: [policy.linkerd.io]
     resources: [servers]
     verbs: [get, list, watch, patch]
+  - apiGroups: [k8s.nginx.org]
+    resources: [virtualservers]
+    verbs: [get, list, watch]
+  - apiGroups: [k8s.nginx.org]
+    resources: [virtualserverroutes]
+    verbs: [get, list, watch]
   - apiGroups: [cilium.io]
     resources: [ciliumnetworkpolicies]
     verbs: [get, list, watch, patch]
@@ -1782,11 +1799,41 @@ rules:
   - apiGroups: [cilium.io]
     resources: [ciliumlocalredirectpolicies]
     verbs: [get, list, watch]
+  - apiGroups: [cilium.io]
+    resources: [tracingpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [cilium.io]
+    resources: [tracingpoliciesnamespaced]
+    verbs: [get, list, watch]
   - apiGroups: [crd.projectcalico.org]
     resources: [networkpolicies]
     verbs: [get, list, watch]
   - apiGroups: [crd.projectcalico.org]
     resources: [globalnetworkpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [projectcalico.org]
+    resources: [networkpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [projectcalico.org]
+    resources: [globalnetworkpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [crd.antrea.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [crd.antrea.io]
+    resources: [clusternetworkpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [crd.antrea.io]
+    resources: [groups]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [crd.antrea.io]
+    resources: [clustergroups]
+    verbs: [get, list, watch]
+  - apiGroups: [crd.antrea.io]
+    resources: [egresses]
+    verbs: [get, list, watch]
+  - apiGroups: [k8s.ovn.org]
+    resources: [egressips]
     verbs: [get, list, watch]
   - apiGroups: [policy.networking.k8s.io]
     resources: [adminnetworkpolicies]
@@ -1809,17 +1856,44 @@ rules:
   - apiGroups: [networking.k8s.aws]
     resources: [applicationnetworkpolicies]
     verbs: [get, list, watch, patch]
+  - apiGroups: [networking.k8s.aws]
+    resources: [clusternetworkpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [networking.gke.io]
+    resources: [fqdnnetworkpolicies]
+    verbs: [get, list, watch, patch]
   - apiGroups: [keda.sh]
     resources: [scaledobjects]
     verbs: [get, list, watch, patch, create]
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
     verbs: [get, list, watch, patch, create]
+  - apiGroups: [datadoghq.com]
+    resources: [datadogpodautoscalers]
+    verbs: [get, list, watch, patch, create]
   - apiGroups: [flagger.app]
     resources: [canaries]
     verbs: [get, list, watch]
   - apiGroups: [argoproj.io]
     resources: [rollouts]
+    verbs: [get, list, watch]
+  - apiGroups: [apps.kruise.io]
+    resources: [sidecarsets]
+    verbs: [get, list, watch]
+  - apiGroups: [apps.kruise.io]
+    resources: [podprobemarkers]
+    verbs: [get, list, watch]
+  - apiGroups: [policy.kruise.io]
+    resources: [podunavailablebudgets]
+    verbs: [get, list, watch]
+  - apiGroups: [apps.kruise.io]
+    resources: [workloadspreads]
+    verbs: [get, list, watch]
+  - apiGroups: [velero.io]
+    resources: [schedules]
+    verbs: [get, list, watch]
+  - apiGroups: [kyverno.io]
+    resources: [policyexceptions]
     verbs: [get, list, watch]
 ---
 # Source: reselect/templates/dependent-roles.yaml
@@ -1909,6 +1983,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
@@ -2156,9 +2233,11 @@ webhooks:
         expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
       - name: not-opted-out
         expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
-      - name: selector-changes-or-hand-over-under-way-or-shard-is-deployed
+      - name: selector-changes-or-helm-replaces-or-hand-over-or-shard
         expression: >-
           object.spec.?selector.orValue({}) != oldObject.spec.selector ||
+          !has(object.metadata.uid) && object.metadata.?resourceVersion.orValue('') != oldObject.metadata.resourceVersion &&
+          has(request.options.fieldManager) && request.options.fieldManager.startsWith('helm') ||
           request.kind.kind == 'StatefulSet' && (object.spec.?serviceName.orValue('') != oldObject.spec.?serviceName.orValue('') ||
           object.spec.?podManagementPolicy.orValue('') != oldObject.spec.?podManagementPolicy.orValue('') ||
           object.spec.?volumeClaimTemplates.orValue([]) != oldObject.spec.?volumeClaimTemplates.orValue([])) ||
@@ -2219,6 +2298,7 @@ webhooks:
     timeoutSeconds: 30
     rules:
       - {apiGroups: [monitoring.coreos.com], apiVersions: [v1], operations: [UPDATE], resources: [podmonitors]}
+      - {apiGroups: [azmonitoring.coreos.com], apiVersions: ["*"], operations: [UPDATE], resources: [podmonitors], scope: Namespaced}
       - {apiGroups: [operator.victoriametrics.com], apiVersions: ["*"], operations: [UPDATE], resources: [vmpodscrapes], scope: Namespaced}
       - {apiGroups: [monitoring.googleapis.com], apiVersions: ["*"], operations: [UPDATE], resources: [podmonitorings], scope: Namespaced}
       - {apiGroups: [security.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [authorizationpolicies], scope: Namespaced}
@@ -2226,6 +2306,7 @@ webhooks:
       - {apiGroups: [security.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [requestauthentications], scope: Namespaced}
       - {apiGroups: [telemetry.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [telemetries], scope: Namespaced}
       - {apiGroups: [extensions.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [wasmplugins], scope: Namespaced}
+      - {apiGroups: [extensions.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [trafficextensions], scope: Namespaced}
       - {apiGroups: [networking.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [proxyconfigs], scope: Namespaced}
       - {apiGroups: [networking.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [destinationrules], scope: Namespaced}
       - {apiGroups: [networking.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [virtualservices], scope: Namespaced}
@@ -2234,10 +2315,12 @@ webhooks:
       - {apiGroups: [networking.istio.io], apiVersions: ["*"], operations: [UPDATE], resources: [serviceentries], scope: Namespaced}
       - {apiGroups: [policy.linkerd.io], apiVersions: ["*"], operations: [UPDATE], resources: [servers], scope: Namespaced}
       - {apiGroups: [cilium.io], apiVersions: ["*"], operations: [UPDATE], resources: [ciliumnetworkpolicies], scope: Namespaced}
+      - {apiGroups: [crd.antrea.io], apiVersions: ["*"], operations: [UPDATE], resources: [groups], scope: Namespaced}
       - {apiGroups: [inference.networking.k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [inferencepools], scope: Namespaced}
       - {apiGroups: [inference.networking.x-k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [inferencepools], scope: Namespaced}
       - {apiGroups: [vpcresources.k8s.aws], apiVersions: ["*"], operations: [UPDATE], resources: [securitygrouppolicies], scope: Namespaced}
       - {apiGroups: [networking.k8s.aws], apiVersions: ["*"], operations: [UPDATE], resources: [applicationnetworkpolicies], scope: Namespaced}
+      - {apiGroups: [networking.gke.io], apiVersions: ["*"], operations: [UPDATE], resources: [fqdnnetworkpolicies], scope: Namespaced}
     admissionReviewVersions: [v1]
     clientConfig:
       service: {name: reselect, namespace: "reselect-system", port: 443}
@@ -2413,7 +2496,7 @@ spec:
     - {name: resource, expression: params.spec.names.plural}
     - name: entry
       expression: >-
-        {"applicationnetworkpolicies.networking.k8s.aws":"others","authorizationpolicies.security.istio.io":"others","ciliumnetworkpolicies.cilium.io":"others","destinationrules.networking.istio.io":"others","envoyfilters.networking.istio.io":"others","inferencepools.inference.networking.k8s.io":"others","inferencepools.inference.networking.x-k8s.io":"others","peerauthentications.security.istio.io":"others","podmonitorings.monitoring.googleapis.com":"monitors","proxyconfigs.networking.istio.io":"others","requestauthentications.security.istio.io":"others","scaledobjects.keda.sh":"autoscalers","securitygrouppolicies.vpcresources.k8s.aws":"others","servers.policy.linkerd.io":"others","serviceentries.networking.istio.io":"others","sidecars.networking.istio.io":"others","telemetries.telemetry.istio.io":"others","verticalpodautoscalers.autoscaling.k8s.io":"autoscalers","virtualservices.networking.istio.io":"others","vmpodscrapes.operator.victoriametrics.com":"monitors","wasmplugins.extensions.istio.io":"others"}[params.metadata.name]
+        {"applicationnetworkpolicies.networking.k8s.aws":"others","authorizationpolicies.security.istio.io":"others","ciliumnetworkpolicies.cilium.io":"others","datadogpodautoscalers.datadoghq.com":"autoscalers","destinationrules.networking.istio.io":"others","envoyfilters.networking.istio.io":"others","fqdnnetworkpolicies.networking.gke.io":"others","groups.crd.antrea.io":"others","inferencepools.inference.networking.k8s.io":"others","inferencepools.inference.networking.x-k8s.io":"others","peerauthentications.security.istio.io":"others","podmonitorings.monitoring.googleapis.com":"monitors","podmonitors.azmonitoring.coreos.com":"monitors","proxyconfigs.networking.istio.io":"others","requestauthentications.security.istio.io":"others","scaledobjects.keda.sh":"autoscalers","securitygrouppolicies.vpcresources.k8s.aws":"others","servers.policy.linkerd.io":"others","serviceentries.networking.istio.io":"others","sidecars.networking.istio.io":"others","telemetries.telemetry.istio.io":"others","trafficextensions.extensions.istio.io":"others","verticalpodautoscalers.autoscaling.k8s.io":"autoscalers","virtualservices.networking.istio.io":"others","vmpodscrapes.operator.victoriametrics.com":"monitors","wasmplugins.extensions.istio.io":"others"}[params.metadata.name]
     # No scaler of the catalogue has a selector.
     - {name: selects, expression: "false"}
     - name: name
@@ -2758,6 +2841,12 @@ spec:
       expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
     - name: not-opted-out
       expression: object.metadata.?annotations[?'reselect.io/automatic'].orValue('') != 'disabled'
+    # Refused here, it would delete the workload all the same, and create nothing until its next try.
+    - name: not-from-a-tool-that-takes-the-workload-back
+      expression: >-
+        !has(request.options.fieldManager) || !(params.spec.?exemptWriter.orValue('') in [string(request.options.fieldManager),
+        string(request.options.fieldManager) + ' ' + object.metadata.?labels[?'kustomize.toolkit.fluxcd.io/namespace'].orValue('') +
+        '/' + object.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].orValue('')])
   variables:
     - name: guard
       expression: params.spec
@@ -2871,6 +2960,16 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  name: reselect.datadogpodautoscalers.datadoghq.com
+spec:
+  policyName: reselect.catalogue
+  paramRef: {name: datadogpodautoscalers.datadoghq.com, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: reselect/templates/dependent-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
   name: reselect.destinationrules.networking.istio.io
 spec:
   policyName: reselect.catalogue
@@ -2885,6 +2984,26 @@ metadata:
 spec:
   policyName: reselect.catalogue
   paramRef: {name: envoyfilters.networking.istio.io, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: reselect/templates/dependent-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.fqdnnetworkpolicies.networking.gke.io
+spec:
+  policyName: reselect.catalogue
+  paramRef: {name: fqdnnetworkpolicies.networking.gke.io, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: reselect/templates/dependent-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.groups.crd.antrea.io
+spec:
+  policyName: reselect.catalogue
+  paramRef: {name: groups.crd.antrea.io, parameterNotFoundAction: Allow}
   validationActions: [Deny]
 ---
 # Source: reselect/templates/dependent-policy.yaml
@@ -2925,6 +3044,16 @@ metadata:
 spec:
   policyName: reselect.catalogue
   paramRef: {name: podmonitorings.monitoring.googleapis.com, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: reselect/templates/dependent-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.podmonitors.azmonitoring.coreos.com
+spec:
+  policyName: reselect.catalogue
+  paramRef: {name: podmonitors.azmonitoring.coreos.com, parameterNotFoundAction: Allow}
   validationActions: [Deny]
 ---
 # Source: reselect/templates/dependent-policy.yaml
@@ -3005,6 +3134,16 @@ metadata:
 spec:
   policyName: reselect.catalogue
   paramRef: {name: telemetries.telemetry.istio.io, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: reselect/templates/dependent-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.trafficextensions.extensions.istio.io
+spec:
+  policyName: reselect.catalogue
+  paramRef: {name: trafficextensions.extensions.istio.io, parameterNotFoundAction: Allow}
   validationActions: [Deny]
 ---
 # Source: reselect/templates/dependent-policy.yaml

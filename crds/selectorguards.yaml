@@ -40,6 +40,12 @@ spec:
                 items:
                   type: string
                 type: array
+              exemptWriter:
+                description: >-
+                  The field manager, with its Kustomization, of a tool that would take the
+                  workload back too, and is let through.
+                nullable: true
+                type: string
               kind:
                 description: The workload's kind.
                 enum:

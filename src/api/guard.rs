@@ -32,6 +32,9 @@ pub struct GuardSpec {
     pub migration: String,
     /// The command that goes back safely.
     pub way_back: String,
+    /// The field manager, with its Kustomization, of a tool that would take the workload back too, and is let through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exempt_writer: Option<String>,
     /// UIDs of the Services, budgets and policies that are guarded.
     pub dependents: Vec<String>,
     /// The labels of each workload's pod template.

@@ -52,6 +52,8 @@ pub const AUTOMATIC: &str = "reselect.io/automatic";
 pub const WORKLOAD: &str = "reselect.io/workload";
 /// Annotation on an automatic migration: the user whose update caused it.
 pub const REQUESTED_BY: &str = "reselect.io/requested-by";
+/// Annotation on an automatic migration: the workload's resourceVersion in that update.
+pub const REQUESTED_VERSION: &str = "reselect.io/requested-version";
 /// Label on the record of a pin, with the value `true`, or of a refusal that pins must outlast.
 pub const PIN_RECORD: &str = "reselect.io/held-service";
 /// Start of the pod label that a pinned dependent selects. The pin's token follows.

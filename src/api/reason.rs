@@ -31,6 +31,7 @@ reasons! {
     TemplatesDiffer,
     NameTaken,
     WorkloadOwned,
+    GitOpsWouldDelete,
     StrategyUnsupported,
     InvalidBudget,
     MigrationInProgress,

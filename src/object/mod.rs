@@ -9,6 +9,7 @@ pub mod managed_fields;
 pub mod path;
 mod pod;
 mod pool;
+pub mod reconciler;
 mod tracking;
 
 use std::sync::Arc;

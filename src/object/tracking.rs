@@ -91,22 +91,9 @@ impl Object {
         self.annotation("helm.sh/resource-policy") == Some("keep")
     }
 
-    /// Whether a GitOps tool applies it.
-    pub fn is_deployed_from_git(&self) -> bool {
-        let marks = [
-            "argocd.argoproj.io/tracking-id",
-            "kustomize.toolkit.fluxcd.io/name",
-            "helm.toolkit.fluxcd.io/name",
-        ];
-        marks.iter().any(|mark| self.label(mark).or(self.annotation(mark)).is_some())
-    }
-
     /// Unlike [`Self::is_tracked`], it goes by nothing that a person's manifest may have too.
     pub fn is_applied_by_a_tool(&self) -> bool {
-        let is_argos = |entry: &serde_json::Value| entry["manager"] == "argocd-controller";
-        self.is_deployed_from_git()
-            || self.helm_release().is_some()
-            || self.items(managed_fields::POINTER).iter().any(is_argos)
+        self.reconciler().is_some() || self.helm_release().is_some()
     }
 
     /// Whether Helm deploys it by patches and not by server-side apply, as Helm 3 does.
@@ -120,11 +107,10 @@ impl Object {
 
     /// Whether its tool deletes it once the manifests lack it. An operator may copy the marks to its own objects.
     pub fn is_prunable(&self) -> bool {
-        let mark = |key| self.annotation(key).or(self.label(key)).unwrap_or_default();
         self.controller().is_none()
             && !self.is_kept_by_helm()
-            && mark("kustomize.toolkit.fluxcd.io/prune") != "disabled"
-            && !mark("argocd.argoproj.io/sync-options").contains("Prune=false")
+            && !self.has_flux_setting("prune", "disabled")
+            && !self.has_argo_option("Prune=false")
     }
 
     /// Under a name that the next deploy has, and without the marks by which a tool would prune it before.

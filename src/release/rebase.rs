@@ -4,8 +4,9 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::api::keys;
 use crate::object::json::{self, at, items};
-use crate::object::managed_fields;
+use crate::object::{ANNOTATIONS, TEMPLATE_LABELS, managed_fields};
 use crate::workload::{ROLLING_UPDATE, is_equivalent};
 
 /// By these a patch finds the items of a pod spec's lists. It replaces any other list whole.
@@ -22,6 +23,13 @@ pub fn after_deploy(live: &Value, manifest: &Value) -> Value {
     if let Some(selector) = manifest.pointer("/spec/selector") {
         json::set(&mut result, "/spec/selector", selector.clone());
     }
+    // kubectl removes a label that its last manifest had, even one that a migration had set first and nobody owns.
+    let last: Value = at(live, ANNOTATIONS)[keys::LAST_APPLIED]
+        .as_str()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or_default();
+    let [had, has] = [&last, manifest].map(|one| at(one, TEMPLATE_LABELS));
+    json::retain_keys(&mut result, TEMPLATE_LABELS, |key| had[key].is_null() || !has[key].is_null());
     // A client that patches drops it along with the strategy that it belongs to.
     if at(&result, "/spec/strategy/type") == "Recreate" && at(manifest, ROLLING_UPDATE).is_null() {
         json::set(&mut result, ROLLING_UPDATE, Value::Null);

@@ -21,7 +21,7 @@ use crate::dependents::pin::{self, refusal};
 use crate::engine::cluster::{Failure, persistently, timed};
 use crate::engine::{Driver, Propagation, Write, clock, pause};
 use crate::labels::{Labels, Selector};
-use crate::object::{Kind, Object, derived_name, digest};
+use crate::object::{Kind, Object, RESOURCE_VERSION, derived_name, digest};
 
 const TTL_SECONDS: i32 = 3600;
 /// An upgrade, its rollback and two more attempts at both stay within this.
@@ -44,6 +44,12 @@ fn is_unfinished(migration: &Object) -> bool {
 
 pub async fn unfinished(review: &Review<'_>, workload: &WorkloadRef) -> Result<Option<Object>, Failure> {
     Ok(history(review, workload).await?.into_iter().find(is_unfinished))
+}
+
+/// Whether an update with this request's resourceVersion has started a migration.
+pub async fn has_been_started(review: &Review<'_>, workload: &WorkloadRef) -> Result<bool, Failure> {
+    let version = Some(review.new.text(RESOURCE_VERSION));
+    Ok(history(review, workload).await?.iter().any(|one| one.annotation(keys::REQUESTED_VERSION) == version))
 }
 
 /// A migration edits with our rights, so it may edit only what the requester could.
@@ -131,6 +137,7 @@ fn migration(review: &Review<'_>, mut spec: Spec, old: &Object, earlier: usize) 
     migration.set_label(keys::AUTOMATIC, Some("true"));
     migration.set_label(keys::WORKLOAD, Some(&workload_label(&spec.workload_ref)));
     migration.set_annotation(keys::REQUESTED_BY, review.user.username.as_deref());
+    migration.set_annotation(keys::REQUESTED_VERSION, Some(review.new.text(RESOURCE_VERSION)));
     spec.ttl_seconds_after_finished = Some(TTL_SECONDS);
     migration.set("/spec", json!(spec));
     migration

@@ -159,6 +159,11 @@ impl Review<'_> {
         Driver::new(&self.cluster).finish(self.deadline, step).await
     }
 
+    /// Flux's helm-controller counts too.
+    fn is_from_helm(&self) -> bool {
+        self.field_manager.starts_with("helm")
+    }
+
     fn unchanged(&self) -> Verdict {
         Ok(Admitted { object: self.new.clone(), warning: None })
     }

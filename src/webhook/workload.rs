@@ -84,7 +84,7 @@ fn manifests_selector(review: &Review<'_>, old: &Object) -> Option<Selector> {
         return Some(new.selector());
     }
     // Nothing in such a patch of Helm's tells, but the other shards show whether its chart has them.
-    let is_helms_patch = review.field_manager.starts_with("helm") && managed_fields::applier(new).is_none();
+    let is_helms_patch = review.is_from_helm() && managed_fields::applier(new).is_none();
     is_helms_patch.then(Selector::everything)
 }
 
@@ -98,7 +98,27 @@ async fn check_shards(review: &Review<'_>, old: &Object) -> Result<(), Denied> {
         .map_or(Ok(()), |why| Err(Denied::for_good(why)))
 }
 
+/// `helm upgrade --force-replace` copies the live resourceVersion into its manifest only to overwrite whatever is
+/// there, and never tries again. Its own migration must not outdate it. Anyone else's version is a lock, and stays one.
+async fn as_overwriting<'a>(
+    review: &Review<'a>,
+    kind: WorkloadKind,
+    old: &Object,
+) -> Result<Review<'a>, Failure> {
+    let mut new = review.new.clone();
+    let may_be = review.is_from_helm() && new.uid().is_empty() && is_outdated(&new, old);
+    if may_be && migrate::has_been_started(review, &Spec::of(kind, new.name()).workload_ref).await? {
+        new.set(RESOURCE_VERSION, old.text(RESOURCE_VERSION));
+    }
+    Ok(Review { new, cluster: review.cluster.clone(), ..*review })
+}
+
+fn is_outdated(new: &Object, old: &Object) -> bool {
+    !["", old.text(RESOURCE_VERSION)].contains(&new.text(RESOURCE_VERSION))
+}
+
 pub async fn update(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Verdict {
+    let review = &as_overwriting(review, kind, old).await?;
     let verdict = judge_update(review, kind, old).await;
     if verdict.is_err() {
         await_fields(review).await;
@@ -125,7 +145,7 @@ async fn judge_update(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> 
         return Ok(Admitted { object: new.clone(), warning: Some(why) });
     }
     if must_recreate(old, new) {
-        if !["", old.text(RESOURCE_VERSION)].contains(&new.text(RESOURCE_VERSION)) {
+        if is_outdated(new, old) {
             // Kubernetes answers that with its own conflict, which clients know to retry.
             return Ok(Admitted { object: keeping_selector(new, old), warning: None });
         }
@@ -160,6 +180,13 @@ fn keeping_selector(new: &Object, old: &Object) -> Object {
     valid
 }
 
+/// A client that applies only what its dry run changes must see a change. Argo CD looks only at the fields that it owns.
+fn show_change(answer: &mut Object, new: &Object) {
+    answer.set_annotation(keys::WISH, Some(&new.at(SELECTOR).to_string()));
+    let (entries, key) = (new.items(managed_fields::POINTER), [keys::WISH.to_string()]);
+    answer.set(managed_fields::POINTER, managed_fields::extended(entries, SELECTOR, ANNOTATIONS, key.iter()));
+}
+
 async fn change_selector(review: &Review<'_>, kind: WorkloadKind, old: &Object) -> Verdict {
     let new = &review.new;
     let (update, mut valid) = (Update { old, new }, keeping_selector(new, old));
@@ -170,8 +197,7 @@ async fn change_selector(review: &Review<'_>, kind: WorkloadKind, old: &Object) 
     if review.dry_run {
         are_fields_possible?;
         rehearse(review, old, &valid).await?;
-        // A client that applies only what its dry run changes must see a change.
-        valid.set_annotation(keys::WISH, Some(&new.at(SELECTOR).to_string()));
+        show_change(&mut valid, new);
         let warning = match spec.stateful_set {
             Some(_) => {
                 format!("immutable fields of {new} change; reselect will re-create it around its pods")

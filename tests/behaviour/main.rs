@@ -9,6 +9,7 @@ mod chart;
 mod claims;
 mod cli;
 mod commands;
+mod controllers;
 mod dependents;
 mod drains;
 mod economy;

@@ -121,7 +121,12 @@ pub fn story(seed: u64) -> Story {
         seed,
         way,
         is_automatic: way == Way::Webhook || dice.one_in(2),
-        client: Client { applies: dice.one_in(2), workloads_first: dice.one_in(3), at_once: dice.one_in(4) },
+        client: Client {
+            applies: dice.one_in(2),
+            workloads_first: dice.one_in(3),
+            at_once: dice.one_in(4),
+            habit: Habit::None,
+        },
         schemes: [before, (before + 1 + dice.below(SCHEMES.len() - 1)) % SCHEMES.len()],
         dependents: dependents(dice, &workloads),
         workloads,
@@ -135,5 +140,11 @@ pub fn story(seed: u64) -> Story {
         rolls_back: matches!(way, Way::Webhook | Way::Command) && dice.one_in(5),
     };
     story.acts = acts(dice, &story);
+    story.client.habit = match story.client {
+        _ if !dice.one_in(3) => Habit::None,
+        Client { applies: true, .. } => Habit::DryRunsFirst,
+        Client { workloads_first: false, at_once: false, .. } => Habit::Replaces,
+        _ => Habit::None,
+    };
     story
 }

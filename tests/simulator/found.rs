@@ -150,7 +150,6 @@ fn a_patch_of_helms_that_crosses_somebody_elses_keeps_the_terms_that_neither_cha
     let web = Workload { kind: "DaemonSet", replicas: 1, ..story.workloads[0].clone() };
     story.workloads =
         vec![web.clone(), Workload { name: "api", kind: "Deployment", group: Group::Back, ..web }];
-    story.client = Client { applies: false, workloads_first: false, at_once: false };
     for time in (450..600).step_by(20) {
         assert_keeps_the_laws(Story {
             acts: vec![(time, Act::PatchTerm("front", "version", "2"))],

@@ -35,12 +35,24 @@ pub enum Way {
     RollingUpdate,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Client {
     /// Whether it sends a selector whole, as a server-side apply does, or patches its terms.
     pub applies: bool,
     pub workloads_first: bool,
     pub at_once: bool,
+    pub habit: Habit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Habit {
+    #[default]
+    None,
+    /// It sends nothing if one dry run is refused, and then only what a dry run has changed. So do a Kustomization,
+    /// and Argo CD with a server-side diff.
+    DryRunsFirst,
+    /// It puts each manifest in place of the live object, under that one's version, as Helm's `--force-replace` does.
+    Replaces,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -146,7 +158,7 @@ impl Story {
             seed: 0,
             way,
             is_automatic: true,
-            client: Client { applies: false, workloads_first: false, at_once: false },
+            client: Client::default(),
             schemes: [0, 1],
             workloads: vec![Workload {
                 name: "web",
@@ -217,6 +229,7 @@ impl Story {
         with(&|story| story.is_automatic = story.way == Way::Webhook || story.writes_to_dependents());
         with(&|story| story.start_ms = story.start_ms.min(200));
         with(&|story| story.client.at_once = false);
+        with(&|story| story.client.habit = Habit::None);
         all
     }
 }

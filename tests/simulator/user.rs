@@ -12,8 +12,8 @@ use tokio::time::Instant;
 
 use super::budgets;
 use super::manifests::workload_of;
-use super::model::{Caller, Edit, Read, Refusal, Resource, STUCK, Server, resource_of};
-use super::story::{Act, Client, Scope, Story};
+use super::model::{Caller, Edit, NAMESPACE, Read, Refusal, Resource, STUCK, Server, resource_of};
+use super::story::{Act, Client, Habit, Scope, Story};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const PERSON: Caller = Caller::named("kubectl-patch");
@@ -51,6 +51,14 @@ fn three_way(old: &Value, new: &Value, live: &Value) -> Option<Value> {
     (!patch.is_empty() || !live.is_object()).then(|| patch.into())
 }
 
+fn title(object: &Value) -> String {
+    format!("{} {}", object["kind"].as_str().unwrap(), object.name())
+}
+
+fn earlier(release: &[Value], new: &Value) -> Value {
+    release.iter().find(|old| is_same_object(old, new)).cloned().unwrap_or_default()
+}
+
 fn is_same_object(one: &Value, other: &Value) -> bool {
     one["kind"] == other["kind"] && one.name() == other.name()
 }
@@ -73,7 +81,7 @@ impl<'a> User<'a> {
         caller: Caller,
         object: &Value,
         change: impl Fn(&mut Value),
-    ) -> Result<(), Refusal> {
+    ) -> Result<Arc<Value>, Refusal> {
         let mut tries_left = 10;
         loop {
             match self
@@ -84,14 +92,14 @@ impl<'a> User<'a> {
                 Err(Refusal { retry_after: Some(seconds), .. }) if tries_left > 0 => {
                     tokio::time::sleep(Duration::from_secs(seconds)).await
                 }
-                sent => return sent.map(drop),
+                sent => return sent,
             }
             tries_left -= 1;
         }
     }
 
     async fn patch(&self, caller: Caller, object: &Value, patch: &Value) -> Result<(), Refusal> {
-        self.update(caller, object, |live| json_patch::merge(live, patch)).await
+        self.update(caller, object, |live| json_patch::merge(live, patch)).await.map(drop)
     }
 
     async fn delete(&self, object: &Value) -> Result<(), Refusal> {
@@ -99,8 +107,9 @@ impl<'a> User<'a> {
         self.server.delete(PERSON, resource_of(object), object.name(), &options).await.map(drop)
     }
 
-    async fn deploy(&self, new: &Value, old: &Value) -> Result<(), Refusal> {
-        let Client { applies, at_once, workloads_first } = self.story.client;
+    /// Returns the server's answer.
+    async fn deploy(&self, new: &Value, old: &Value, is_dry_run: bool) -> Result<Arc<Value>, Refusal> {
+        let Client { applies, at_once, workloads_first, habit } = self.story.client;
         // Helm 3 patches one object at a time, dependents first. Argo CD and kubectl keep each manifest in its object.
         let deployer = Caller::named(if applies {
             "applier"
@@ -109,17 +118,23 @@ impl<'a> User<'a> {
         } else {
             "helm"
         });
+        let deployer = Caller { is_dry_run, ..deployer };
         let kept = (deployer.manager == "argocd")
             .then(|| json!({"metadata": {"annotations": {LAST_APPLIED: new.to_string()}}}));
         let new = &new.clone().with(kept.unwrap_or(json!({})));
         let Some(live) = self.server.get(resource_of(new), new.name()) else {
-            return self.server.create(deployer, new.clone()).await.map(drop);
+            return self.server.create(deployer, new.clone()).await;
         };
         let applied =
             live["metadata"]["annotations"][LAST_APPLIED].as_str().map(|text| text.parse::<Value>().unwrap());
         let old = applied.as_ref().unwrap_or(old);
         let fixed = three_way(old, new, &live);
+        let version = &live["metadata"]["resourceVersion"];
         let send = |live: &mut Value| {
+            if habit == Habit::Replaces {
+                let kept = json!({"namespace": NAMESPACE, "resourceVersion": version, "managedFields": live["metadata"]["managedFields"]});
+                return *live = new.clone().with(json!({"metadata": kept}));
+            }
             let patch = if applies { three_way(old, new, live) } else { fixed.clone() };
             json_patch::merge(live, &patch.unwrap_or(json!({})));
             let is_sent_whole = applies
@@ -135,7 +150,7 @@ impl<'a> User<'a> {
         match self.update(deployer, new, send).await {
             Err(refusal) if self.forces && refusal.message.contains("immutable") => {
                 self.delete(new).await?;
-                self.server.create(deployer, new.clone()).await.map(drop)
+                self.server.create(deployer, new.clone()).await
             }
             sent => sent,
         }
@@ -234,9 +249,7 @@ impl<'a> User<'a> {
     /// Returns whether it was not refused.
     pub async fn write(&self, write: Write) -> bool {
         let (result, title) = match &write {
-            Write::Deploy(new, old) => {
-                (self.deploy(new, old).await, format!("{} {}", new["kind"].as_str().unwrap(), new.name()))
-            }
+            Write::Deploy(new, old) => (self.deploy(new, old, false).await.map(drop), title(new)),
             Write::Prune(old) => (self.delete(old).await.or(Ok(())), String::new()),
             Write::Act(act) => match self.act(act).await {
                 Some(result) => (result, format!("{act:?}")),
@@ -253,13 +266,31 @@ impl<'a> User<'a> {
         true
     }
 
+    /// Those whose dry run differs from the live object. `None` if one is refused.
+    async fn drifted(&self, old: &[Value], new: &[Value]) -> Option<Vec<Value>> {
+        let essence =
+            |object: &Value| json!([object["spec"], object.labels(), object["metadata"]["annotations"]]);
+        let mut drifted = Vec::new();
+        for one in new {
+            let tried = self.deploy(one, &earlier(old, one), true).await;
+            let tried =
+                tried.map_err(|refusal| self.refused.borrow_mut().push((title(one), refusal))).ok()?;
+            let live = self.server.get(resource_of(one), one.name());
+            drifted.extend(live.is_none_or(|live| essence(&live) != essence(&tried)).then(|| one.clone()));
+        }
+        Some(drifted)
+    }
+
     /// Sends every object whatever becomes of the others, and prunes if all have passed. Returns whether they have.
     pub async fn send(&self, old: &[Value], new: &[Value]) -> bool {
-        let earlier =
-            |new: &Value| old.iter().find(|old| is_same_object(old, new)).cloned().unwrap_or_default();
+        let drifted = match self.story.client.habit {
+            Habit::DryRunsFirst => self.drifted(old, new).await,
+            _ => Some(new.into()),
+        };
+        let Some(drifted) = drifted else { return false };
         let mut has_passed = true;
-        for batch in new.chunks(if self.story.client.at_once { usize::MAX } else { 1 }) {
-            let writes = batch.iter().map(|new| self.write(Write::Deploy(new.clone(), earlier(new))));
+        for batch in drifted.chunks(if self.story.client.at_once { usize::MAX } else { 1 }) {
+            let writes = batch.iter().map(|new| self.write(Write::Deploy(new.clone(), earlier(old, new))));
             has_passed &= join_all(writes).await.into_iter().all(|passed| passed);
         }
         for gone in old.iter().filter(|old| has_passed && !new.iter().any(|new| is_same_object(old, new))) {

@@ -1405,7 +1405,7 @@ spec:
                       pattern: ^[A-Za-z_][-A-Za-z0-9_]*(\[\])?([.][A-Za-z_][-A-Za-z0-9_]*(\[\])?)*$
                       type: string
                     namespaceNames:
-                      description: "The path of their names: one name, or an object with any and matchNames."
+                      description: "The path of their names: one name, a list, or an object with any and matchNames."
                       maxLength: 256
                       nullable: true
                       pattern: ^[A-Za-z_][-A-Za-z0-9_]*(\[\])?([.][A-Za-z_][-A-Za-z0-9_]*(\[\])?)*$
@@ -1577,6 +1577,12 @@ spec:
                 items:
                   type: string
                 type: array
+              exemptWriter:
+                description: >-
+                  The field manager, with its Kustomization, of a tool that would take the
+                  workload back too, and is let through.
+                nullable: true
+                type: string
               kind:
                 description: The workload's kind.
                 enum:

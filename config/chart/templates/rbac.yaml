@@ -76,6 +76,9 @@ rules:
     resources: [nodes]
     verbs: [list]
   {{- end }}
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]

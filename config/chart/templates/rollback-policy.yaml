@@ -13,6 +13,12 @@ spec:
     - name: guarded
       expression: oldObject.metadata.uid in params.spec.dependents
     {{- include "reselect.guard.exemptions" . }}
+    # Refused here, it would delete the workload all the same, and create nothing until its next try.
+    - name: not-from-a-tool-that-takes-the-workload-back
+      expression: >-
+        !has(request.options.fieldManager) || !(params.spec.?exemptWriter.orValue('') in [string(request.options.fieldManager),
+        string(request.options.fieldManager) + ' ' + object.metadata.?labels[?'kustomize.toolkit.fluxcd.io/namespace'].orValue('') +
+        '/' + object.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].orValue('')])
   variables:
     - name: guard
       expression: params.spec

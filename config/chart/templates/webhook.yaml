@@ -31,9 +31,11 @@ webhooks:
     rules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments, statefulsets, daemonsets]}
     {{- include "reselect.webhook" . | nindent 4 }}
-      - name: selector-changes-or-hand-over-under-way-or-shard-is-deployed
+      - name: selector-changes-or-helm-replaces-or-hand-over-or-shard
         expression: >-
           object.spec.?selector.orValue({}) != oldObject.spec.selector ||
+          !has(object.metadata.uid) && object.metadata.?resourceVersion.orValue('') != oldObject.metadata.resourceVersion &&
+          has(request.options.fieldManager) && request.options.fieldManager.startsWith('helm') ||
           request.kind.kind == 'StatefulSet' && (object.spec.?serviceName.orValue('') != oldObject.spec.?serviceName.orValue('') ||
           object.spec.?podManagementPolicy.orValue('') != oldObject.spec.?podManagementPolicy.orValue('') ||
           object.spec.?volumeClaimTemplates.orValue([]) != oldObject.spec.?volumeClaimTemplates.orValue([])) ||

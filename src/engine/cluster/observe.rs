@@ -43,7 +43,19 @@ kept_fields!(OutlineMetadata {
     resource_version;
     annotations: OutlineAnnotations
 });
-kept_fields!(OutlineAnnotations { pin as "reselect.io/pin", wish as "reselect.io/wanted-selector", automatic as "reselect.io/automatic", helm as "meta.helm.sh/release-name", helm_namespace as "meta.helm.sh/release-namespace", argo as "argocd.argoproj.io/tracking-id", helm_prune as "helm.sh/resource-policy", argo_prune as "argocd.argoproj.io/sync-options", flux_prune as "kustomize.toolkit.fluxcd.io/prune" });
+kept_fields!(OutlineAnnotations {
+    pin as "reselect.io/pin",
+    wish as "reselect.io/wanted-selector",
+    automatic as "reselect.io/automatic",
+    helm as "meta.helm.sh/release-name",
+    helm_namespace as "meta.helm.sh/release-namespace",
+    argo as "argocd.argoproj.io/tracking-id",
+    helm_prune as "helm.sh/resource-policy",
+    argo_prune as "argocd.argoproj.io/sync-options",
+    flux_prune as "kustomize.toolkit.fluxcd.io/prune",
+    flux_reconcile as "kustomize.toolkit.fluxcd.io/reconcile",
+    flux_ssa as "kustomize.toolkit.fluxcd.io/ssa"
+});
 kept_fields!(OutlineSpec {
     selector,
     replicas,

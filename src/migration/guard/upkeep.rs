@@ -15,7 +15,7 @@ pub fn way_back(workload: &Object) -> String {
     let is_plain = |text: &str| !text.is_empty() && labels::is_value(text);
     let namespace = workload.namespace();
     match workload.helm_release().filter(|(namespace, name)| is_plain(namespace) && is_plain(name)) {
-        _ if workload.is_deployed_from_git() => format!(
+        _ if workload.reconciler().is_some() => format!(
             "commit the old manifests with what `reselect check -n {namespace} --emit -f OLD_MANIFESTS` prints"
         ),
         Some((namespace, name)) => format!("run `reselect helm rollback {name} REVISION -n {namespace}`"),
@@ -28,6 +28,7 @@ pub(super) fn follow(guard: &mut GuardSpec, workloads: &[&Object], now: Timestam
     guard.retired.retain(|old| old.expiry_time.0 > now);
     guard.workloads = workloads.iter().map(|workload| workload.name().into()).collect();
     guard.labels = workloads.iter().map(|workload| workload.template_labels()).collect();
+    guard.exempt_writer = workloads.first().and_then(|workload| workload.all_or_nothing_writer());
     let is_fixed = |key: &String| workloads.iter().any(|w| w.selector().keys().any(|own| own == key));
     let with_values_of = |old: &Retired| {
         let earlier = |(key, value): (String, String)| {

@@ -1,5 +1,6 @@
 //! Works out the whole migration before anything changes, and everything that stands in its way.
 
+mod git;
 #[cfg(test)]
 mod properties;
 mod rehearsal;
@@ -7,6 +8,7 @@ mod scheduling;
 mod targets;
 mod workload;
 
+use self::git::Forecast;
 pub use self::workload::Theft;
 use super::context::Context;
 use super::state::{Input, Snapshot};
@@ -30,6 +32,8 @@ pub struct Assessment {
     pub stranded: Vec<Stranded>,
     /// Those of the warnings that are about what running pods and claims keep.
     pub notes: Vec<String>,
+    /// Those that are about a GitOps tool.
+    pub forecasts: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +76,19 @@ impl Assessment {
         if snapshot.strategy.is_some() {
             let cx = Context::new(input, view, &snapshot);
             self.blockers.extend(workload::blockers(&cx)?);
+            for forecast in git::forecasts(&cx)? {
+                match (forecast, dry_runs) {
+                    (
+                        Forecast::Warning(message) | Forecast::Unknown(Blocker { message, .. }),
+                        DryRuns::Skip,
+                    )
+                    | (Forecast::Warning(message), _) => self.forecasts.push(message),
+                    (Forecast::Deletion(blocker) | Forecast::Unknown(blocker), _) => {
+                        self.blockers.push(blocker)
+                    }
+                }
+            }
+            self.plan.warnings.extend(self.forecasts.clone());
             for Theft { blocker, can_be_parked } in workload::thieves(&cx)? {
                 self.acceptable.extend(can_be_parked.then(|| blocker.clone()));
                 self.blockers.extend((!can_be_parked || !cx.parks_pods()).then_some(blocker));

@@ -64,9 +64,10 @@ impl<'a> Input<'a> {
         self.spec.mode == Mode::Run || self.spec.mode == Mode::Pause && self.status.guard.is_some()
     }
 
-    /// Whether the user's manifests are to be applied next.
+    /// Whether the user's manifests are to be applied next. A split may have labels that they will never have.
     pub fn manifests_follow(&self) -> bool {
-        self.automatic || self.spec.release.is_some()
+        let is_for_git = self.spec.from.is_some() || self.tracked_since.is_some();
+        self.automatic || self.spec.release.is_some() || is_for_git && self.spec.targets.is_empty()
     }
 
     /// Whether it was aborted or deleted.

@@ -177,6 +177,7 @@ impl Verdict {
             let title = workload.reference.to_string();
             workload.steps = assessment.plan.steps;
             workload.notes.extend(assessment.notes);
+            self.warnings.extend(assessment.forecasts);
             let usual = if workload.is_optional { Leeway::Offered } else { Leeway::None };
             let firm = assessment.blockers.iter().filter(|blocker| !assessment.acceptable.contains(blocker));
             let acceptable = assessment.acceptable.iter().map(|blocker| (blocker, Leeway::Offered));

@@ -104,3 +104,53 @@ fn a_release_that_never_gets_ready_fails_and_is_rolled_back() {
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 2);
     });
 }
+
+#[test]
+fn helm_may_replace_by_force() {
+    with_each(&[Client::Helm3, Client::Helm4], async |scene, client| {
+        let flags: &[_] =
+            if client == Client::Helm3 { &["--force"] } else { &["--force-replace", "--server-side=false"] };
+        let [old, new] = ["app=web", "name=web"].map(release);
+        client.try_deploy(&scene, &old, &flags[1..]).await.unwrap();
+        scene.until_up(&old).await;
+        let witness = scene.witness().await;
+        client.try_deploy(&scene, &new, flags).await.unwrap();
+        scene.assert_as_written(&new).await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+    });
+}
+
+#[test]
+fn only_helms_own_replace_passes_with_the_version_from_before_its_migration() {
+    super::story(async |scene| {
+        scene.given(&release("app=web")).await;
+        let live = scene.get("Deployment", "web").await["metadata"].clone();
+        let replace = async |manager: &str, metadata| {
+            let new = deployment("web", 2, "name=web").with(json!({"metadata": metadata}));
+            scene.kubectl_with(&format!("replace --field-manager={manager}"), &[new]).await
+        };
+        let version = json!({"resourceVersion": live["resourceVersion"]});
+        replace("helm", version.clone()).await.unwrap();
+        for (manager, metadata) in [("operator", version), ("helm", json!({"resourceVersion": "1"}))] {
+            assert_mentions(&replace(manager, metadata).await.unwrap_err(), &["(Conflict)"]);
+        }
+    });
+}
+
+/// Argo CD's server-side diff drops every other field from the answer.
+#[test]
+fn a_dry_run_shows_the_change_in_a_field_that_its_sender_owns() {
+    super::story(async |scene| {
+        scene.given(&release("app=web")).await;
+        let line = "apply --server-side --force-conflicts --field-manager=argo --dry-run=server -o json --show-managed-fields";
+        let answer = scene.kubectl_with(line, &[deployment("web", 2, "app=site")]).await.unwrap();
+        let metadata = &answer.parse::<serde_json::Value>().unwrap()["metadata"];
+        let own =
+            metadata["managedFields"].as_array().unwrap().iter().find(|entry| entry["manager"] == "argo");
+        assert!(
+            own.unwrap()["fieldsV1"]["f:metadata"]["f:annotations"]["f:reselect.io/wanted-selector"]
+                .is_object()
+        );
+        assert_mentions(metadata["annotations"]["reselect.io/wanted-selector"].as_str().unwrap(), &["site"]);
+    });
+}

@@ -1,101 +1,71 @@
-//! One commit has the new manifests and the migrations that `check --emit` prints for them.
+//! Migrations that a tool applies, as `check --emit` prints them. `controllers` plays these with the real tools.
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 use stage::manifests::*;
 use stage::{Promise, Scene};
 
-use super::argo::{self, APPLICATION, TRACKING, WAVE};
-use super::flux::Kustomization;
-use super::{shop, until_guarded};
-use crate::{BINARY, Seen, assert_mentions, shared_scene, story};
+use super::{FORCE, TRACKING, emitted, release, until_guarded};
+use crate::automatic::client::Client;
+use crate::{Seen, assert_mentions, run, shared_scene, story};
 
-/// As charts write it, with the tracking label on the pods.
-fn release(key: &str) -> Vec<Value> {
-    let [web, db] = ["web", "db"].map(|name| format!("{key}={name},{TRACKING}={APPLICATION}"));
-    [shop(&web, 2), vec![service("db", &db), workload("StatefulSet", "db", 2, &db)]].concat()
+async fn apply_as_argo_cd(scene: &Scene, objects: &[Value]) -> Result<String, String> {
+    let anywhere = objects.iter().map(|one| one.clone().with(json!({"metadata": {"namespace": null}})));
+    scene.kubectl_with(&format!("{FORCE} --field-manager=argocd-controller"), &Vec::from_iter(anywhere)).await
 }
 
-async fn emitted(scene: &Scene, manifests: &[Value]) -> Vec<Value> {
-    let input = json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string();
-    let output = scene.run(BINARY, &["check", "--emit", "-o", "json", "-f", "-"], &input).await.stdout;
-    let migrations: Vec<Value> =
-        serde_json::Deserializer::from_slice(&output).into_iter().map(Result::unwrap).collect();
-    assert_eq!(Vec::from_iter(migrations.iter().map(|m| &m["spec"]["strategy"]["type"])), ["InPlace"; 2]);
-    migrations
+async fn until_all_are_complete(scene: &Scene) {
+    for name in scene.names("SelectorMigration").await {
+        scene.phase(&name, "Complete").await;
+    }
 }
 
-async fn until_synced(scene: &Scene, commit: &[Value]) {
-    scene
-        .eventually("the application to be healthy", async || argo::sync(scene, commit).await.then_some(()))
-        .await;
-}
-
-/// Plays the commit from the moment at which the old release is up, and judges it.
-async fn with_no_loss(scene: &Scene, commit: impl AsyncFnOnce(&[Value], Vec<Value>)) {
-    let [before, after] = ["app", "name"].map(release);
-    scene.until_up(&before).await;
-    until_guarded(scene).await;
-    let (witness, promise) = (scene.witness().await, Promise::watch(scene, &before, &after).await);
-    commit(&after, emitted(scene, &after).await).await;
-    scene.assert_as_written(&after).await;
-    promise.assert_kept(scene).await;
-    Seen::by(&witness, scene).await.endpoints_at_least("web", 2).endpoints_at_least("db", 2).replaced(0);
-}
-
-#[test]
-fn argo_cd_with_the_migrations_in_an_earlier_wave_loses_nothing() {
-    story(async |scene| {
-        until_synced(&scene, &release("app")).await;
-        with_no_loss(&scene, async |after, migrations| {
-            let early =
-                migrations.into_iter().map(|m| m.with(json!({"metadata": {"annotations": {WAVE: "-1"}}})));
-            until_synced(&scene, &[after, &Vec::from_iter(early)].concat()).await;
-            // A later commit drops the migrations.
-            until_synced(&scene, after).await;
-            scene
-                .eventually("the prune", async || {
-                    scene.list("SelectorMigration").await.is_empty().then_some(())
-                })
-                .await;
-        })
-        .await;
-    });
+async fn apply_in_order(scene: &Scene, migrations: &[Value], manifests: &[Value]) {
+    if !migrations.is_empty() {
+        apply_as_argo_cd(scene, migrations).await.unwrap();
+        until_all_are_complete(scene).await;
+    }
+    scene.eventually("the guard to let go", async || apply_as_argo_cd(scene, manifests).await.ok()).await;
+    scene.assert_as_written(manifests).await;
 }
 
 #[test]
 fn migrations_that_stay_in_git_run_only_in_their_turn_on_any_cluster() {
     story(async |scene| {
         let [first, second, third] = ["app", "name", "id"].map(release);
-        until_synced(&scene, &first).await;
+        apply_in_order(&scene, &[], &first).await;
+        let (witness, promise) = (scene.witness().await, Promise::watch(&scene, &first, &third).await);
         let earlier = emitted(&scene, &second).await;
-        until_synced(&scene, &[&second[..], &earlier].concat()).await;
-        let later = emitted(&scene, &third).await;
-        let commit = [&third[..], &later, &earlier].concat();
-        until_synced(&scene, &commit).await;
+        assert_eq!(earlier[0]["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"], "-1");
+        apply_in_order(&scene, &earlier, &second).await;
+        let all = [emitted(&scene, &third).await, earlier.clone()].concat();
+        apply_in_order(&scene, &all, &third).await;
 
         let healed = async {
-            let uid = scene.get("Deployment", "web").await["metadata"]["uid"].clone();
             let name = earlier[0]["metadata"]["name"].as_str().unwrap();
             scene.delete("SelectorMigration", name).await;
             scene.gone("SelectorMigration", name).await;
-            until_synced(&scene, &commit).await;
+            apply_in_order(&scene, &all, &third).await;
             assert_eq!(
                 scene.get("SelectorMigration", name).await["status"]["conditions"][0]["reason"],
                 "NotNeeded"
             );
-            assert_eq!(scene.get("Deployment", "web").await["metadata"]["uid"], uid);
-            scene.assert_as_written(&third).await;
+            promise.assert_kept(&scene).await;
+            Seen::by(&witness, &scene)
+                .await
+                .endpoints_at_least("web", 2)
+                .endpoints_at_least("db", 2)
+                .replaced(0);
         };
-        let elsewhere = async |name, installed: &[Value]| {
-            let other = shared_scene(name).await;
-            until_synced(&other, installed).await;
+        let empty = async { apply_in_order(&shared_scene("git-empty").await, &all, &third).await };
+        let behind = async {
+            let other = shared_scene("git-behind").await;
+            apply_in_order(&other, &[], &first).await;
             let pods = other.pod_uids().await;
-            let commit = commit.iter().map(|one| one.clone().with(json!({"metadata": {"namespace": null}})));
-            until_synced(&other, &Vec::from_iter(commit)).await;
-            other.assert_as_written(&third).await;
-            assert!(pods.is_empty() || other.pod_uids().await == pods);
+            apply_in_order(&other, &all, &third).await;
+            assert_eq!(other.pod_uids().await, pods);
         };
-        tokio::join!(healed, elsewhere("git-empty", &[]), elsewhere("git-behind", &first));
+        tokio::join!(healed, empty, behind);
     });
 }
 
@@ -118,7 +88,7 @@ fn a_migration_that_a_person_applies_out_of_turn_stalls() {
             .apply(
                 &in_place("web", "app=site")
                     .with_spec(json!({"from": {"matchLabels": {"app": "wbe"}}}))
-                    .with(json!({"metadata": {"labels": {TRACKING: APPLICATION}}})),
+                    .with(json!({"metadata": {"labels": {TRACKING: "shop"}}})),
             )
             .await;
         assert_mentions(&scene.stalled("web", "SourceDiffers").await, &["app=web", "app=wbe"]);
@@ -130,10 +100,10 @@ fn a_migration_that_a_person_applies_out_of_turn_stalls() {
 }
 
 #[test]
-fn argo_cd_with_one_wave_loses_only_what_it_drops_before_the_migrations_exist() {
+fn with_the_migrations_last_only_what_is_dropped_before_they_exist_is_lost() {
     story(async |mut scene| {
         let [before, after] = ["app", "name"].map(release);
-        until_synced(&scene, &before).await;
+        apply_in_order(&scene, &[], &before).await;
         until_guarded(&scene).await;
         let (pods, commit) =
             (scene.pod_uids().await, [after.clone(), emitted(&scene, &after).await].concat());
@@ -141,7 +111,7 @@ fn argo_cd_with_one_wave_loses_only_what_it_drops_before_the_migrations_exist() 
         let holds_a_name =
             |write: &sandbox::Relayed| write.body.contains(r#""finalizers":["reselect.io/hold"]"#);
         scene.relay().inject_each(holds_a_name, sandbox::Fault::Refuse(500));
-        assert!(!argo::sync(&scene, &commit).await);
+        apply_as_argo_cd(&scene, &commit).await.unwrap_err();
         let witness = scene.witness().await;
         let are_back = async || {
             let guarded =
@@ -151,11 +121,11 @@ fn argo_cd_with_one_wave_loses_only_what_it_drops_before_the_migrations_exist() 
         scene.eventually("the Services to have their pods back", are_back).await;
 
         let (witness, promise) = (scene.witness().await, Promise::watch(&scene, &before, &after).await);
-        assert!(!argo::sync(&scene, &commit).await);
+        apply_as_argo_cd(&scene, &commit).await.unwrap_err();
         scene.relay().disarm();
         scene.operator().restart().await;
-        until_synced(&scene, &commit).await;
-        scene.assert_as_written(&after).await;
+        until_all_are_complete(&scene).await;
+        apply_in_order(&scene, &[], &after).await;
         promise.assert_kept(&scene).await;
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).endpoints_at_least("db", 2);
         assert_eq!(scene.pod_uids().await, pods);
@@ -163,62 +133,63 @@ fn argo_cd_with_one_wave_loses_only_what_it_drops_before_the_migrations_exist() 
 }
 
 #[test]
-fn argo_cd_healing_the_old_manifests_loses_nothing() {
+fn healing_the_old_manifests_loses_nothing() {
     story(async |scene| {
-        until_synced(&scene, &release("app")).await;
-        with_no_loss(&scene, async |after, migrations| {
-            let are_done = async || {
-                argo::sync(&scene, &release("app")).await;
-                scene
-                    .list("SelectorMigration")
-                    .await
-                    .iter()
-                    .all(|m| m["status"]["phase"] == "Complete")
-                    .then_some(())
-            };
-            scene.given(&migrations).await;
-            scene.eventually("the migrations", are_done).await;
-            assert!(!argo::sync(&scene, &release("app")).await);
-            until_synced(&scene, after).await;
-        })
-        .await;
-    });
-}
-
-fn flux(depends_on: bool) {
-    story(async |scene| {
-        let (mut application, mut changes) = (Kustomization::new("shop"), Kustomization::new("migrations"));
-        let before = release("app");
-        scene
-            .eventually("the release", async || application.reconcile(&scene, &before).await.then_some(()))
-            .await;
-        with_no_loss(&scene, async |after, migrations| {
-            // In one Kustomization, the workloads' dry runs keep everything back, the migrations included.
-            let together = [after, &migrations].concat();
-            assert!(!Kustomization::new("shop").reconcile(&scene, &together).await);
-            assert!(scene.list("SelectorMigration").await.is_empty());
-            let are_ready = async || {
-                let has_passed = !depends_on && application.reconcile(&scene, after).await;
-                let is_migrated = changes.reconcile(&scene, &migrations).await;
-                (is_migrated && (has_passed || application.reconcile(&scene, after).await)).then_some(())
-            };
-            scene.eventually("both Kustomizations to be ready", are_ready).await;
-        })
-        .await;
-        // Only Kubernetes' own refusal of a workload is one that `force` acts on.
-        application
-            .forceable
-            .retain(|kind| depends_on || !["Deployment", "StatefulSet"].contains(&kind.as_str()));
-        assert_eq!([application.forceable, changes.forceable].concat(), [""; 0]);
+        let [before, after] = ["app", "name"].map(release);
+        apply_in_order(&scene, &[], &before).await;
+        until_guarded(&scene).await;
+        let (witness, promise) = (scene.witness().await, Promise::watch(&scene, &before, &after).await);
+        scene.given(&emitted(&scene, &after).await).await;
+        let are_done = async || {
+            apply_as_argo_cd(&scene, &before).await.ok();
+            scene.migrations().await.iter().all(|m| m["status"]["phase"] == "Complete").then_some(())
+        };
+        scene.eventually("the migrations", are_done).await;
+        apply_as_argo_cd(&scene, &before).await.unwrap_err();
+        apply_in_order(&scene, &[], &after).await;
+        promise.assert_kept(&scene).await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).endpoints_at_least("db", 2).replaced(0);
     });
 }
 
 #[test]
-fn flux_with_depends_on_loses_nothing_and_gives_force_no_cause() {
-    flux(true);
+fn a_migration_by_hand_waits_while_flux_would_delete_the_workload_and_a_committed_one_does_not() {
+    story(async |scene| {
+        let (group, flux) = ("kustomize.toolkit.fluxcd.io", scene.stage.namespace("flux").await);
+        flux.apply(&definition(group, "Kustomization", json!({}))).await;
+        flux.kubectl(&format!("wait --for=condition=Established crd/kustomizations.{group}")).await;
+        flux.apply(&object(&format!("{group}/v1"), "Kustomization", "shop", json!({"force": true}))).await;
+        let marks = json!({"metadata": {"labels": {format!("{group}/name"): "shop", format!("{group}/namespace"): flux.namespace}}});
+        let both = ["web", "db"].map(|name| deployment(name, 1, &format!("app={name}")).with(marks.clone()));
+        scene.given(&both).await;
+        scene.migrate(&in_place("db", "name=db").with(marks)).await;
+        scene.apply(&in_place("web", "name=web")).await;
+        assert_mentions(
+            &scene.stalled("web", "GitOpsWouldDelete").await,
+            &["flux suspend kustomization shop"],
+        );
+        flux.patch("Kustomization", "shop", json!({"spec": {"suspend": true}})).await;
+        scene.completed("web").await;
+    });
 }
 
+/// After the first migration the deployer has nothing to change, and so never comes to own the new label.
 #[test]
-fn flux_with_no_order_loses_nothing() {
-    flux(false);
+fn a_second_change_of_selector_replaces_no_pod_and_leaves_no_label() {
+    let plays = [(Client::Differing, true), (Client::Kubectl, true), (Client::Kubectl, false)];
+    run(join_all(plays.map(async |(client, is_first_emitted)| {
+        let scene = shared_scene(&format!("twice-{client:?}")).await;
+        let [first, second, third] = ["app", "name", "id"].map(release);
+        client.deploy(&scene, &first).await;
+        let witness = scene.witness().await;
+        for (manifests, is_emitted) in [(&second, is_first_emitted), (&third, true)] {
+            let patch = if is_emitted { json!({}) } else { json!({"from": null}) };
+            let migrations = emitted(&scene, manifests).await.into_iter();
+            scene.given(&Vec::from_iter(migrations.map(|one| one.with_spec(patch.clone())))).await;
+            until_all_are_complete(&scene).await;
+            client.deploy(&scene, manifests).await;
+        }
+        scene.assert_as_written(&third).await;
+        Seen::by(&witness, &scene).await.replaced(0);
+    })));
 }

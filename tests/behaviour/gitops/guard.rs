@@ -119,3 +119,33 @@ fn an_aborted_migration_guards_nothing() {
         until_it(&scene, true, &service("web", "app=site")).await;
     });
 }
+
+/// Refused, it would delete the workload and create nothing until its next try.
+#[test]
+fn a_tool_that_takes_the_workload_back_too_is_let_through() {
+    let flux = |name| json!({"labels": {"kustomize.toolkit.fluxcd.io/name": name, "kustomize.toolkit.fluxcd.io/namespace": "flux"}});
+    let skipped =
+        flux("shop").with(json!({"annotations": {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}));
+    let argo = |options| json!({"annotations": {"argocd.argoproj.io/sync-options": options}});
+    story(async |scene| {
+        until_guarded(&scene).await;
+        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+        scene.migrate(&in_place("web", "app=site")).await;
+        let stale = [service("web", "app=web").with(json!({"metadata": flux("shop")}))];
+        for (marks, manager, passes) in [
+            (flux("shop"), "kustomize-controller", true),
+            (flux("shop"), "kubectl", false),
+            (skipped, "kustomize-controller", false),
+            (argo("Force=true,Replace=true"), "argocd-controller", true),
+            (argo("Replace=true"), "argocd-controller", false),
+            (flux("shop"), "kustomize-controller", true),
+            (flux("other"), "kustomize-controller", false),
+        ] {
+            force(&scene, &deployment("web", 1, "app=site").with(json!({"metadata": marks}))).await.unwrap();
+            let line = format!("{FORCE} --dry-run=server --field-manager={manager}");
+            let is_as_expected =
+                async || (scene.kubectl_with(&line, &stale).await.is_ok() == passes).then_some(());
+            scene.eventually(&format!("{manager} to pass with {marks}: {passes}"), is_as_expected).await;
+        }
+    });
+}

@@ -1,8 +1,6 @@
 //! Migrations among other writers, with no webhook.
 
-mod argo;
 mod commits;
-mod flux;
 mod free_name;
 mod guard;
 mod owners;
@@ -14,15 +12,11 @@ use stage::Scene;
 use stage::manifests::*;
 use tokio::sync::OnceCell;
 
+use crate::BINARY;
+
+/// Argo CD tracked its objects by this label before 3.0.
+const TRACKING: &str = "app.kubernetes.io/instance";
 const FORCE: &str = "apply --server-side --force-conflicts";
-
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-fn identity(object: &Value) -> (&str, &str) {
-    (text(object, "/kind"), text(object, "/metadata/name"))
-}
 
 /// A workload with one dependent of each kind.
 fn shop(selector: &str, replicas: usize) -> Vec<Value> {
@@ -33,6 +27,26 @@ fn shop(selector: &str, replicas: usize) -> Vec<Value> {
         service("web", selector),
         deployment("web", replicas, selector),
     ]
+}
+
+/// As charts write it, with the tracking label on the pods.
+pub fn release(key: &str) -> Vec<Value> {
+    let [web, db] = ["web", "db"].map(|name| format!("{key}={name},{TRACKING}=shop"));
+    [shop(&web, 2), vec![service("db", &db), workload("StatefulSet", "db", 2, &db)]].concat()
+}
+
+pub fn list(manifests: &[Value]) -> String {
+    json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string()
+}
+
+/// What `check --emit` prints for a [`release`].
+pub async fn emitted(scene: &Scene, manifests: &[Value]) -> Vec<Value> {
+    let output =
+        scene.run(BINARY, &["check", "--emit", "-o", "json", "-f", "-"], &list(manifests)).await.stdout;
+    let migrations: Vec<Value> =
+        serde_json::Deserializer::from_slice(&output).into_iter().map(Result::unwrap).collect();
+    assert_eq!(Vec::from_iter(migrations.iter().map(|m| &m["spec"]["strategy"]["type"])), ["InPlace"; 2]);
+    migrations
 }
 
 fn with_policies(migration: Value) -> Value {

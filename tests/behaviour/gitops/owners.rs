@@ -5,9 +5,9 @@ use serde_json::json;
 use stage::History;
 use stage::manifests::*;
 
-use super::argo::{self, APPLICATION, TRACKING};
+use super::TRACKING;
 use crate::faults::sample;
-use crate::{Seen, run, shared_scene, story};
+use crate::{run, shared_scene};
 
 #[test]
 fn replica_sets_pods_and_revisions_have_an_owner_at_every_moment() {
@@ -19,14 +19,19 @@ fn replica_sets_pods_and_revisions_have_an_owner_at_every_moment() {
     ];
     run(join_all(sample("owned", 2, plays.into()).into_iter().map(async |(kind, strategy)| {
         let scene = shared_scene(&format!("owned-{kind}-{strategy}")).await;
-        let tracked = |app| format!("app={app},{TRACKING}={APPLICATION}");
+        let tracked = |app| format!("app={app},{TRACKING}=shop");
         scene.given(&[workload(kind, "web", 1, &tracked("web"))]).await;
         let history = History::of_children(&scene).await;
         let change = migration("web", &tracked("site")).with_spec(json!({"workloadRef": {"kind": kind}}));
         scene.migrate(&change.with_strategy(strategy)).await;
         let mut versions = 0;
-        let judge = |_: &_, child: &_| {
-            assert!(!argo::is_prunable(child), "{}: {child}", scene.namespace);
+        let judge = |_: &_, child: &serde_json::Value| {
+            let metadata = &child["metadata"];
+            assert!(
+                metadata["labels"][TRACKING].is_null() || metadata["ownerReferences"].is_array(),
+                "{}: {child}",
+                scene.namespace
+            );
             versions += 1;
         };
         history.play(&scene, judge).await;
@@ -63,18 +68,4 @@ fn a_delete_just_before_the_hold_still_deletes_with_either_cascade() {
         scene.phase("web", "Aborted").await;
         scene.until_no_traces().await;
     })));
-}
-
-#[test]
-fn a_new_shard_is_not_pruned() {
-    story(async |scene| {
-        let commit = [service("web", "app=web"), deployment("web", 4, "app=web")];
-        scene.eventually("the application", async || argo::sync(&scene, &commit).await.then_some(())).await;
-        scene.endpoints_settled().await;
-        let witness = scene.witness().await;
-        scene.migrate(&split(&[1, 1], "InPlace")).await;
-        assert!(!argo::sync(&scene, &commit).await);
-        assert!(scene.get("Deployment", "web-2").await["metadata"]["deletionTimestamp"].is_null());
-        Seen::by(&witness, &scene).await.endpoints_at_least("web", 4).replaced(0);
-    });
 }

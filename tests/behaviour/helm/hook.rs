@@ -45,7 +45,7 @@ fn is_of_a_job(pod: &&Value) -> bool {
 }
 
 /// Plays the kubelet for each Job that comes.
-async fn run_jobs(scene: &Scene, logs: &mut Vec<String>) {
+pub async fn run_jobs(scene: &Scene, logs: &mut Vec<String>) {
     let mut seen = HashSet::new();
     loop {
         for pod in scene

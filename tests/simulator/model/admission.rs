@@ -36,6 +36,7 @@ impl Server {
             _ if is_workload => {
                 let keeps_finalizers = old["metadata"]["finalizers"] == new["metadata"]["finalizers"];
                 differs("selector")
+                    || new.uid().is_empty() && new.version() != old.version()
                     || old.has_finalizer("reselect.io/hold") && (differs("template") || keeps_finalizers)
             }
             "services" => {

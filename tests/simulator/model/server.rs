@@ -124,10 +124,11 @@ impl Server {
         if !["", old.uid()].contains(&new.uid()) {
             return Err(Refusal::new(422, "metadata.uid: field is immutable"));
         }
-        if ![0, old.version()].contains(&new.version()) {
-            return Err(Refusal::conflict());
-        }
+        let is_current = |new: &Value| {
+            [0, old.version()].contains(&new.version()).then_some(()).ok_or_else(Refusal::conflict)
+        };
         if edit == Edit::Status {
+            is_current(&new)?;
             let mut kept = old.clone();
             kept["status"] = new["status"].take();
             return Ok(kept);
@@ -135,6 +136,7 @@ impl Server {
         fields::track(resource, caller.manager, old, &mut new);
         normalise(resource, &mut new);
         self.admit(caller, resource, Some(old), &mut new).await?;
+        is_current(&new)?;
         for field in ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "generation"] {
             new["metadata"][field] = old["metadata"][field].clone();
         }
