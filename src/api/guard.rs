@@ -32,7 +32,7 @@ pub struct GuardSpec {
     pub migration: String,
     /// The command that goes back safely.
     pub way_back: String,
-    /// The field manager, with its Kustomization, of a tool that would take the workload back too, and is let through.
+    /// The field manager, with its Kustomization, of a tool that takes the workload back by force, and so is let through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exempt_writer: Option<String>,
     /// UIDs of the Services, budgets and policies that are guarded.

@@ -67,7 +67,7 @@ pub const PIN_LABELS: &str = "reselect.io/pin-labels";
 pub const PIN_TIMER: &str = "reselect.io/since-";
 /// Annotation on the record of a refusal: which update, and when.
 pub const REFUSED: &str = "reselect.io/refused";
-/// Annotation on a pinned Service, or on a workload in a dry run: the selector that its user wrote.
+/// Annotation on a workload in a dry run, or on a Service under a pin of format 1 or 2: the selector that its user wrote.
 pub const WISH: &str = "reselect.io/wanted-selector";
 /// Annotation on the record of a pin: who owned the selector.
 pub const SELECTOR_MANAGERS: &str = "reselect.io/selector-managers";

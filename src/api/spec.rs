@@ -79,7 +79,7 @@ pub struct Spec {
     #[serde(default = "default_deadline")]
     #[schemars(range(min = 1))]
     pub progress_deadline_seconds: i32,
-    /// Wait marks the migration Stalled. Abort undoes it, if it has started and the source still stands.
+    /// Wait marks the migration Stalled. Abort undoes it, if it has started and the old workload is not deleted yet.
     #[serde(default)]
     pub on_deadline: OnDeadline,
     /// Seconds after which a finished migration is deleted. Without it, it stays; so does one that a GitOps tool tracks.
@@ -186,7 +186,7 @@ pub struct Wish {
     /// The selector's field, as a JSON pointer.
     #[schemars(length(max = 512))]
     pub pointer: String,
-    /// The selector before, as in kubectl get -l. If the field has another, the wish is void.
+    /// The selector before, as in kubectl get -l. If the field has another, this entry is ignored.
     #[schemars(length(max = 16384))]
     pub from: String,
     /// The selector afterwards.

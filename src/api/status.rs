@@ -58,7 +58,7 @@ pub struct Status {
     /// The first 50 autoscalers that can't scale the workload until the migration ends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub suspended_autoscalers: Vec<String>,
-    /// When the source was deleted. From then on the migration only goes forward.
+    /// When the old workload was deleted. From then on the migration only goes forward.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hand_over_time: Option<Time>,
     /// When the migration completed or was aborted.
@@ -67,13 +67,13 @@ pub struct Status {
     /// The first 50 claims that waited for the storage driver to grow them when the migration ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub growing_claims: Vec<String>,
-    /// The replicas wanted in all, kept while RollingUpdate scales the source down.
+    /// The replicas wanted in all, kept while RollingUpdate scales the old Deployment down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
-    /// The same for each source of a merge.
+    /// The same for each Deployment of a merge.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub source_replicas: BTreeMap<String, i64>,
-    /// The pods of the workload being replaced, or of all the sources.
+    /// The pods of the workload being replaced, or of all those in a merge.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Counts>,
     /// The pods of each target.

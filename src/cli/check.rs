@@ -41,7 +41,7 @@ async fn judge_end_state(
     match release::judge_all(cluster, manifests, releases, &options).await {
         Ok(verdict) => outcome.take_in(verdict),
         Err(why) if outcome.errors.is_empty() => {
-            outcome.warnings.push(format!("the dependents were not checked: {why}"))
+            outcome.warnings.push(format!("Services, budgets and policies were not checked: {why}"))
         }
         Err(_) => {}
     }

@@ -86,13 +86,13 @@ enum Command {
     Undo(undo::Args),
     /// Split a Deployment into shards, or grow, re-weight or shrink its shards
     Shard(shard::Args),
-    /// List migrations and the dependents that wait for their pods, or describe one migration
+    /// List migrations and the Services, budgets and policies that wait for their pods, or describe one migration
     Status(status::Args),
     /// Stop a migration at the next safe point
     Pause(mode::Args),
     /// Let a paused or planned migration run
     Resume(mode::Args),
-    /// Undo a migration, or finish it if the source is already deleted
+    /// Undo a migration, or finish it if the old workload is already deleted
     Abort(mode::Args),
     /// Show who owns what: orphans, overlapping selectors and the ownership tree
     Orphans(orphans::Args),
@@ -104,7 +104,7 @@ enum Command {
     #[command(after_help = "Example:\n  reselect crd | kubectl apply -f -")]
     Crd,
     /// Print a shell completion script
-    #[command(alias = "completions", after_help = "Example:\n  source <(reselect completion bash)")]
+    #[command(after_help = "Example:\n  source <(reselect completion bash)")]
     Completion { shell: clap_complete::Shell },
 }
 

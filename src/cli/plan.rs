@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE|DIR|-", requires = "manifests")]
     from: Vec<PathBuf>,
     /// For a release: every row, and the steps of each migration
-    #[arg(short, long, alias = "steps")]
+    #[arg(short, long)]
     verbose: bool,
     /// Exit with 3 where the release is safe only once migrated, and doesn't bring its migrations
     #[arg(long, requires = "manifests")]
@@ -73,10 +73,11 @@ impl Output {
 
 async fn whole_release(args: &Args, connection: &Connection) -> Result<Exit, Error> {
     let options = args.files.options(args.change.spec(), MAX_PARALLEL);
-    let verdict = match args.from.as_slice() {
+    let mut verdict = match args.from.as_slice() {
         [] => args.files.plan(connection, &options).await?,
         from => args.files.plan_offline(from, connection, &options)?,
     };
+    verdict.take_as_committed(|workload| args.emit || workload.migrated_by.is_some());
     match args.output.map(Output::format) {
         format if args.emit => emit(&verdict, format.flatten().unwrap_or(Format::Yaml), args, connection)?,
         Some(Some(format)) => format.print(&release::json(&verdict))?,

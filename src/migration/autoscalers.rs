@@ -138,7 +138,7 @@ fn rivals(snapshot: &Snapshot, following: &[(Scaler, &Object)]) -> Option<Blocke
     let (_, other) = sizing
         .find(|(scaler, other)| other.kind != one.kind && source_named(snapshot, scaler, other) != source)?;
     Some(Reason::DependentBlocked.because(format!(
-        "{one} and {other} each scale a source, and can't be summed. Scale all the sources with one kind."
+        "{one} and {other} each scale one of the Deployments, and can't be summed. Scale them all with one kind."
     )))
 }
 

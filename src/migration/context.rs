@@ -280,8 +280,8 @@ impl<'a> Context<'a> {
 
 fn source_deleted(source: &Object) -> Blocker {
     Reason::WorkloadDeleted.because(format!(
-        "{source} was deleted by someone else during the migration, and is not brought back. Replacement pods keep \
-         running until you set mode to Abort or delete this migration, which also restores the dependents."
+        "{source} was deleted by someone else during the migration, and is not brought back. Any new pods keep \
+         running until you set mode to Abort or delete this migration, which also restores the Services, budgets and policies."
     ))
 }
 

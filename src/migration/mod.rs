@@ -14,6 +14,7 @@ mod context;
 pub mod deadline;
 mod decide;
 mod disruption;
+mod forcing;
 pub mod guard;
 mod handover;
 pub mod manifest;

@@ -74,7 +74,9 @@ fn ending(input: &Input, ending: Ending) -> (Phase, &'static str, String) {
         Ending::Complete if input.wants_out() => (
             Phase::Complete,
             "FinishedForward",
-            format!("the abort came after the source was deleted, so the migration was finished: {outcome}"),
+            format!(
+                "the abort came after the old workload was deleted, so the migration was finished: {outcome}"
+            ),
         ),
         Ending::Complete => (Phase::Complete, "Migrated", outcome),
         Ending::NotNeeded => (
@@ -94,7 +96,7 @@ fn ending(input: &Input, ending: Ending) -> (Phase, &'static str, String) {
             Phase::Aborted,
             "Abandoned",
             format!(
-                "someone else deleted or replaced the successor of {workload}; `reselect orphans` shows any pods left without a controller"
+                "someone else deleted or replaced {workload} after it had got its new selector; `reselect orphans` shows any pods left without a controller"
             ),
         ),
     }
@@ -153,7 +155,7 @@ pub fn describe(input: &Input, generation: i64, state: &State) -> Status {
     let undoing = step.is_some_and(Step::is_undoing);
     let too_late = match step {
         Some(step) if step.is_past_hold() && !step.is_ending() && input.wants_out() => {
-            "; the source is already deleted, so the migration is finishing forward"
+            "; it is too late to abort, so the migration is finishing forward"
         }
         _ => "",
     };
@@ -174,7 +176,7 @@ pub fn describe(input: &Input, generation: i64, state: &State) -> Status {
                 Phase::Blocked,
                 overdue,
                 format!(
-                    "no progress for {deadline}s, waiting for {what}. Capacity is kept; see to that{cure}{too_late}"
+                    "no progress for {deadline}s, waiting for {what}. The running pods keep serving. Fix that{cure}{too_late}"
                 ),
             )
         }
@@ -199,8 +201,10 @@ pub fn describe(input: &Input, generation: i64, state: &State) -> Status {
         let more =
             if suspended.len() > 1 { format!(" and {} more are", suspended.len() - 1) } else { " is".into() };
         message = format!(
-            "{}. Meanwhile {first}{more} suspended, so the size is fixed: for more pods, use `kubectl scale` on the source",
-            message.trim_end_matches('.')
+            "{}. Meanwhile {first}{more} suspended, so the size is fixed. For more pods, run `kubectl scale -n {} deployment/{} --replicas=TOTAL`",
+            message.trim_end_matches('.'),
+            input.namespace,
+            input.spec.workload_ref.name
         );
     }
     let stalled = phase == Phase::Blocked || matches!(state, State::Blocked(_));

@@ -185,7 +185,12 @@ impl WireStatus {
             Some(c) => {
                 format!("runs, but its container {} has not passed its readiness or startup probe", c.name)
             }
-            None => format!("is not ready{}", quoted(unmet("Ready").map_or("", |c| &c.message))),
+            None => match quoted(unmet("Ready").map_or("", |c| &c.message)).as_str() {
+                "" => {
+                    format!("is not ready, and its node {node} has not said why; `kubectl describe pod` may")
+                }
+                why => format!("is not ready{why}"),
+            },
         };
         Trouble { text, is_a_fault: false }
     }

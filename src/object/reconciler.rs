@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Object, managed_fields};
 
 pub const FLUX: &str = "kustomize.toolkit.fluxcd.io";
-const ARGO_MANAGER: &str = "argocd-controller";
+pub const ARGO_MANAGER: &str = "argocd-controller";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reconciler<'a> {
@@ -69,16 +69,5 @@ impl Object {
     pub fn has_argo_option(&self, option: &str) -> bool {
         let options = self.annotation("argocd.argoproj.io/sync-options").unwrap_or_default();
         options.split(',').any(|own| own.trim() == option)
-    }
-
-    /// Who never takes this workload's dependents back to old labels without deleting and creating the workload too.
-    /// A Kustomization dry-runs all its objects before it applies one. The guard's policy reads this text.
-    pub fn all_or_nothing_writer(&self) -> Option<String> {
-        match self.reconciler() {
-            Some(Reconciler::Kustomization { namespace, name }) if !self.is_skipped_by_flux() => {
-                Some(format!("kustomize-controller {namespace}/{name}"))
-            }
-            _ => self.has_argo_option("Force=true").then(|| ARGO_MANAGER.into()),
-        }
     }
 }

@@ -24,8 +24,10 @@ pub fn after_deploy(live: &Value, manifest: &Value) -> Value {
         json::set(&mut result, "/spec/selector", selector.clone());
     }
     // kubectl removes a label that its last manifest had, even one that a migration had set first and nobody owns.
-    let last: Value = at(live, ANNOTATIONS)[keys::LAST_APPLIED]
+    let annotations = at(live, ANNOTATIONS);
+    let last: Value = annotations[keys::LAST_APPLIED]
         .as_str()
+        .filter(|_| annotations["meta.helm.sh/release-name"].is_null())
         .and_then(|text| text.parse().ok())
         .unwrap_or_default();
     let [had, has] = [&last, manifest].map(|one| at(one, TEMPLATE_LABELS));

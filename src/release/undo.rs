@@ -75,7 +75,7 @@ pub fn regrouping(view: &View, migration: &Object) -> Progress<Option<Spec>> {
     if selectors.iter().any(|selector| selector.match_expressions != expressions) {
         return Err(impossible(
             migration,
-            "the sources had different matchExpressions, which targets can't have",
+            "the Deployments had different matchExpressions, which shards can't have",
         )
         .into());
     }
@@ -88,8 +88,9 @@ pub fn regrouping(view: &View, migration: &Object) -> Progress<Option<Spec>> {
     let has_same_keys = selectors.windows(2).all(|pair| pair[0].keys().eq(pair[1].keys()));
     let base =
         Some(&shared).filter(|shared| !shared.is_empty()).or(selectors.first().filter(|_| has_same_keys));
-    let base =
-        base.cloned().ok_or_else(|| impossible(migration, "the sources' selectors had no key in common"))?;
+    let base = base
+        .cloned()
+        .ok_or_else(|| impossible(migration, "the Deployments' selectors had no key in common"))?;
 
     let changed =
         BTreeSet::from_iter(targets.iter().flat_map(|t| t.set_labels.keys().chain(&t.remove_labels)));

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Named, cron_jobs};
-use crate::api::{StatefulSetChange, StrategyType, WorkloadRef};
+use crate::api::{Reason, StatefulSetChange, StrategyType, WorkloadRef};
 use crate::dependents::search;
 use crate::engine::Blocker;
 use crate::labels::{Cohort, Labels, Selector};
@@ -156,6 +156,18 @@ impl Verdict {
         let all = || self.accepted.iter().chain(&self.blockers);
         let unused = names.iter().filter(|named| !all().any(|obstacle| named.is(&obstacle.object)));
         self.warnings.extend(unused.map(|named| format!("--accept {named} names nothing that blocks")));
+    }
+
+    /// A migration that is committed with its manifest gives a GitOps tool no cause to force. Returns why the tool would have.
+    pub fn take_as_committed(&mut self, is_committed: impl Fn(&Workload) -> bool) -> Vec<String> {
+        let is_cured = |blocker: &mut Obstacle| {
+            let is_its = |one: &&Workload| {
+                one.namespace == blocker.namespace && one.reference.to_string() == blocker.object
+            };
+            blocker.reason == Reason::GitOpsWouldDelete.as_str()
+                && self.workloads.iter().filter(is_its).any(&is_committed)
+        };
+        self.blockers.extract_if(.., is_cured).map(|blocker| blocker.message).collect()
     }
 
     /// For a rollback that Helm makes whatever the plan says.

@@ -5,13 +5,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Admitted, Review, Verdict};
-use crate::api::keys;
 use crate::dependents::kinds::local_sites;
 use crate::dependents::pin::{self, Pin, Update, Writer, newborn};
 use crate::engine::{Driver, View};
 use crate::labels::Labels;
 use crate::migration::state::stored;
-use crate::object::Object;
+use crate::object::{Kind, Object};
 
 async fn watch_pods_while_pinned(review: &Review<'_>) {
     let (configuration, namespace) = (&review.webhook.configuration, &review.cluster.namespace);
@@ -50,7 +49,10 @@ pub async fn update(review: &Review<'_>, old: &Object) -> Verdict {
     let warning = warning.or(is_withdrawn.then(|| {
         format!("this write has the old selector of {old}, and so withdraws the change that was waiting")
     }));
-    let wish = |object: &Object| object.annotation(keys::WISH).map(String::from);
+    let wish = |object: &Object| {
+        let pin = Pin::of(object).filter(|_| object.kind == Kind::Service)?;
+        pin.sites(object).first()?.entry.wish().cloned()
+    };
     let warning = warning.or(wish(&object)
         .filter(|new| wish(old).is_some_and(|old| old != *new))
         .map(|wish| format!("{old} is waiting for its pods, and will then get the selector {wish}")));

@@ -46,10 +46,15 @@ pub async fn unfinished(review: &Review<'_>, workload: &WorkloadRef) -> Result<O
     Ok(history(review, workload).await?.into_iter().find(is_unfinished))
 }
 
-/// Whether an update with this request's resourceVersion has started a migration.
+/// Whether this very request has started a migration that was not aborted.
 pub async fn has_been_started(review: &Review<'_>, workload: &WorkloadRef) -> Result<bool, Failure> {
-    let version = Some(review.new.text(RESOURCE_VERSION));
-    Ok(history(review, workload).await?.iter().any(|one| one.annotation(keys::REQUESTED_VERSION) == version))
+    let is_its_own = |migration: &Object| {
+        migration.annotation(keys::REQUESTED_VERSION) == Some(review.new.text(RESOURCE_VERSION))
+            && migration.annotation(keys::REQUESTED_BY) == review.user.username.as_deref()
+            && migration.selector() == review.new.selector()
+            && Status::from(migration).phase != Some(Phase::Aborted)
+    };
+    Ok(history(review, workload).await?.iter().any(is_its_own))
 }
 
 /// A migration edits with our rights, so it may edit only what the requester could.

@@ -81,7 +81,9 @@ fn at_the_limits(count: usize, key: &str) -> String {
 fn a_plan_with_no_cluster_stays_under_512_mib_at_the_limits_on_input() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| folder.path().join(name).display().to_string();
-    for (old, new) in [(1, 199), (100, 100), (199, 1)] {
+    for (old, new, answer) in
+        [(1, 199, "Safe"), (100, 100, "Safe"), (199, 1, "Safe"), (199, 199, "over the limit")]
+    {
         fs::write(path("old"), at_the_limits(old, "app")).unwrap();
         fs::write(path("new"), at_the_limits(new, "name")).unwrap();
         let arguments = ["plan", "--from", &path("old"), "-f", &path("new")];
@@ -91,7 +93,7 @@ fn a_plan_with_no_cluster_stays_under_512_mib_at_the_limits_on_input() {
             thread::sleep(Duration::from_millis(5));
         }
         println!("{old} and {new} Deployments: {peak:.0} MiB");
-        assert!(plan.log().contains("Safe"), "{}", plan.log());
         assert!((64.0..512.0).contains(&peak), "{peak} MiB");
+        assert!(plan.log().contains(answer), "{}", plan.log());
     }
 }

@@ -126,7 +126,7 @@ fn abort_of_a_replacement_that_never_gets_ready_leaves_the_same_deployment_and_p
         scene.stage.hold_readiness(&scene.namespace, true);
         scene.apply(&migration("web", "app=site").with_spec(json!({"progressDeadlineSeconds": 3}))).await;
         scene.eventually("a new pod", async || (scene.pods().await.len() == 4).then_some(())).await;
-        assert_mentions(&scene.stalled("web", "ProgressDeadlineExceeded").await, &["Capacity is kept"]);
+        assert_mentions(&scene.stalled("web", "ProgressDeadlineExceeded").await, &["keep serving"]);
         scene.set_mode("web", "Abort").await;
         scene.phase("web", "Aborted").await;
 

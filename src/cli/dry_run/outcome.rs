@@ -3,7 +3,6 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::api::Reason;
 use crate::engine::cluster::Failure;
 use crate::labels::Selector;
 use crate::object::json::set;
@@ -65,9 +64,7 @@ impl Outcome {
     }
 
     pub fn take_in(&mut self, mut verdict: Verdict) {
-        // Committing what `--emit` prints is the cure for these.
-        let by_hand = verdict.blockers.extract_if(.., |b| b.reason == Reason::GitOpsWouldDelete.as_str());
-        self.warnings.extend(by_hand.map(|blocker| blocker.message));
+        self.warnings.extend(verdict.take_as_committed(|_| true));
         for conflict in self.conflicts.iter_mut().filter(|conflict| conflict.migratable) {
             let title = format!("{} {}", conflict.kind, conflict.name);
             let stalls_it = |b: &&Obstacle| {

@@ -125,7 +125,7 @@ impl Files {
         let is_done = has_followed && verdict.blockers.is_empty() && !verdict.moves_anything();
         let carried =
             if is_done { earlier } else { earlier.and(carry_out(&cluster, &verdict, manner).await?) };
-        carried.conclude(&cluster, manner, "Migrated. The manifests can now be applied.").await
+        carried.conclude(&cluster, manner, "Migrated. The new manifests can now be applied.").await
     }
 }
 

@@ -46,6 +46,14 @@ fn checked_since(rule: &Object) -> i64 {
     if status.is_out_of_force() { i64::MAX } else { since }
 }
 
+/// Calico's API server shows its policies once more, and only to those with rights on its tiers.
+fn is_read_through_its_crd(served: &Served, directory: &Directory) -> bool {
+    let is_its_crd = |other: &Served| other.group == "crd.projectcalico.org" && other.kind == served.kind;
+    served.group == "projectcalico.org"
+        && served.kind.ends_with("NetworkPolicy")
+        && directory.served.iter().any(is_its_crd)
+}
+
 pub fn kinds(directory: &Directory) -> Vec<DependentKind> {
     let own = directory
         .rules
@@ -55,10 +63,7 @@ pub fn kinds(directory: &Directory) -> Vec<DependentKind> {
     let has_rules = |served: &&Served| Kind::named(&served.group, &served.kind) == Some(Kind::DependentRule);
     let first_check = directory.served.iter().find(has_rules).map_or(0, |served| served.since);
     let rules: Vec<_> = CATALOGUE.iter().map(|entry| (Cow::Borrowed(&entry.spec), 0)).chain(own).collect();
-    // Calico's API server shows the objects of its CRDs once more, and only to those with rights on its tiers.
-    let has_calicos_crds = directory.served.iter().any(|served| served.group == "crd.projectcalico.org");
-    let distinct =
-        directory.served.iter().filter(|served| !has_calicos_crds || served.group != "projectcalico.org");
+    let distinct = directory.served.iter().filter(|served| !is_read_through_its_crd(served, directory));
     let optional = distinct.filter_map(|served| {
         let own: Vec<_> = rules.iter().filter(|(rule, _)| is_for(rule, served)).collect();
         let ((first, _), later) = own.split_first()?;

@@ -230,8 +230,8 @@ impl Pin {
         if object.kind == Kind::Service {
             let marker = first.map(|entry| digest(&json!([&self.token, &entry.term]).to_string(), 10));
             object.set_label(keys::MARKER, marker.as_deref());
-            let wish = first.and_then(Entry::wish).map(|wish| json!(wish.match_labels).to_string());
-            object.set_annotation(keys::WISH, wish.as_deref());
+            // A pin that an earlier release stored has this too.
+            object.set_annotation(keys::WISH, None);
         }
     }
 }

@@ -54,6 +54,7 @@ kept_fields!(OutlineAnnotations {
     argo_prune as "argocd.argoproj.io/sync-options",
     flux_prune as "kustomize.toolkit.fluxcd.io/prune",
     flux_reconcile as "kustomize.toolkit.fluxcd.io/reconcile",
+    flux_force as "kustomize.toolkit.fluxcd.io/force",
     flux_ssa as "kustomize.toolkit.fluxcd.io/ssa"
 });
 kept_fields!(OutlineSpec {

@@ -12,6 +12,7 @@ use crate::dependents::kinds::{DependentKind, sites};
 use crate::engine::{Progress, Propagation, Query, Write, apply, token};
 use crate::labels::{Labels, Selector};
 use crate::migration::context::Context;
+use crate::migration::forcing;
 use crate::object::{Kind, Object, derived_name, digest};
 
 const THIRTY_DAYS: i32 = 30 * 86_400;
@@ -79,6 +80,7 @@ fn wanted(cx: &Context, earlier: Vec<GuardSpec>, workloads: &[&Object]) -> Progr
     let mut guard = GuardSpec {
         kind: cx.spec.workload_ref.kind,
         way_back: way_back(first),
+        exempt_writer: forcing::writer(cx.view, first)?,
         dependents: dependents.into_iter().collect(),
         other_keys: other_keys.into_iter().collect(),
         retired,

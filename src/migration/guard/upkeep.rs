@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::api::{GuardSpec, Retired, Spec, Status};
 use crate::engine::{Progress, Propagation, Query, View, Write, apply};
 use crate::labels::{self, Labels, Selector};
+use crate::migration::forcing;
 use crate::object::{Kind, Object};
 use crate::workload::WORKLOADS;
 
@@ -28,7 +29,6 @@ pub(super) fn follow(guard: &mut GuardSpec, workloads: &[&Object], now: Timestam
     guard.retired.retain(|old| old.expiry_time.0 > now);
     guard.workloads = workloads.iter().map(|workload| workload.name().into()).collect();
     guard.labels = workloads.iter().map(|workload| workload.template_labels()).collect();
-    guard.exempt_writer = workloads.first().and_then(|workload| workload.all_or_nothing_writer());
     let is_fixed = |key: &String| workloads.iter().any(|w| w.selector().keys().any(|own| own == key));
     let with_values_of = |old: &Retired| {
         let earlier = |(key, value): (String, String)| {
@@ -95,10 +95,11 @@ pub fn tend(view: &View, now: Timestamp) -> Progress<Upkeep> {
         let mut own = Vec::from_iter(own.into_iter().map(|(workload, _)| *workload));
         own.sort_by_key(|workload| guard.workloads.iter().position(|name| name == workload.name()));
         follow(&mut guard, &own, now);
-        if own.is_empty() || guard.retired.is_empty() {
+        let Some(first) = own.first().filter(|_| !guard.retired.is_empty()) else {
             writes.push(Write::delete(stored, Propagation::Background));
             continue;
-        }
+        };
+        guard.exempt_writer = forcing::writer(view, first)?;
         for old in &mut guard.retired {
             old.in_use_by = None;
             for (other, labels) in &others {

@@ -1,45 +1,27 @@
 //! What Argo CD or Flux will do to a workload that is migrated before git has the change.
 
-use serde_json::Value;
-
 use crate::api::{Reason, keys};
-use crate::engine::{Blocker, Progress, Query};
+use crate::engine::{Blocker, Progress, Store};
 use crate::migration::context::Context;
+use crate::migration::forcing::Kustomization;
 use crate::object::Object;
-use crate::object::reconciler::{FLUX, Reconciler};
+use crate::object::reconciler::Reconciler;
 
 const COMMIT: &str = "commit the new manifests with the migrations that `reselect check --emit` prints";
 
-#[derive(Debug, PartialEq)]
 pub enum Forecast {
-    /// It keeps the workload.
     Warning(String),
     Deletion(Blocker),
-    /// It may delete the workload, by a setting that we can't read.
-    Unknown(Blocker),
-}
-
-/// `None` if we may not read it, and null if there is none.
-fn kustomization_spec<'a>(cx: &Context<'a>, namespace: &str, name: &str) -> Progress<Option<&'a Value>> {
-    let mut served = cx.view.directory()?.served.iter();
-    let Some(served) = served.find(|served| served.group == FLUX && served.kind == "Kustomization") else {
-        return Ok(Some(&Value::Null));
-    };
-    let kind = served.with_rule(Value::Null);
-    let query =
-        if namespace == cx.namespace { Query::Outlines(kind) } else { Query::OutlinesEverywhere(kind) };
-    let own = |all: &'a [Object]| all.iter().find(|one| (one.namespace(), one.name()) == (namespace, name));
-    Ok(cx.view.if_allowed(query)?.map(|all| own(all).map_or(&Value::Null, |one| one.at("/spec"))))
 }
 
 fn forecast(cx: &Context, source: &Object, tool: Reconciler) -> Progress<Forecast> {
     let warn = |what: &str| {
         Forecast::Warning(format!("{source} is applied by {tool}. Until git has the new manifests, {what}"))
     };
-    let block = |what: &str, cure: &str| {
-        Reason::GitOpsWouldDelete.because(format!(
-            "{source} is applied by {tool}, which {what} to put the old selector back. Either {COMMIT}, or {cure}."
-        ))
+    let block = |cure: &str| {
+        Forecast::Deletion(Reason::GitOpsWouldDelete.because(format!(
+            "{source} is applied by {tool}, which is set to force, and would delete it to put the old selector back. Either {COMMIT}, or {cure}."
+        )))
     };
     if cx.snapshot.targets.iter().all(|target| target.name != source.name()) {
         return Ok(warn("it may create that workload again"));
@@ -47,33 +29,31 @@ fn forecast(cx: &Context, source: &Object, tool: Reconciler) -> Progress<Forecas
     if cx.spec.only_relabels() {
         return Ok(warn("it may put the old pod labels back"));
     }
-    let is_automatic =
-        cx.namespace_object()?.label(keys::AUTOMATIC) == Some("enabled") && !source.is_opted_out();
+    let is_automatic = cx.view.store == Store::Resources
+        && cx.namespace_object()?.label(keys::AUTOMATIC) == Some("enabled")
+        && !source.is_opted_out();
     Ok(match tool {
-        Reconciler::Argo { .. } if source.has_argo_option("Force=true") => Forecast::Deletion(block(
-            "would delete it",
-            "first take Force=true out of its annotation argocd.argoproj.io/sync-options",
-        )),
+        Reconciler::Argo { .. } if source.has_argo_option("Force=true") => {
+            block("first take Force=true out of its annotation argocd.argoproj.io/sync-options")
+        }
         Reconciler::Kustomization { .. } if source.is_skipped_by_flux() => warn(
             "it skips the workload, but tries to put the old selectors back on its Services, budgets and policies",
         ),
         _ if is_automatic => {
             warn("it may migrate the workload back, because this namespace is in automatic mode")
         }
-        Reconciler::Kustomization { namespace, name } => match kustomization_spec(cx, namespace, name)? {
-            None => Forecast::Unknown(block(
-                "can't be read, and with `force: true` would delete it",
-                &format!("grant the right to list kustomizations.{FLUX}"),
-            )),
-            Some(spec) if spec.is_null() || spec["suspend"] == true => warn("it must not run"),
-            Some(spec) if spec["force"] == true || source.has_flux_setting("force", "enabled") => {
-                let suspend = format!(
+        Reconciler::Kustomization { namespace, name } => {
+            match Kustomization::of(cx.view, source, namespace, name)? {
+                Kustomization { is_suspended: true, .. } => warn("keep it suspended"),
+                Kustomization { forces: true, .. } => block(&format!(
                     "run `flux suspend kustomization {name} -n {namespace}`, and resume it once git has the change"
-                );
-                Forecast::Deletion(block("is set to force, and would delete it", &suspend))
+                )),
+                Kustomization { is_unknown: true, .. } => warn(
+                    "suspend it: it can't be read from here, and if it has `force: true` it will delete the workload",
+                ),
+                _ => warn("it fails and applies nothing"),
             }
-            Some(_) => warn("it fails and applies nothing"),
-        },
+        }
         _ => warn(
             "it fails on the workload, and may try to put the old selectors back on its Services, budgets and policies",
         ),
@@ -92,12 +72,12 @@ pub fn forecasts(cx: &Context) -> Progress<Vec<Forecast>> {
 mod tests {
     use std::sync::Arc;
 
-    use serde_json::json;
+    use serde_json::{Value, json};
 
-    use super::*;
     use crate::engine::memory::object;
     use crate::engine::{Directory, Served};
     use crate::migration::testing::Story;
+    use crate::object::reconciler::FLUX;
 
     #[test]
     fn only_a_tool_that_would_delete_the_workload_blocks() {
@@ -107,9 +87,11 @@ mod tests {
         for (marks, spec, blocks, says) in [
             (flux(""), &plain, false, "Kustomization shop/apps. Until git has the new manifests, it fails"),
             (flux(""), &forced, true, "`flux suspend kustomization apps -n shop`"),
-            (flux(""), &json!({"force": true, "suspend": true}), false, "must not run"),
+            (flux(""), &json!({"force": true, "suspend": true}), false, "keep it suspended"),
             (flux(&format!(",{FLUX}/force=Enabled")), &plain, true, "would delete it"),
             (flux(&format!(",{FLUX}/reconcile=disabled")), &forced, false, "skips the workload"),
+            (flux(&format!(",{FLUX}/name=unseen")), &forced, false, "can't be read from here"),
+            (flux(&format!(",{FLUX}/name=unseen,{FLUX}/force=enabled")), &plain, true, "would delete it"),
             (argo("Replace=true"), &forced, false, "Argo CD's Application apps"),
             (argo("Replace=true, Force=true"), &plain, true, "take Force=true out"),
         ] {

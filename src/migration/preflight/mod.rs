@@ -77,15 +77,9 @@ impl Assessment {
             let cx = Context::new(input, view, &snapshot);
             self.blockers.extend(workload::blockers(&cx)?);
             for forecast in git::forecasts(&cx)? {
-                match (forecast, dry_runs) {
-                    (
-                        Forecast::Warning(message) | Forecast::Unknown(Blocker { message, .. }),
-                        DryRuns::Skip,
-                    )
-                    | (Forecast::Warning(message), _) => self.forecasts.push(message),
-                    (Forecast::Deletion(blocker) | Forecast::Unknown(blocker), _) => {
-                        self.blockers.push(blocker)
-                    }
+                match forecast {
+                    Forecast::Warning(message) => self.forecasts.push(message),
+                    Forecast::Deletion(blocker) => self.blockers.push(blocker),
                 }
             }
             self.plan.warnings.extend(self.forecasts.clone());

@@ -67,57 +67,57 @@ steps! {
     AwaitCaches: GoOn, revisioned::await_caches,
         "wait until Kubernetes has seen the pods and revisions";
     AwaitDependents: GoOn, swap::await_dependents,
-        "keep the pods selected by any dependent whose final selector is refused";
+        "keep the pods in any Service, budget or policy whose new selector is refused";
     AwaitEarlierMigrations: Rest, siblings::await_earlier,
-        "wait for any migration that shares a dependent or has an overlapping selector";
+        "wait for any migration that shares a Service, budget or policy, or has an overlapping selector";
     AwaitHeldServices: Rest, selectors::await_pins,
-        "see that each pinned dependent will keep the pods";
+        "see that each Service, budget and policy that waits for the new labels will keep the pods";
     AwaitLastChecks: TurnBack, hold::await_last_checks,
-        "wait until the source can be deleted safely";
+        "wait until the old workload can be deleted safely";
     AwaitNetworkOnBridge: GoOn, selectors::await_network,
-        "give the network plugin time to see the bridge label";
+        "give the network plugin time to see the temporary label";
     AwaitNetworkOnLabels: GoOn, selectors::await_network,
         "give the network plugin time to see the new labels";
     AwaitRollout: Rest, roll::await_rollout,
         "let a rollout that is under way finish";
     AwaitSameTemplates: Rest, merge::await_likeness,
-        "see that the pods of all sources are alike, and let any rollout finish";
+        "see that the pods of all the Deployments are alike, and let any rollout finish";
     AwaitSourceFrozen: GoOn, hold::await_let_go,
-        "wait until Kubernetes has let go of the source's pods";
+        "wait until Kubernetes has let go of the old workload's pods";
     BridgeByHash: GoOn, hash_bridge::attempt,
-        "if it is safe, make the dependents select the pods by their template hash, and skip the steps for the bridge label";
+        "if it is safe, make the Services, budgets and policies select the pods by their template hash, which saves the temporary label";
     BridgeDependents: GoOn, selectors::bridge,
-        "make the dependents select the pods by the bridge label";
+        "make the Services, budgets and policies select the pods by the temporary label";
     BridgeDependentsForRoll: GoOn, selectors::bridge,
-        "make the dependents select old and new pods alike";
+        "make the Services, budgets and policies select old and new pods alike";
     BridgeOldPods: Rest, bridge::label_pods_and_wait,
-        "add the bridge label to the old pods";
+        "add a temporary label to the old pods";
     BridgePods: GoOn, bridge::label_pods_and_wait,
-        "add the bridge label to the pods";
+        "add a temporary label to the pods";
     BridgeReplicaSets: GoOn, bridge::label_set_templates,
-        "add the bridge label to the ReplicaSets' templates";
+        "add a temporary label to the ReplicaSets' templates";
     BridgeSourceTemplate: GoOn, bridge::label_source_template,
-        "add the bridge label to the source's template without a roll";
+        "add a temporary label to the old Deployment's template without a roll";
     ClaimSource: TurnBack, hold::reserve_name,
-        "add a finalizer that will keep the source's name reserved, and give its children a second owner";
+        "add a finalizer that will keep the workload's name reserved, and give what it owns a second owner";
     ConvertReplicaSets: GoOn, replica_sets::convert,
         "give the ReplicaSets the new labels, re-creating those whose selector no longer fits";
     DissolveReplacements: GoOn, hold::dissolve_replacements,
-        "delete the replacement, leaving its pods running";
+        "delete the temporary Deployment, leaving its pods running";
     EndEarlierGuards: GoOn, guard::hand_on,
-        "record the old labels in the workload's guard, so that no dependent goes back to them";
+        "record the old labels, so that no Service, budget or policy goes back to them";
     FreezeAutoscalers: Rest, autoscalers::freeze,
         "suspend any autoscaler, which would undo the scaling";
     HoldOtherSources: GoOn, hold::hold_others,
-        "delete the other sources, leaving their pods running";
+        "delete the other Deployments of the merge, leaving their pods running";
     HoldSource: TurnBack, hold::hold,
-        "store the source and delete it, leaving its pods running; after this there is no abort";
+        "save the old workload and delete it, leaving its pods running; after this there is no abort";
     LiftGates: GoOn, replica_sets::lift_gates,
         "let the new ReplicaSets create pods, and delete the old ones";
     LockSources: GoOn, merge::lock,
-        "keep other migrations away from every source";
+        "keep other migrations away from the Deployments of the merge";
     LookForDependents: GoOn, selectors::look_again,
-        "look once more for dependents that select the old labels";
+        "look once more for anything that selects the old labels";
     MergeHistory: GoOn, history::merge,
         "keep one ReplicaSet for each revision";
     MovePods: GoOn, replica_sets::move_pods,
@@ -125,7 +125,7 @@ steps! {
     PrepareToPause: GoOn, abort::step_back,
         "take back the preparations for the hand-over, in order to pause";
     ProtectReplicaSets: TurnBack, park::protect,
-        "mark the ReplicaSets, and park them if another Deployment could adopt them";
+        "mark the ReplicaSets, and keep other Deployments from adopting them";
     ProveCollector: TurnBack, canary::prove,
         "check that the garbage collector works, which the hand-over depends on";
     ProveCollectorForRoll: Rest, canary::prove_for_roll,
@@ -135,13 +135,13 @@ steps! {
     RelabelPods: GoOn, revisioned::relabel_pods,
         "relabel the pods";
     ReleaseDependents: GoOn, selectors::arrive,
-        "give the dependents their final selectors";
+        "give the Services, budgets and policies their new selectors";
     ReleasePins: GoOn, selectors::release_pins,
-        "give the pinned dependents the selectors that their users wrote";
+        "give whatever has waited for the new labels the selector that was written for it";
     RestoreOwnership: GoOn, ownership::restore,
         "restore owner references and field ownership";
     Roll: Rest, roll::roll,
-        "scale the replacement up and the source down, within the budget";
+        "start new pods and stop old ones, within the budget";
     SettleOrphans: GoOn, orphans::settle,
         "apply the orphan policy";
     ShelterOrphans: Rest, orphans::park,
@@ -149,33 +149,33 @@ steps! {
     Swap: GoOn, swap::swap,
         "free the name and create the workload with the new selector";
     ThawAutoscalers: GoOn, autoscalers::thaw,
-        "point any autoscaler at the targets";
+        "point any autoscaler at the new workload";
     UnbridgePods: GoOn, bridge::unlabel_pods_unless_needed,
-        "take the bridge label off the pods";
+        "take the temporary label off the pods";
     UnbridgeReplicaSets: GoOn, bridge::unlabel_set_templates,
-        "take the bridge label off the ReplicaSets";
+        "take the temporary label off the ReplicaSets";
     UndoAutoscalers: GoOn, autoscalers::restore,
-        "point any autoscaler at the source";
+        "point any autoscaler at the workload again";
     UndoBridge: GoOn, abort::unbridge,
-        "take the bridge label off the source and its pods";
+        "take the temporary label off the workload and its pods";
     UndoClaim: GoOn, hold::unreserve_name,
-        "remove the finalizer from the source";
+        "remove the finalizer from the workload";
     UndoDependents: GoOn, selectors::restore,
-        "give the dependents their original selectors";
+        "give the Services, budgets and policies their old selectors";
     UndoOwnership: GoOn, abort::restore_ownership,
         "restore field ownership";
     UndoParking: GoOn, abort::unpark_and_resume,
         "give the ReplicaSets back and lift our pause";
     UndoReplacements: GoOn, abort::delete_replacements,
-        "delete the replacement";
+        "delete the temporary Deployment";
     UndoRoll: GoOn, roll::roll_back,
-        "scale the source up and the replacement down, within the budget";
+        "start old pods and stop new ones, within the budget";
     UndoShelter: GoOn, orphans::unpark,
         "leave the orphans as they were";
     UpdateClaims: GoOn, claims::update,
         "give the claims that exist the new size and metadata";
     Verify: GoOn, swap::verify,
-        "check that every target exists with its selector";
+        "check that the workload exists with its new selector";
     ---
     AbandonCleanUp: Abandoned;
     CleanUp: Complete;

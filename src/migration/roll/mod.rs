@@ -10,6 +10,7 @@ use super::budget::{Budget, Direction, Group, Pair};
 use super::context::{Context, until_observed};
 use super::state::{Note, Recording};
 use super::{autoscalers, bridge, disruption, merge, selectors};
+use crate::api::keys;
 use crate::engine::{Halt, Progress, Write, apply, apply_then, together, until};
 use crate::object::managed_fields::{self, MANAGER};
 use crate::object::{Object, Pod};
@@ -221,9 +222,10 @@ fn remember_sizes(cx: &Context, sources: &[&Object]) -> Recording {
 
 fn until_arrived(member: &Member) -> Progress {
     let (deployment, Group { goal, live, available, .. }) = (member.deployment, member.group);
+    let age = if deployment.label(keys::TEMPLATE).is_some() { "new" } else { "old" };
     until(member.has_arrived(), || match goal {
-        0 => format!("the last {live} pods of {deployment} to go"),
-        _ => format!("{deployment} to have {goal} available pods; it has {available}"),
+        0 => format!("the last {live} {age} pods of {deployment} to go"),
+        _ => format!("the {age} pods to become available: {available} of {goal} are, in {deployment}"),
     })
 }
 
@@ -304,7 +306,7 @@ mod tests {
         let second = workload(Kind::ReplicaSet, "web-2", "app=web", 1).under(Kind::Deployment, "web");
         for (story, expected) in [
         (with_new(0, 0, ""), format!("patch {empty}")),
-        (with_new(1, 0, ""), format!("wait for {empty} to have 2 available pods; it has 0")),
+        (with_new(1, 0, ""), format!("wait for the new pods to become available: 0 of 2 are, in {empty}")),
         (with_new(1, 0, "exceeded quota"), "QuotaExceeded".into()),
         (with_new(1, 0, "forbidden"), "PodsRefused".into()),
         (with_new(1, 1, ""), "patch Deployment web".into()),

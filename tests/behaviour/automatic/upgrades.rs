@@ -125,14 +125,18 @@ fn only_helms_own_replace_passes_with_the_version_from_before_its_migration() {
     super::story(async |scene| {
         scene.given(&release("app=web")).await;
         let live = scene.get("Deployment", "web").await["metadata"].clone();
-        let replace = async |manager: &str, metadata| {
-            let new = deployment("web", 2, "name=web").with(json!({"metadata": metadata}));
+        let replace = async |manager: &str, metadata, selector| {
+            let new = deployment("web", 2, selector).with(json!({"metadata": metadata}));
             scene.kubectl_with(&format!("replace --field-manager={manager}"), &[new]).await
         };
         let version = json!({"resourceVersion": live["resourceVersion"]});
-        replace("helm", version.clone()).await.unwrap();
-        for (manager, metadata) in [("operator", version), ("helm", json!({"resourceVersion": "1"}))] {
-            assert_mentions(&replace(manager, metadata).await.unwrap_err(), &["(Conflict)"]);
+        replace("helm", version.clone(), "name=web").await.unwrap();
+        for (manager, metadata, selector) in [
+            ("operator", version.clone(), "name=web"),
+            ("helm", version, "app=web"),
+            ("helm", json!({"resourceVersion": "1"}), "name=web"),
+        ] {
+            assert_mentions(&replace(manager, metadata, selector).await.unwrap_err(), &["(Conflict)"]);
         }
     });
 }

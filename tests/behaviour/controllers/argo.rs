@@ -30,10 +30,11 @@ pub async fn sync(application: &Application) -> Sync {
     let operation = &status["operationState"];
     let news =
         json!([status["sync"]["status"], status["health"], operation["message"], status["conditions"]]);
+    // It goes on with a failed sync for minutes, whatever is committed meanwhile.
     let is_retrying = operation["retryCount"].is_number() && operation["phase"] != "Succeeded";
     if status["sync"]["revision"] != head {
         Sync::Running(news.to_string())
-    } else if is_retrying && operation["operation"]["sync"]["revision"] == head {
+    } else if is_retrying {
         Sync::Failed(news.to_string())
     } else if status["sync"]["status"] == "Synced"
         && status["health"]["status"] == "Healthy"

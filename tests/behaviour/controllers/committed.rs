@@ -44,6 +44,8 @@ async fn stay_in_git(tool: Tool) {
     });
     let commit = [third.clone(), expiring.collect()].concat();
 
+    let last = commit.last().unwrap()["metadata"]["name"].as_str().unwrap();
+    let uid = scene.get("SelectorMigration", last).await["metadata"]["uid"].clone();
     let healed = application.with_no_loss([&third, &third], async || {
         let name = earlier[0]["metadata"]["name"].as_str().unwrap();
         scene.delete("SelectorMigration", name).await;
@@ -61,9 +63,8 @@ async fn stay_in_git(tool: Tool) {
         other.with_no_loss([&first, &third], async || other.deploy(&commit).await).await;
     };
     tokio::join!(Box::pin(healed), Box::pin(empty), Box::pin(behind));
-    // The others have waited for longer than the time to live.
-    let created = |migration: &Value| migration["metadata"]["generation"] == 1;
-    assert_eq!(scene.migrations().await.iter().filter(|migration| created(migration)).count(), 1);
+    // The healed one has waited for longer than the time to live.
+    assert_eq!(scene.get("SelectorMigration", last).await["metadata"]["uid"], uid);
 }
 
 #[test]

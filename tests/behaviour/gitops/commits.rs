@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use stage::manifests::*;
 use stage::{Promise, Scene};
 
-use super::{FORCE, TRACKING, emitted, release, until_guarded};
+use super::{FORCE, TRACKING, emitted, kustomization, list, release, until_guarded};
 use crate::automatic::client::Client;
-use crate::{Seen, assert_mentions, run, shared_scene, story};
+use crate::{BINARY, Seen, assert_mentions, run, shared_scene, story};
 
 async fn apply_as_argo_cd(scene: &Scene, objects: &[Value]) -> Result<String, String> {
     let anywhere = objects.iter().map(|one| one.clone().with(json!({"metadata": {"namespace": null}})));
@@ -155,14 +155,17 @@ fn healing_the_old_manifests_loses_nothing() {
 #[test]
 fn a_migration_by_hand_waits_while_flux_would_delete_the_workload_and_a_committed_one_does_not() {
     story(async |scene| {
-        let (group, flux) = ("kustomize.toolkit.fluxcd.io", scene.stage.namespace("flux").await);
-        flux.apply(&definition(group, "Kustomization", json!({}))).await;
-        flux.kubectl(&format!("wait --for=condition=Established crd/kustomizations.{group}")).await;
-        flux.apply(&object(&format!("{group}/v1"), "Kustomization", "shop", json!({"force": true}))).await;
-        let marks = json!({"metadata": {"labels": {format!("{group}/name"): "shop", format!("{group}/namespace"): flux.namespace}}});
+        let flux = scene.stage.namespace("flux").await;
+        let marks = json!({"metadata": kustomization(&flux, "shop", json!({"force": true})).await});
         let both = ["web", "db"].map(|name| deployment(name, 1, &format!("app={name}")).with(marks.clone()));
         scene.given(&both).await;
         scene.migrate(&in_place("db", "name=db").with(marks)).await;
+        let new = list(&[deployment("web", 1, "name=web")]);
+        assert!(scene.attempt(BINARY, &["plan", "-f", "-"], &new).await.is_err());
+        assert_mentions(
+            &scene.attempt(BINARY, &["plan", "--emit", "-f", "-"], &new).await.unwrap(),
+            &["kind: SelectorMigration"],
+        );
         scene.apply(&in_place("web", "name=web")).await;
         assert_mentions(
             &scene.stalled("web", "GitOpsWouldDelete").await,

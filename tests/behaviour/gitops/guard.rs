@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use stage::manifests::*;
 use stage::{Promise, Scene};
 
-use super::{FORCE, force, shop, until_guarded, until_it, with_policies};
+use super::{FORCE, force, kustomization, shop, until_guarded, until_it, with_policies};
 use crate::modes::stop_half_way;
 use crate::{Seen, assert_mentions, story};
 
@@ -122,25 +122,30 @@ fn an_aborted_migration_guards_nothing() {
 
 /// Refused, it would delete the workload and create nothing until its next try.
 #[test]
-fn a_tool_that_takes_the_workload_back_too_is_let_through() {
-    let flux = |name| json!({"labels": {"kustomize.toolkit.fluxcd.io/name": name, "kustomize.toolkit.fluxcd.io/namespace": "flux"}});
-    let skipped =
-        flux("shop").with(json!({"annotations": {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}));
+fn a_tool_that_takes_the_workload_back_by_force_is_let_through() {
     let argo = |options| json!({"annotations": {"argocd.argoproj.io/sync-options": options}});
     story(async |scene| {
         until_guarded(&scene).await;
         scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
         scene.migrate(&in_place("web", "app=site")).await;
-        let stale = [service("web", "app=web").with(json!({"metadata": flux("shop")}))];
-        for (marks, manager, passes) in [
-            (flux("shop"), "kustomize-controller", true),
-            (flux("shop"), "kubectl", false),
-            (skipped, "kustomize-controller", false),
-            (argo("Force=true,Replace=true"), "argocd-controller", true),
-            (argo("Replace=true"), "argocd-controller", false),
-            (flux("shop"), "kustomize-controller", true),
-            (flux("other"), "kustomize-controller", false),
+        let forcing = kustomization(&scene, "shop", json!({"force": true})).await;
+        let plain = kustomization(&scene, "plain", json!({})).await;
+        let skipped = forcing
+            .clone()
+            .with(json!({"annotations": {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}));
+        // The workload's marks, the Service's, and who writes the Service.
+        for (marks, own, manager, passes) in [
+            (&forcing, &forcing, "kustomize-controller", true),
+            (&forcing, &forcing, "kubectl", false),
+            (&forcing, &plain, "kustomize-controller", false),
+            (&skipped, &forcing, "kustomize-controller", false),
+            (&argo("Force=true,Replace=true"), &plain, "argocd-controller", true),
+            (&argo("Force=true"), &plain, "argocd-controller", false),
+            (&forcing, &forcing, "kustomize-controller", true),
+            (&plain, &forcing, "kustomize-controller", false),
+            (&plain, &plain, "kustomize-controller", false),
         ] {
+            let stale = [service("web", "app=web").with(json!({"metadata": own}))];
             force(&scene, &deployment("web", 1, "app=site").with(json!({"metadata": marks}))).await.unwrap();
             let line = format!("{FORCE} --dry-run=server --field-manager={manager}");
             let is_as_expected =

@@ -49,6 +49,15 @@ pub async fn emitted(scene: &Scene, manifests: &[Value]) -> Vec<Value> {
     migrations
 }
 
+/// Of a kind that no controller acts on. Returns the marks of the objects that it has applied.
+async fn kustomization(scene: &Scene, name: &str, spec: Value) -> Value {
+    let group = "kustomize.toolkit.fluxcd.io";
+    scene.apply(&definition(group, "Kustomization", json!({}))).await;
+    scene.kubectl(&format!("wait --for=condition=Established crd/kustomizations.{group}")).await;
+    scene.kubectl_with(FORCE, &[object(&format!("{group}/v1"), "Kustomization", name, spec)]).await.unwrap();
+    json!({"labels": {format!("{group}/name"): name, format!("{group}/namespace"): scene.namespace}})
+}
+
 fn with_policies(migration: Value) -> Value {
     migration.with_spec(json!({"dependentPolicy": {"networkPolicies": "Update"}}))
 }

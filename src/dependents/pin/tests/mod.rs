@@ -300,7 +300,7 @@ fn the_old_selector_is_pinned_while_a_migration_retires_it() {
         &service("pod-template-hash=1,app=site"),
         movers,
     );
-    assert_eq!(merged.get(Kind::Service, "d").annotation(keys::WISH), Some(r#"{"app":"site"}"#));
+    assert_eq!(merged.run(wishes).unwrap(), [Selector::label("app", "site")]);
     let cluster = updated(cluster, &budget("app=web"), movers);
     let (record, blind) = (
         record_of(&cluster, Kind::PodDisruptionBudget),
