@@ -23,7 +23,7 @@ lint:
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck --external-sources .ci/run config/dist.sh examples/helm-with-reselect tests/*.sh tests/node/*.sh
 
-# Rewrites crds/, the chart's files, config/install.yaml and the table in docs/dependents.md.
+# Rewrites crds/, the chart's files, config/install.yaml and what is generated in docs/reference.
 generate:
 	RESELECT_REGENERATE=1 $(BEHAVIOUR) generated::
 

@@ -249,7 +249,7 @@ spec:
               onDeadline:
                 default: Wait
                 description: Wait marks the migration Stalled. Abort undoes it, if
-                  it has started and the source still stands.
+                  it has started and the old workload is not deleted yet.
                 enum:
                 - Wait
                 - Abort
@@ -355,7 +355,7 @@ spec:
                       properties:
                         from:
                           description: The selector before, as in kubectl get -l.
-                            If the field has another, the wish is void.
+                            If the field has another, this entry is ignored.
                           maxLength: 16384
                           type: string
                         name:
@@ -731,7 +731,7 @@ spec:
                       properties:
                         from:
                           description: The selector before, as in kubectl get -l.
-                            If the field has another, the wish is void.
+                            If the field has another, this entry is ignored.
                           maxLength: 16384
                           type: string
                         name:
@@ -983,7 +983,7 @@ spec:
                 - pods
                 type: object
               handOverTime:
-                description: When the source was deleted. From then on the migration
+                description: When the old workload was deleted. From then on the migration
                   only goes forward.
                 format: date-time
                 nullable: true
@@ -1132,7 +1132,7 @@ spec:
                 type: string
               replicas:
                 description: The replicas wanted in all, kept while RollingUpdate
-                  scales the source down.
+                  scales the old Deployment down.
                 format: int64
                 nullable: true
                 type: integer
@@ -1176,8 +1176,8 @@ spec:
                 - uid
                 type: object
               source:
-                description: The pods of the workload being replaced, or of all the
-                  sources.
+                description: The pods of the workload being replaced, or of all those
+                  in a merge.
                 nullable: true
                 properties:
                   name:
@@ -1199,7 +1199,7 @@ spec:
                 additionalProperties:
                   format: int64
                   type: integer
-                description: The same for each source of a merge.
+                description: The same for each Deployment of a merge.
                 type: object
               specChangeTime:
                 description: When the spec was last changed, and so the rights of
@@ -1630,7 +1630,7 @@ spec:
                 type: array
               exemptWriter:
                 description: The field manager, with its Kustomization, of a tool
-                  that would take the workload back too, and is let through.
+                  that takes the workload back by force, and so is let through.
                 nullable: true
                 type: string
               kind:
@@ -1721,7 +1721,7 @@ spec:
 
 ---
 # Source: reselect/templates/dependent-roles.yaml
-# The kinds of the catalogue. docs/dependents.md lists them.
+# The kinds of the catalogue. docs/reference/dependents.md lists them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -1923,7 +1923,7 @@ rules:
     verbs: [patch]
 ---
 # Source: reselect/templates/rbac.yaml
-# docs/security.md gives the reason for each rule.
+# docs/reference/security.md gives the reason for each rule.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -42,8 +42,8 @@ spec:
                 type: array
               exemptWriter:
                 description: >-
-                  The field manager, with its Kustomization, of a tool that would take the
-                  workload back too, and is let through.
+                  The field manager, with its Kustomization, of a tool that takes the workload
+                  back by force, and so is let through.
                 nullable: true
                 type: string
               kind:

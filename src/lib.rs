@@ -1,7 +1,7 @@
 //! A Kubernetes operator that changes a workload's immutable selector with no outage.
 //!
-//! This crate is a program, and its modules are not an API. `docs/development.md` has a picture of
-//! the layers, and `docs/glossary.md` the words.
+//! This crate is a program, and its modules are not an API. `docs/internals/development.md` has a picture of
+//! the layers, and `docs/internals/glossary.md` the words.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::string_slice))]
 

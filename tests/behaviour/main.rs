@@ -17,6 +17,7 @@ mod examples;
 mod faults;
 mod generated;
 mod gitops;
+mod guides;
 mod helm;
 mod in_place;
 mod kinds;

@@ -17,7 +17,7 @@ fn the_shipped_roles_have_no_wildcard_no_secrets_and_a_documented_reason_for_eac
             && !json!(rules).to_string().contains('*')
             && !json!(rules).to_string().contains("secrets")
     );
-    let (reasons, catalogue) = (read("docs/security.md"), read("docs/dependents.md"));
+    let (reasons, catalogue) = (read("docs/reference/security.md"), read("docs/reference/dependents.md"));
     for rule in rules {
         for resource in rule["resources"].as_array().unwrap().iter().map(|name| name.as_str().unwrap()) {
             let is_listed =

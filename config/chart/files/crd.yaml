@@ -222,7 +222,7 @@ spec:
                 default: Wait
                 description: >-
                   Wait marks the migration Stalled. Abort undoes it, if it has started and the
-                  source still stands.
+                  old workload is not deleted yet.
                 enum:
                 - Wait
                 - Abort
@@ -334,8 +334,8 @@ spec:
                       properties:
                         from:
                           description: >-
-                            The selector before, as in kubectl get -l. If the field has another, the wish
-                            is void.
+                            The selector before, as in kubectl get -l. If the field has another, this entry
+                            is ignored.
                           maxLength: 16384
                           type: string
                         name:
@@ -715,8 +715,8 @@ spec:
                       properties:
                         from:
                           description: >-
-                            The selector before, as in kubectl get -l. If the field has another, the wish
-                            is void.
+                            The selector before, as in kubectl get -l. If the field has another, this entry
+                            is ignored.
                           maxLength: 16384
                           type: string
                         name:
@@ -961,7 +961,7 @@ spec:
                 - pods
                 type: object
               handOverTime:
-                description: When the source was deleted. From then on the migration only goes forward.
+                description: When the old workload was deleted. From then on the migration only goes forward.
                 format: date-time
                 nullable: true
                 type: string
@@ -1103,7 +1103,9 @@ spec:
                 nullable: true
                 type: string
               replicas:
-                description: The replicas wanted in all, kept while RollingUpdate scales the source down.
+                description: >-
+                  The replicas wanted in all, kept while RollingUpdate scales the old Deployment
+                  down.
                 format: int64
                 nullable: true
                 type: integer
@@ -1146,7 +1148,7 @@ spec:
                 - uid
                 type: object
               source:
-                description: The pods of the workload being replaced, or of all the sources.
+                description: The pods of the workload being replaced, or of all those in a merge.
                 nullable: true
                 properties:
                   name:
@@ -1167,7 +1169,7 @@ spec:
                 additionalProperties:
                   format: int64
                   type: integer
-                description: The same for each source of a merge.
+                description: The same for each Deployment of a merge.
                 type: object
               specChangeTime:
                 description: When the spec was last changed, and so the rights of its writer were checked.
@@ -1579,8 +1581,8 @@ spec:
                 type: array
               exemptWriter:
                 description: >-
-                  The field manager, with its Kustomization, of a tool that would take the
-                  workload back too, and is let through.
+                  The field manager, with its Kustomization, of a tool that takes the workload
+                  back by force, and so is let through.
                 nullable: true
                 type: string
               kind:

@@ -1,6 +1,6 @@
 {{- $name := include "reselect.name" . }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .Values.watchNamespace) }}
-# The kinds of the catalogue. docs/dependents.md lists them.
+# The kinds of the catalogue. docs/reference/dependents.md lists them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:

@@ -11,7 +11,7 @@ metadata:
   {{- end }}
 {{- end }}
 ---
-# docs/security.md gives the reason for each rule.
+# docs/reference/security.md gives the reason for each rule.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:

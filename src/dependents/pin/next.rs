@@ -1,4 +1,4 @@
-//! The rules of a pin. The table in `docs/automatic.md` has the same rows, in the same order.
+//! The rules of a pin. The table in `docs/internals/pins.md` has the same rows, in the same order.
 
 use super::entry::{Entry, Goal, Stay};
 use crate::labels::Selector;

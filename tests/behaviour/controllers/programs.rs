@@ -104,8 +104,8 @@ impl Controllers {
         static SHARED: OnceCell<Controllers> = OnceCell::const_new();
         let start = async || {
             assert_only_loopback();
-            let programs =
-                std::env::var("RESELECT_GITOPS").expect("set RESELECT_GITOPS; see docs/development.md");
+            let programs = std::env::var("RESELECT_GITOPS")
+                .expect("set RESELECT_GITOPS; see docs/internals/development.md");
             let (stage, programs) = (Stage::start(BINARY).await, std::fs::canonicalize(programs).unwrap());
             configure(&stage, &programs).await;
             let operator = stage.webhook_operator("controllers", &[PIN_LASTS]).await;

@@ -1,4 +1,4 @@
-//! The protocols with no operator: a command runs them from ConfigMaps, and one of its writes goes wrong.
+//! The protocols with no operator: a command runs them from ConfigMaps, and its writes go wrong.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use stage::Stage;
 
 use super::protocol::{Protocol, Run};
-use super::{FAULTS, RUNS_AT_ONCE, campaign, draw, sample, stage_for_many_runs};
+use super::{FAULTS, RUNS_AT_ONCE, campaign, draw, fail_first_tries, sample, stage_for_many_runs};
 use crate::commands::{User, end_the_lease};
 use crate::run;
 
@@ -54,12 +54,22 @@ async fn attend(run: &Run<'_>, user: &User, line: &str, kills: bool) {
     end_the_lease(scene, "web").await;
 }
 
-async fn fail_once(stage: &Arc<Stage>, protocol: &Protocol, aim: Option<(usize, Fault)>) {
+#[derive(Clone, Copy)]
+enum Trouble {
+    None,
+    AtWrite(usize, Fault),
+    AtEachFirstTry,
+}
+
+async fn play(stage: &Arc<Stage>, protocol: &Protocol, trouble: Trouble) {
     let run = protocol.set_up(stage, "command").await;
     let needs_more = protocol.kind != "Deployment" || ["dependents", "custom"].contains(&protocol.name);
     let user = User::of(&run.scene, if needs_more { "cluster-admin" } else { "edit" }).await;
     store(&run).await;
-    if let Some((write, fault)) = aim {
+    if let Trouble::AtEachFirstTry = trouble {
+        fail_first_tries(&user.relay);
+    }
+    if let Trouble::AtWrite(write, fault) = trouble {
         let mut seen = 0;
         let is_chosen = move |request: &Relayed| {
             seen += usize::from(!request.path.ends_with("reviews"));
@@ -70,12 +80,12 @@ async fn fail_once(stage: &Arc<Stage>, protocol: &Protocol, aim: Option<(usize, 
     for _ in 0..MOST_COMMANDS {
         if status(&run).await["completionTime"].is_null() {
             let aborts = protocol.aborts && run.scene.pods().await.len() > protocol.pods;
-            let kills = !user.relay.has_fired() && aim.is_some_and(|(_, fault)| fault == Fault::CutOffAfter);
+            let kills = !user.relay.has_fired() && matches!(trouble, Trouble::AtWrite(_, Fault::CutOffAfter));
             let is_aborting = aborts || status(&run).await["phase"] == "Aborting";
             attend(&run, &user, if is_aborting { "abort web" } else { "resume web" }, kills).await;
         }
     }
-    assert_eq!(user.relay.has_fired(), aim.is_some());
+    assert_eq!(user.relay.has_fired(), matches!(trouble, Trouble::AtWrite(..)));
     run.ends_as_the_operators_does(&status(&run).await).await;
     assert_eq!(run.scene.relay().writes(), []);
 }
@@ -85,8 +95,12 @@ fn a_command_runs_every_protocol() {
     run(async {
         let stage = stage_for_many_runs().await;
         let runs = sample("commands", 3, Protocol::all()).into_iter();
-        campaign("command", RUNS_AT_ONCE, runs.map(|one| (one.name.into(), fail_once(&stage, one, None))))
-            .await;
+        campaign(
+            "command",
+            RUNS_AT_ONCE,
+            runs.map(|one| (one.name.into(), play(&stage, one, Trouble::None))),
+        )
+        .await;
     });
 }
 
@@ -99,9 +113,22 @@ fn any_one_write_of_a_command_may_fail() {
                 sample(protocol.name, FAULTS.len(), (1..=protocol.baseline().await.writes).collect());
             let faults = FAULTS.into_iter().cycle().skip(draw(protocol.name, FAULTS.len()));
             let runs = writes.into_iter().zip(faults).map(|(write, fault)| {
-                (format!("{fault:?} at write {write}"), fail_once(&stage, protocol, Some((write, fault))))
+                (
+                    format!("{fault:?} at write {write}"),
+                    play(&stage, protocol, Trouble::AtWrite(write, fault)),
+                )
             });
             campaign(&format!("a command and one write of {}", protocol.name), RUNS_AT_ONCE, runs).await;
         }
+    });
+}
+
+#[test]
+fn every_write_of_a_command_may_fail_at_first() {
+    run(async {
+        let stage = stage_for_many_runs().await;
+        let runs = sample("every write of a command", 1, Protocol::all()).into_iter();
+        let runs = runs.map(|one| (one.name.into(), play(&stage, one, Trouble::AtEachFirstTry)));
+        campaign("a command and every write", RUNS_AT_ONCE, runs).await;
     });
 }

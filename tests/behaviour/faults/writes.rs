@@ -40,9 +40,14 @@ fn any_one_write_may_fail() {
 /// What makes a write the same as an earlier try: all but versions, times and progress reports.
 fn identity(write: &Relayed) -> String {
     let body: Value = serde_json::from_str(&write.body).unwrap();
-    let essence = match write.path.contains("/selectormigrations/") && write.path.ends_with("/status") {
-        true => json!(["step", "snapshot", "replicas", "phase"].map(|field| &body["status"][field])),
-        false => body.with(json!({"metadata": {"resourceVersion": null}, "preconditions": null})),
+    let status = match body["data"]["status"].as_str() {
+        Some(in_a_config_map) => Some(in_a_config_map.parse().unwrap()),
+        None => (write.path.contains("/selectormigrations/") && write.path.ends_with("/status"))
+            .then(|| body["status"].clone()),
+    };
+    let essence = match status {
+        Some(status) => json!(["step", "snapshot", "replicas", "phase"].map(|field| &status[field])),
+        None => body.with(json!({"metadata": {"resourceVersion": null}, "preconditions": null})),
     };
     // A pin and its record hold Unix times, which have ten digits or more.
     let text = format!("{} {} {essence}", write.method, write.path);

@@ -334,7 +334,7 @@ impl Scene {
             eval "$1" 2>&1"#;
         let (mut bash, tool) = (self.stage.command("/bin/bash"), |name| self.stage.binaries().path(name));
         bash.args(["-c", script, "bash", line]).env("NAMESPACE", &self.namespace);
-        bash.envs([
+        bash.env("PATH", format!("{}:/usr/bin:/bin", self.stage.binaries().dir().display())).envs([
             ("KUBECTL", tool("kubectl")),
             ("HELM", tool("helm")),
             ("RESELECT", self.stage.binary.clone()),

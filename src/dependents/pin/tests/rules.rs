@@ -53,7 +53,7 @@ fn rows() -> Vec<Row> {
 
 #[test]
 fn each_row_of_the_docs_is_what_happens() {
-    let docs = include_str!("../../../../docs/automatic.md");
+    let docs = include_str!("../../../../docs/internals/pins.md");
     let documented = docs.lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
     let documented = Vec::from_iter(documented.filter(|(number, _)| number.parse::<u8>().is_ok()));
     assert_eq!(documented.len(), rows().len());
