@@ -106,6 +106,10 @@ impl Spec {
         }
     }
 
+    pub fn read(migration: &Object) -> serde_json::Result<Self> {
+        Self::deserialize(migration.at("/spec"))
+    }
+
     /// The names of the workloads whose pods it migrates.
     pub fn sources(&self) -> impl Iterator<Item = &String> {
         [&self.workload_ref.name].into_iter().chain(&self.merge_from)

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::output::{Format, one_line, paint, print};
@@ -132,7 +131,7 @@ impl Following<'_> {
 
     /// The Services that lead to the workload's pods.
     async fn services(&self, migration: &Object) -> Result<Vec<String>, Failure> {
-        let Ok(spec) = Spec::deserialize(migration.at("/spec")) else { return Ok(Vec::new()) };
+        let Ok(spec) = Spec::read(migration) else { return Ok(Vec::new()) };
         let workload = self.cluster.get(spec.workload_ref.kind.into(), &spec.workload_ref.name).await?;
         let labels = workload.map(|workload| workload.template_labels()).unwrap_or_default();
         let services = self.cluster.outlines(Kind::Service, Some(&self.cluster.namespace)).await?;

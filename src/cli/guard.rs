@@ -1,7 +1,5 @@
 //! Tells a user whom no guard protects how to roll back.
 
-use serde::Deserialize;
-
 use super::output::one_line;
 use crate::api::{GuardSpec, Spec, keys};
 use crate::engine::Write;
@@ -27,8 +25,7 @@ async fn is_absent(cluster: &Cluster, migration: &Object) -> bool {
 /// For migrations that are complete. It is a courtesy, so it never fails.
 pub async fn warn_if_absent(cluster: &Cluster, migrations: &[Object]) {
     for migration in migrations {
-        let (cluster, spec) =
-            (cluster.within(migration.namespace()), Spec::deserialize(migration.at("/spec")));
+        let (cluster, spec) = (cluster.within(migration.namespace()), Spec::read(migration));
         let Some(spec) = spec.ok().filter(|spec| !spec.only_relabels()) else { continue };
         if !is_absent(&cluster, migration).await {
             return;

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use serde::Deserialize;
 
 use super::Error;
 use crate::api::{Spec, WorkloadKind};
@@ -79,7 +78,7 @@ pub async fn lacking(
 pub async fn check<'a>(cluster: &Cluster, all: impl IntoIterator<Item = &'a Object>) -> Result<(), Error> {
     let mut kinds = BTreeMap::<_, Vec<_>>::new();
     for migration in all {
-        let spec = Spec::deserialize(migration.at("/spec")).unwrap_or_default();
+        let spec = Spec::read(migration).unwrap_or_default();
         kinds.entry(migration.namespace()).or_default().push(spec.workload_ref.kind);
     }
     for (namespace, kinds) in kinds {

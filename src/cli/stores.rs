@@ -1,6 +1,5 @@
 //! Which store a command uses, and finding a migration in either.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::change::workload;
@@ -59,7 +58,7 @@ pub async fn at_work(cluster: Cluster) -> Result<Cluster, Failure> {
 /// What was begun in ConfigMaps for these manifests is finished there.
 pub async fn resuming(cluster: &Cluster, manifests: &[Manifest]) -> Result<Cluster, Failure> {
     let is_for_these = |migration: &Object| {
-        let spec = Spec::deserialize(migration.at("/spec")).unwrap_or_default();
+        let spec = Spec::read(migration).unwrap_or_default();
         let is_its = |one: &Manifest| {
             one.is_of(spec.workload_ref.kind.into()) && one.text("/metadata/name") == spec.final_name()
         };

@@ -84,7 +84,7 @@ impl Job for Records<'_> {
 
 impl<'a> Records<'a> {
     pub fn new(pass: &'a Pass, object: Object) -> Result<Self, Failure> {
-        let (status, spec) = (status_of(&object)?, Spec::deserialize(object.at("/spec")));
+        let (status, spec) = (status_of(&object)?, Spec::read(&object));
         let unreadable = spec.as_ref().err().map(|e| {
             Reason::InvalidSpec.because(format!("the spec of {object} can't be read: {e}. Correct it."))
         });

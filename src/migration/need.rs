@@ -3,8 +3,6 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::state::Input;
 use crate::api::{Mode, Phase, Reason, Spec, Status};
 use crate::engine::{Blocker, Halt, Progress, View, together};
@@ -28,8 +26,7 @@ fn line<'a>(
     all: &[&'a Object],
     is_linked: impl Fn(&Spec, &Spec) -> bool,
 ) -> Vec<(&'a Object, Spec)> {
-    let mut rest =
-        Vec::from_iter(all.iter().filter_map(|one| Some((*one, Spec::deserialize(one.at("/spec")).ok()?))));
+    let mut rest = Vec::from_iter(all.iter().filter_map(|one| Some((*one, Spec::read(one).ok()?))));
     let mut found = Vec::from_iter(rest.extract_if(.., |(_, next)| is_linked(spec, next)));
     let mut visited = 0;
     while let Some((_, last)) = found.get(visited).cloned() {

@@ -213,5 +213,5 @@ impl Verdict {
 }
 
 fn spec_of(migration: &Object) -> Option<Spec> {
-    Spec::deserialize(migration.at("/spec")).ok()
+    Spec::read(migration).ok()
 }

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-
 use super::overlay::Manifests;
 use crate::api::{
     Before, Phase, PlannedTarget, PodLabels, Reason, Spec, Status, Strategy, StrategyType, TargetSpec,
@@ -23,8 +21,7 @@ fn impossible(migration: &Object, why: &str) -> Blocker {
 pub fn record(migration: &Object) -> Result<(Spec, PlannedTarget, Before), Blocker> {
     let (status, by_hand) =
         (Status::from(migration), "Go back with `reselect migrate -f` and the old manifests");
-    let spec =
-        Spec::deserialize(migration.at("/spec")).map_err(|why| impossible(migration, &why.to_string()))?;
+    let spec = Spec::read(migration).map_err(|why| impossible(migration, &why.to_string()))?;
     let why = match (
         status.phase,
         status.plan.map(|plan| plan.targets).unwrap_or_default().as_slice(),
@@ -50,8 +47,7 @@ pub fn regrouping(view: &View, migration: &Object) -> Progress<Option<Spec>> {
     let status = Status::from(migration);
     let shards = status.before.map(|before| before.shards).unwrap_or_default();
     let targets = status.plan.map(|plan| plan.targets).unwrap_or_default();
-    let (Ok(spec), Some((first, others))) = (Spec::deserialize(migration.at("/spec")), targets.split_first())
-    else {
+    let (Ok(spec), Some((first, others))) = (Spec::read(migration), targets.split_first()) else {
         return Ok(None);
     };
     if shards.is_empty() || status.phase != Some(Phase::Complete) {

@@ -289,8 +289,16 @@ impl<'a> User<'a> {
         };
         let Some(drifted) = drifted else { return false };
         let mut has_passed = true;
-        for batch in drifted.chunks(if self.story.client.at_once { usize::MAX } else { 1 }) {
-            let writes = batch.iter().map(|new| self.write(Write::Deploy(new.clone(), earlier(old, new))));
+        for batch in new.chunks(if self.story.client.at_once { usize::MAX } else { 1 }) {
+            let writes = batch.iter().map(async |new| {
+                let write = Write::Deploy(new.clone(), earlier(old, new));
+                if drifted.contains(new) {
+                    return self.write(write).await;
+                }
+                // Where no migration has made that change already, it would be sent.
+                self.landed.borrow_mut().push((Instant::now(), write));
+                true
+            });
             has_passed &= join_all(writes).await.into_iter().all(|passed| passed);
         }
         for gone in old.iter().filter(|old| has_passed && !new.iter().any(|new| is_same_object(old, new))) {

@@ -1,27 +1,23 @@
 //! `reselect helm-hook`: what the hook's Job runs.
 
-use std::time::Duration;
-
 use futures::FutureExt;
-use serde::Deserialize;
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::Instant;
 
-use super::revision::{Revision, may_pass};
-use super::{REVISIONS, own_objects};
+use super::history::History;
+use super::own_objects;
+use super::revision::Revision;
 use crate::api::{Spec, Status, keys};
 use crate::cli::output::{one_line, print};
 use crate::cli::release::{self, MAX_PARALLEL, Manner, claims};
 use crate::cli::{Connection, Error, Exit, rights};
 use crate::dependents::kinds::installed;
 use crate::engine::cluster::{Cluster, Failure};
-use crate::engine::{Propagation, Store, Write, pause};
+use crate::engine::{Propagation, Store, Write};
 use crate::object::Object;
 use crate::release::revisions::{changes_a_workload, changes_an_immutable_field, dropped};
 use crate::release::{Manifest, Named, Options, Verdict, Workload};
 
-const TIME_TO_REACH_THE_RELEASE: Duration = Duration::from_secs(20);
 /// Helm gives a hook five minutes, and going back has to fit in those too.
 const PROGRESS_DEADLINE_SECONDS: i32 = 120;
 /// For the migrations of a Job that is killed before it removes them.
@@ -64,37 +60,8 @@ fn unless_stopped(exit: Exit) -> Result<Exit, Error> {
 }
 
 impl Job {
-    /// `None` where Helm has stored no such release that we can reach. The upgrade then goes as it would with no hook.
-    async fn wanted(&self) -> Result<Option<Revision>, Error> {
-        let (Args { release, rollback_to, .. }, began) = (&self.args, Instant::now());
-        let revision = rollback_to.unwrap_or(self.args.revision);
-        let why = loop {
-            match Revision::read(&self.cluster, release, revision).await {
-                Ok(Some(found)) if rollback_to.is_some() || found.status() == "pending-upgrade" => {
-                    return Ok(Some(found));
-                }
-                Ok(_) => break "no Secret or ConfigMap has it as pending".into(),
-                Err(why) if may_pass(&why) && began.elapsed() < TIME_TO_REACH_THE_RELEASE => {
-                    pause(began).await
-                }
-                Err(why) => break why.to_string(),
-            }
-        };
-        print(&one_line(&format!(
-            "Nothing is migrated, because revision {revision} of {release} can't be read: {why}."
-        )))?;
-        Ok(None)
-    }
-
-    /// The latest that has not failed.
-    async fn running(&self) -> Result<Option<Revision>, Error> {
-        for number in (1..self.args.revision).rev().take(REVISIONS as usize - 1) {
-            let found = Revision::read(&self.cluster, &self.args.release, number).await?;
-            if found.as_ref().is_some_and(|found| ["deployed", "superseded"].contains(&found.status())) {
-                return Ok(found);
-            }
-        }
-        Ok(None)
+    fn history(&self) -> History<'_> {
+        History { cluster: &self.cluster, release: &self.args.release, own: self.args.revision }
     }
 
     /// With no `present`, Helm's marks tell what the release removes.
@@ -142,7 +109,7 @@ impl Job {
 
     async fn missing_rights(&self, verdict: &Verdict) -> Result<Objection, Failure> {
         for migration in verdict.migrations() {
-            let workload = Spec::deserialize(migration.at("/spec")).unwrap_or_default().workload_ref;
+            let workload = Spec::read(migration).unwrap_or_default().workload_ref;
             if !rights::lacking(&self.cluster, rights::for_workload(workload.kind)).await?.is_empty() {
                 return Ok(Some(format!(
                     "The hook lacks the rights to migrate {workload}. Someone who may write ControllerRevisions can add --set 'reselect.kinds={{{:?}}}'.",
@@ -158,30 +125,6 @@ impl Job {
         let Some(blocker) = verdict.blockers.first().filter(|_| lack.is_none()) else { return Ok(lack) };
         print(&release::preamble(verdict, true))?;
         Ok(Some(blocker.message.clone()))
-    }
-
-    /// Lets a rollback to any revision with other workloads migrate too.
-    async fn open_ways_back(&self, target: &Revision, wanted: &[Manifest]) -> Result<(), Error> {
-        let own = self.args.revision;
-        for number in own.saturating_sub(REVISIONS).max(1)..own.saturating_add(REVISIONS) {
-            let Some(other) = Revision::read(&self.cluster, &self.args.release, number).await? else {
-                continue;
-            };
-            if other.manifests().is_ok_and(|manifests| changes_a_workload(&manifests, wanted))
-                && let Some(write) = other.way_back(target)?
-            {
-                self.cluster.write(&write).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn freeze(&self, number: u32) -> Result<(), Error> {
-        let revision = Revision::read(&self.cluster, &self.args.release, number).await?;
-        if let Some(write) = revision.map(|revision| revision.freeze()).transpose()?.flatten() {
-            self.cluster.write(&write).await?;
-        }
-        Ok(())
     }
 
     /// Finishes what an earlier Job began for these manifests, and aborts what it began for others.
@@ -244,7 +187,7 @@ impl Job {
 
     async fn play(&mut self, target: &Revision) -> Result<Objection, Error> {
         let goes_back = self.args.rollback_to.is_some();
-        let running = if goes_back { None } else { self.running().await? };
+        let running = if goes_back { None } else { self.history().running().await? };
         let (present, wanted) = (running.as_ref().map(Revision::manifests).transpose()?, target.manifests()?);
         let present = present.as_deref();
         if self.settle_earlier(&wanted).await? != Exit::Success {
@@ -268,14 +211,14 @@ impl Job {
         if is_needed && let Some(objection) = self.objection(&verdict, &wanted).await? {
             return Ok(Some(objection));
         }
-        self.open_ways_back(target, &wanted).await?;
+        self.history().open_ways_back(target, &wanted).await?;
         if is_needed && self.migrate(&verdict).await? != Exit::Success {
             return self.take_back(present, &wanted).await;
         }
         if let Some(running) =
             running.filter(|_| present.is_some_and(|present| changes_a_workload(present, &wanted)))
         {
-            self.freeze(running.number).await?;
+            self.history().freeze(running.number).await?;
         }
         Ok(None)
     }
@@ -296,7 +239,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let (cluster, termination) =
         (connection.reach().await?.using(Store::ConfigMaps), signal(SignalKind::terminate())?);
     let mut job = Job { args, cluster, migrations: Vec::new(), termination };
-    let target = job.wanted().await;
+    let target = job.history().wanted(job.args.rollback_to).await;
     if let Err(why) = own_objects::own_the_rights(&job.cluster, &job.args.release, &job.args.pod).await {
         print(&one_line(&format!("The hook's rights stay until the next upgrade: {why}")))?;
     }

@@ -1,5 +1,6 @@
 //! `reselect hook`: the template with which a chart brings its own migration.
 
+mod history;
 pub mod job;
 mod own_objects;
 mod revision;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::api::{Phase, Spec, Status};
@@ -52,7 +51,7 @@ pub async fn under_way(
     }
     // `None` for a workload that the manifests lack, such as one that the release removes.
     let is_asked_for = |migration: &Object| {
-        let spec = Spec::deserialize(migration.at("/spec")).unwrap_or_default();
+        let spec = Spec::read(migration).unwrap_or_default();
         let wanted = manifests.of_kind(spec.workload_ref.kind.into()).remove(spec.final_name());
         wanted.map(|wanted| spec.is_met_by(&wanted))
     };

@@ -6,7 +6,6 @@ use std::io::IsTerminal;
 use clap::builder::styling::AnsiColor;
 use futures::future::try_join_all;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::api::{COMPLETE, Phase, Spec, Status};
@@ -86,7 +85,7 @@ async fn read_again(clusters: &[Cluster], known: &[Object]) -> Result<Vec<Object
 
 /// One that has a time to live may go as soon as all have ended. Only its workload then tells how it went.
 async fn as_it_ended(clusters: &[Cluster], vanished: &Object) -> Result<Object, Error> {
-    let spec = Spec::deserialize(vanished.at("/spec")).unwrap_or_default();
+    let spec = Spec::read(vanished).unwrap_or_default();
     if let Some(cluster) = clusters.iter().find(|cluster| cluster.namespace == vanished.namespace())
         && let Some(workload) = cluster.get(spec.workload_ref.kind.into(), spec.final_name()).await?
         && spec.is_met_by(&workload)

@@ -1,7 +1,5 @@
 //! What the namespace's workloads and migrations show of a release that is on its way.
 
-use serde::Deserialize;
-
 use super::entry::Clock;
 use crate::api::{DependentAction, DependentPolicy, GuardedLabels, Mode, Phase, Spec, Status, keys};
 use crate::dependents::kinds::DependentKind;
@@ -67,7 +65,7 @@ impl Migration<'_> {
 pub(super) fn migrations<'a>(view: &'a View, kind: Kind) -> Progress<Vec<Migration<'a>>> {
     let all = view.list(Kind::SelectorMigration, Selector::everything())?.iter();
     let read = |object: &'a Object| {
-        Some(Migration { object, spec: Spec::deserialize(object.at("/spec")).ok()?, status: object.into() })
+        Some(Migration { object, spec: Spec::read(object).ok()?, status: object.into() })
     };
     Ok(all.filter_map(read).filter(|migration| may_prolong(kind, &migration.spec.dependent_policy)).collect())
 }

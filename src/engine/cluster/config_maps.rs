@@ -1,7 +1,6 @@
 //! [`Store::ConfigMaps`]: does for a migration in a ConfigMap what the API server does for the resource, and gives a
 //! record in a ConfigMap the shape of a ControllerRevision. No step can tell the difference.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Cluster, Failure};
@@ -74,7 +73,7 @@ fn refusal(code: u16, message: String) -> Refusal {
 /// With the defaults of the CRD.
 fn created(json: &Value) -> Result<Object, Failure> {
     let mut migration = Object::new(MIGRATION, json.clone());
-    let spec = Spec::deserialize(migration.at("/spec"));
+    let spec = Spec::read(&migration);
     migration.set("/spec", json!(spec.map_err(|why| Failure::Refused(refusal(422, why.to_string())))?));
     migration.set("/status/observedGeneration", -1);
     migration.set(GENERATION, 1);

@@ -54,8 +54,7 @@ fn has_taken_up(other: &Labels, old: &Retired, own: &[Labels]) -> bool {
 
 fn is_being_migrated(view: &View, guard: &GuardSpec) -> Progress<bool> {
     let migrations = view.list(Kind::SelectorMigration, Selector::everything())?.iter();
-    let specs =
-        migrations.filter(|m| !Status::from(*m).is_finished()).map(|m| Spec::deserialize(m.at("/spec")));
+    let specs = migrations.filter(|m| !Status::from(*m).is_finished()).map(Spec::read);
     Ok(specs.flatten().any(|spec| {
         spec.workload_ref.kind == guard.kind && spec.sources().any(|name| guard.workloads.contains(name))
     }))

@@ -8,8 +8,6 @@ mod workloads;
 
 use std::collections::{BTreeSet, HashMap};
 
-use serde::Deserialize;
-
 use self::outage::Serving;
 use super::lineup::{self, Member};
 use super::overlay::{Dropped, Manifests, Pruning};
@@ -162,7 +160,7 @@ pub fn judge_mended(view: &View, mended: &Mended, options: &Options) -> Progress
 
 /// The operator's own, for one workload of a verdict.
 pub fn preflight(view: &View, workload: &Workload) -> Progress<Assessment> {
-    let Some(spec) = workload.migration.as_ref().and_then(|m| Spec::deserialize(m.at("/spec")).ok()) else {
+    let Some(spec) = workload.migration.as_ref().and_then(|m| Spec::read(m).ok()) else {
         return Ok(Assessment::default());
     };
     let status = Status::default();
