@@ -116,7 +116,21 @@ pub fn recheck(cx: &Context) -> Recording<Vec<Dependent>> {
 
 /// For a migration that has had nothing to bridge so far.
 pub fn look_again(cx: &Context) -> Recording {
-    recheck(cx).map(drop)
+    recheck(cx)?;
+    Ok(until_widening_seen(cx)?)
+}
+
+/// The release may just have taken a term off a Service. A probe that is made later shows that Kubernetes knows.
+fn until_widening_seen(cx: &Context) -> Progress {
+    let Snapshot { pinned, keeping, targets, .. } = cx.snapshot;
+    let retires_a_label = targets.iter().any(|target| !target.change.retired().is_empty());
+    for kept in keeping.iter().filter(|one| one.kind == Kind::Service && !pinned.contains(one)) {
+        let is_unmarked = |service: &Object| service.label(keys::MARKER).is_none();
+        if cx.automatic && retires_a_label && cx.view.find(kept)?.is_some_and(is_unmarked) {
+            return evidence::until_pods_seen_if_allowed(cx.view, cx.prober(), &cx.source_pods()?).map(drop);
+        }
+    }
+    Ok(())
 }
 
 /// For a migration that waits its turn. Its dependents may be on the other's bridge, so it records nothing.
@@ -126,6 +140,7 @@ pub fn rescue(cx: &Context) -> Progress {
 
 pub fn bridge(cx: &Context) -> Recording {
     apply(cx.bridge().entries(&recheck(cx)?)?)?;
+    until_widening_seen(cx)?;
     Ok(cx.bridge().until_services_seen()?)
 }
 
@@ -180,15 +195,8 @@ pub fn restore(cx: &Context) -> Progress {
 
 /// The last checks see to the pins too, but a wait there has the workload paused and parked.
 pub fn await_pins(cx: &Context) -> Recording {
-    let Snapshot { pinned, keeping, bridged, targets, .. } = cx.snapshot;
-    if cx.automatic || !pinned.is_empty() {
-        look_again(cx)?;
-    }
-    // The release may just have taken a term off a Service. A probe that is made later shows that Kubernetes knows.
-    let is_left_alone = |one: &Identity| one.kind == Kind::Service && !pinned.contains(one);
-    let retires_a_label = targets.iter().any(|target| !target.change.retired().is_empty());
-    if cx.automatic && !bridged && retires_a_label && keeping.iter().any(is_left_alone) {
-        evidence::until_pods_seen_if_allowed(cx.view, cx.prober(), &cx.source_pods()?)?;
+    if cx.automatic || !cx.snapshot.pinned.is_empty() {
+        recheck(cx)?;
     }
     Ok(())
 }

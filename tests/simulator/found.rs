@@ -165,6 +165,35 @@ fn a_service_that_was_just_widened_is_seen_so_before_its_pods_lose_a_label() {
 }
 
 #[test]
+fn so_is_one_that_is_widened_when_the_migration_has_planned_to_bridge_it() {
+    let client = Client { applies: true, workloads_first: true, at_once: false, habit: Habit::None };
+    for at in [120, 170, 220] {
+        assert_keeps_the_laws(Story {
+            schemes: [4, 0],
+            client,
+            acts: vec![(at, Act::SendDependents)],
+            troubles: vec![Trouble::Lag("services", 600)],
+            ..story(Way::Webhook, "Service")
+        });
+    }
+}
+
+#[test]
+fn a_selector_that_is_merged_into_the_bridge_while_the_operator_is_down_ends_without_our_term() {
+    let client = Client { applies: false, workloads_first: false, at_once: false, habit: Habit::None };
+    for write in 18..24 {
+        let story = Story {
+            schemes: [0, 3],
+            client,
+            acts: vec![(1000, Act::SendDependents)],
+            troubles: vec![Trouble::Crash(write, 2000)],
+            ..story(Way::RollingUpdate, "Service")
+        };
+        assert_keeps_the_laws(story);
+    }
+}
+
+#[test]
 fn an_abort_waits_for_a_bridge_that_kubernetes_has_yet_to_see() {
     assert_keeps_the_laws(Story {
         is_automatic: false,

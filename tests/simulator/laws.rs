@@ -96,7 +96,7 @@ impl Story {
     /// Forcing a StatefulSet's or DaemonSet's selector cuts short a rollout that an update has to wait for.
     fn second_rollout(&self) -> Duration {
         let rolls = self.workloads.iter().filter(|workload| workload.kind != "Deployment").any(|workload| {
-            self.rolls_back && workload.twist == Twist::NewImage
+            (self.rolls_back || self.evicts()) && workload.twist == Twist::NewImage
                 || self.has_act(|act| *act == Act::Deploy(workload.name))
         });
         Duration::from_millis(if rolls { 2 * self.start_ms } else { 0 })

@@ -153,6 +153,8 @@ pub struct Stranded {
     pub pointer: String,
     /// What the site selected when it was surveyed.
     pub selector: Selector,
+    /// What its user wrote.
+    pub wish: Selector,
     /// Selects the migration's pods as they are now.
     pub back: Selector,
     /// Whether that also selects all that the site has. If not, it takes a label.
@@ -161,13 +163,13 @@ pub struct Stranded {
 
 /// With no webhook, a dependent may get its new selector before the pods have the labels. This pins it to those pods.
 pub fn rescue(view: &View, migration: Prober, stranded: &[Stranded], clock: Clock) -> Progress {
-    for Stranded { dependent, pointer, selector, back, suffices } in stranded {
+    for Stranded { dependent, pointer, selector, wish, back, suffices } in stranded {
         let Some(dependent) = view.find(dependent)? else { continue };
         let site = as_surveyed(dependent, pointer, selector)?;
         let (record, pin) = Record::found_or_begun(view, dependent, migration, clock)?;
         apply(record.edit(view, dependent, &pin, |pin, dependent| {
             let number = pin.find(&site).map(|pinned| pinned.number).unwrap_or_else(|| {
-                let mut entry = Entry::new(back, Goal::Rescued(selector.clone()), clock);
+                let mut entry = Entry::new(back, Goal::Rescued(wish.clone()), clock);
                 // The pods that it has are to stay even if the wish is dropped.
                 entry.add_members((!suffices).then(|| selector.clone()));
                 pin.add(entry)
