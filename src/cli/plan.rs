@@ -86,7 +86,10 @@ async fn whole_release(args: &Args, connection: &Connection) -> Result<Exit, Err
     }
     Ok(match (verdict.blockers.is_empty(), args.detailed_exitcode && verdict.needs_migration()) {
         (false, _) => Exit::No,
-        (true, true) => Exit::NeedsMigration,
+        (true, true) => {
+            eprintln!("To pass this check, add the SelectorMigrations that --emit prints to the manifests.");
+            Exit::NeedsMigration
+        }
         (true, false) => Exit::Success,
     })
 }

@@ -157,7 +157,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let mut lines = Vec::from_iter(
         (!assessment.plan.targets.is_empty()).then(|| before_and_after(&present, &assessment.plan) + "\n"),
     );
-    lines.extend(is_done.then(|| format!("Nothing to change: the shards have {} pods.", sizes.join("/"))));
+    lines.extend(
+        (is_done && !args.manifests)
+            .then(|| format!("Nothing to change: the shards have {} pods.", sizes.join("/"))),
+    );
     lines.extend(
         assessment
             .blockers

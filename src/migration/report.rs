@@ -169,14 +169,17 @@ pub fn describe(input: &Input, generation: i64, state: &State) -> Status {
             (Phase::Paused, "Paused", format!("waiting for {what}"))
         }
         State::Waiting(what) if seconds_left(input) <= 0 => {
-            let cure =
-                if input.status.hand_over_time.is_none() && !undoing { ", or set mode to Abort" } else { "" };
+            let cure = if input.status.hand_over_time.is_none() && !undoing {
+                ", unless you set mode to Abort"
+            } else {
+                ""
+            };
             let deadline = input.spec.progress_deadline_seconds;
             (
                 Phase::Blocked,
                 overdue,
                 format!(
-                    "no progress for {deadline}s, waiting for {what}. The running pods keep serving. Fix that{cure}{too_late}"
+                    "no progress for {deadline}s, waiting for {what}. The running pods keep serving, and the migration goes on when that wait is over{cure}{too_late}"
                 ),
             )
         }

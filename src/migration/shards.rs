@@ -42,13 +42,14 @@ pub fn left_behind<'a>(
     (!rest.is_empty()).then(|| {
         format!(
             "Deployment {name} was split into shards that its manifests don't have, so {} would keep serving the old version. \
-             Put the shards into the manifests (`reselect shard` with --manifests prints them), \
-             or merge them first: `reselect migrate deploy/{} --merge-from {} --selector '{whole}' --remove {}{}`.",
+             Put the shards into the manifests (`reselect shard` with --manifests prints them, and Helm takes them over with --take-ownership), \
+             or merge them first: `reselect migrate deploy/{} --merge-from {} --selector '{whole}' --remove {}{} --strategy InPlace -n {}`.",
             names(&shards, " and "),
             first.name(),
             names(rest, ","),
             keys.join(","),
             if live.is_some() { String::new() } else { format!(" --rename {name}") },
+            first.namespace(),
         )
     })
 }

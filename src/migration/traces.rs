@@ -127,7 +127,7 @@ impl Namespace<'_> {
             }
             None if is_temporary => deletion("temporary, with no pods", workload),
             None if workload.template_labels().contains_key(keys::BRIDGE) => yours(
-                "the bridge label in its template",
+                "the temporary label reselect.io/bridge in its pod template",
                 "remove it once no selector names it; the pods roll",
                 Some(format!(
                     r#"patch {name} -p '{{"spec":{{"template":{{"metadata":{{"labels":{{"{}":null}}}}}}}}}}'"#,

@@ -15,7 +15,7 @@ use crate::engine::{Offline, Progress};
 use crate::object::{Kind, Object};
 use crate::workload::WORKLOADS;
 
-const UNKNOWN: &str = "with no cluster, nothing is known of dependents and workloads outside these manifests, of orphans, finalizers and running migrations, of what has drifted, or of what admission refuses. A DaemonSet counts as one pod";
+const UNKNOWN: &str = "with no cluster, nothing is known of dependents and workloads outside these manifests, of orphans, finalizers and running migrations, of what has drifted, or of what admission refuses. Any DaemonSet is counted as one pod";
 
 /// Only what can stand in the way of this workload, so that a large release is not read for each.
 fn around(whole: &Offline, neighbours: &[&Object], workload: &Workload) -> Offline {

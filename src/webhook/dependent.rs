@@ -38,7 +38,7 @@ pub async fn update(review: &Review<'_>, old: &Object) -> Verdict {
         Pin::of(&object).is_some_and(|pin| Pin::of(old).is_none_or(|earlier| earlier.token != pin.token));
     let warning = begins.then(|| {
         format!(
-            "the new selector of {old} misses running pods, so it takes effect when they have those labels, or in {}s if no workload follows",
+            "{old} keeps its present pods for now; its new selector takes effect when they have the new labels, or in {}s if nothing gives them those",
             clock.timing.pin.as_secs()
         )
     });

@@ -202,6 +202,9 @@ fn flatten(mut json: Value, origin: &str, manifests: &mut Vec<Manifest>) -> Resu
     let manifest = Manifest { origin: origin.into(), json };
     let named = if manifest.text("/metadata/generateName").is_empty() { "/metadata/name" } else { "/kind" };
     match ["/apiVersion", "/kind", named].into_iter().find(|field| manifest.text(field).is_empty()) {
+        Some(_) if origin.contains("kustomization.y") => Err(format!(
+            "{origin}: a kustomization has to be built first. Pass its folder to -k, or the output of `kubectl kustomize` to -f or --from"
+        )),
         Some(field) => Err(format!(
             "{origin}: not a Kubernetes object: it has no {}",
             field.trim_start_matches('/').replace('/', ".")
@@ -308,6 +311,11 @@ mod tests {
         assert_eq!(
             read_bytes(format!("{CLEAN}---\nkind: Pod\n").as_bytes()).unwrap_err(),
             "FILE:9: not a Kubernetes object: it has no apiVersion"
+        );
+        assert!(
+            parse("old/kustomization.yaml", b"resources: [web.yaml]")
+                .unwrap_err()
+                .contains("`kubectl kustomize`")
         );
         assert_eq!(read_bytes(b"# nothing\n").unwrap_err(), "the input has no objects");
     }

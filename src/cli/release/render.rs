@@ -90,8 +90,8 @@ fn dependent_row(verdict: &Verdict, dependent: &Dependent) -> Vec<String> {
     let selector = match (&dependent.old_selector, &dependent.new_selector) {
         (None, _) => "new".into(),
         (_, None) => "removed by the upgrade".into(),
-        (old, new) if old == new => "stays".into(),
-        _ if dependent.in_release => "as the release has it".into(),
+        (old, new) if old == new => "not changed".into(),
+        _ if dependent.in_release => "as in the manifests".into(),
         (_, Some(new)) => format!("follows to {new}; not in the release"),
     };
     vec![title, pods(&dependent.before), pods(&dependent.after), selector]
@@ -147,7 +147,10 @@ fn heading(verdict: &Verdict) -> String {
 fn conclusion(verdict: &Verdict) -> String {
     let migrations = match verdict.migrations().count() {
         0 => "no workload needs a migration".into(),
-        count => format!("`reselect migrate -f` takes {} in place", counted(count, "workload")),
+        count => format!(
+            "`reselect migrate -f` changes {} while the pods keep running",
+            counted(count, "workload")
+        ),
     };
     match (verdict.blockers.len(), verdict.accepted.len()) {
         (count @ 1.., _) => format!("Not safe: {}.", counted(count, "blocker")),

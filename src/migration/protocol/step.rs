@@ -63,7 +63,7 @@ macro_rules! steps {
 // By name. The order in which they run is in `lists.rs`.
 steps! {
     Adopt: GoOn, swap::adopt,
-        "let it adopt the pods, then allow it to roll again";
+        "let the workload with the new selector adopt the pods";
     AwaitCaches: GoOn, revisioned::await_caches,
         "wait until Kubernetes has seen the pods and revisions";
     AwaitDependents: GoOn, swap::await_dependents,
@@ -85,7 +85,7 @@ steps! {
     AwaitSourceFrozen: GoOn, hold::await_let_go,
         "wait until Kubernetes has let go of the old workload's pods";
     BridgeByHash: GoOn, hash_bridge::attempt,
-        "if it is safe, make the Services, budgets and policies select the pods by their template hash, which saves the temporary label";
+        "if it is safe, make the Services, budgets and policies select the pods by their template hash for now";
     BridgeDependents: GoOn, selectors::bridge,
         "make the Services, budgets and policies select the pods by the temporary label";
     BridgeDependentsForRoll: GoOn, selectors::bridge,
@@ -99,7 +99,7 @@ steps! {
     BridgeSourceTemplate: GoOn, bridge::label_source_template,
         "add a temporary label to the old Deployment's template without a roll";
     ClaimSource: TurnBack, hold::reserve_name,
-        "add a finalizer that will keep the workload's name reserved, and give what it owns a second owner";
+        "reserve the workload's name with a finalizer";
     ConvertReplicaSets: GoOn, replica_sets::convert,
         "give the ReplicaSets the new labels, re-creating those whose selector no longer fits";
     DissolveReplacements: GoOn, hold::dissolve_replacements,
@@ -111,7 +111,7 @@ steps! {
     HoldOtherSources: GoOn, hold::hold_others,
         "delete the other Deployments of the merge, leaving their pods running";
     HoldSource: TurnBack, hold::hold,
-        "save the old workload and delete it, leaving its pods running; after this there is no abort";
+        "save the workload and delete it without its pods, which keep serving; from here on it only goes forward";
     LiftGates: GoOn, replica_sets::lift_gates,
         "let the new ReplicaSets create pods, and delete the old ones";
     LockSources: GoOn, merge::lock,

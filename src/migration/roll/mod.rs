@@ -26,8 +26,11 @@ pub fn is_mid_rollout(deployment: &Object, sets: &[&Object]) -> bool {
 
 fn until_settled(deployment: &Object, sets: &[&Object]) -> Progress {
     until(!is_mid_rollout(deployment, sets), || {
-        let cure =
-            if deployment.is_paused() { "it is paused, so resume it" } else { "if it is stuck, undo it" };
+        let cure = if deployment.is_paused() {
+            "it is paused, so resume it"
+        } else {
+            "if it is stuck, run `kubectl rollout undo`"
+        };
         format!("the rollout of {deployment} to finish; {cure}, or use strategy InPlace")
     })
 }
@@ -222,10 +225,11 @@ fn remember_sizes(cx: &Context, sources: &[&Object]) -> Recording {
 
 fn until_arrived(member: &Member) -> Progress {
     let (deployment, Group { goal, live, available, .. }) = (member.deployment, member.group);
-    let age = if deployment.label(keys::TEMPLATE).is_some() { "new" } else { "old" };
+    let (age, which) =
+        if deployment.label(keys::TEMPLATE).is_some() { ("new", "the temporary ") } else { ("old", "") };
     until(member.has_arrived(), || match goal {
-        0 => format!("the last {live} {age} pods of {deployment} to go"),
-        _ => format!("the {age} pods to become available: {available} of {goal} are, in {deployment}"),
+        0 => format!("the last {live} {age} pods of {which}{deployment} to go"),
+        _ => format!("the {age} pods to become available: {available} of {goal} are, in {which}{deployment}"),
     })
 }
 
@@ -306,12 +310,12 @@ mod tests {
         let second = workload(Kind::ReplicaSet, "web-2", "app=web", 1).under(Kind::Deployment, "web");
         for (story, expected) in [
         (with_new(0, 0, ""), format!("patch {empty}")),
-        (with_new(1, 0, ""), format!("wait for the new pods to become available: 0 of 2 are, in {empty}")),
+        (with_new(1, 0, ""), format!("wait for the new pods to become available: 0 of 2 are, in the temporary {empty}")),
         (with_new(1, 0, "exceeded quota"), "QuotaExceeded".into()),
         (with_new(1, 0, "forbidden"), "PodsRefused".into()),
         (with_new(1, 1, ""), "patch Deployment web".into()),
         (with_new(1, 1, "").and([service("late", "app=web,pod-template-hash=1")]), "DependentAmbiguous".into()),
-        (with_new(1, 1, "").and([second]), "wait for the rollout of Deployment web to finish; if it is stuck, undo it, or use strategy InPlace".into()),
+        (with_new(1, 1, "").and([second]), "wait for the rollout of Deployment web to finish; if it is stuck, run `kubectl rollout undo`, or use strategy InPlace".into()),
         (with_new(1, 1, "").without(Kind::Deployment, "web"), "WorkloadDeleted".into()),
     ] {
         assert_eq!(story.outcome(roll), expected);
