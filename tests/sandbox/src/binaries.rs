@@ -70,6 +70,11 @@ impl Binaries {
         self.dir.join(program)
     }
 
+    /// The program named by `RESELECT_ETCD`, or else the folder's.
+    pub fn etcd(&self) -> Result<PathBuf> {
+        Ok(setting("RESELECT_ETCD").map_or(Ok(self.path("etcd")), std::path::absolute)?)
+    }
+
     pub fn dir(&self) -> &Path {
         &self.dir
     }

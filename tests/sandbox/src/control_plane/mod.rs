@@ -4,7 +4,12 @@ mod credentials;
 mod port;
 mod probe;
 
-use std::{net::Ipv4Addr, path::Path, process::Command, time::Duration};
+use std::{
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::Result;
 use kube::Client;
@@ -89,7 +94,7 @@ impl ControlPlane {
             &format!("--initial-advertise-peer-urls={peers}"),
             &format!("--initial-cluster=default={peers}"),
         ];
-        let etcd = self.spawn("etcd", &flags)?;
+        let etcd = self.spawn_as("etcd", self.binaries.etcd()?, &flags)?;
         let address = (Ipv4Addr::LOCALHOST, self.etcd_port.number);
         let listening = async {
             while TcpStream::connect(address).await.is_err() {
@@ -152,10 +157,14 @@ impl ControlPlane {
     }
 
     fn spawn(&self, program: &str, flags: &[&str]) -> Result<Process> {
-        let mut command = Command::new(self.binaries.path(program));
+        self.spawn_as(program, self.binaries.path(program), flags)
+    }
+
+    fn spawn_as(&self, name: &str, program: PathBuf, flags: &[&str]) -> Result<Process> {
+        let mut command = Command::new(program);
         // Garbage collection is a large share of a Go server's start-up.
         command.args(flags).env("GOGC", "300");
-        self.scratch.spawn(command, &format!("{program}.log"))
+        self.scratch.spawn(command, &format!("{name}.log"))
     }
 }
 

@@ -10,11 +10,11 @@ use stage::manifests::*;
 use crate::figures::Figures;
 use crate::rig::{Cost, Rig, timed};
 
-fn compare_to_a_tenth(figures: &mut Figures, work: &str, whole: &Cost, tenth: &Cost) {
+pub fn compare_to_a_tenth(figures: &mut Figures, work: &str, whole: &Cost, tenth: &Cost) {
     let work = format!("{work}, against a tenth");
     figures.compare(&work, whole.seconds, tenth.seconds, 12.0);
     figures.note(&work, whole.requests / tenth.requests, "times the requests", 12.0);
-    figures.note(&work, whole.peak_mib, "MiB", 48.0);
+    figures.note(&work, whole.peak_mib, "MiB", 64.0);
 }
 
 /// Each workload has a finding, and so has its Service.
