@@ -74,7 +74,7 @@ fn rest<T>(driver: &Driver, outcome: Outcome<T>) -> Next {
     match outcome {
         Outcome::Done(_) => Ok(None),
         Outcome::Waiting(_, time) => {
-            Ok(Some(driver.rest(Heed::Everything, GATHER, time.unwrap_or(RECHECK).min(RECHECK))))
+            Ok(Some(driver.rest(Heed::OwnFirst, GATHER, time.unwrap_or(RECHECK).min(RECHECK))))
         }
         Outcome::Spinning(_) => Ok(Some(driver.rest(Heed::Everything, SPINNING, SPINNING))),
         Outcome::Blocked(blocker) | Outcome::Refused(blocker) => {

@@ -217,8 +217,7 @@ impl Driver {
 
     /// Has the caller woken `gather` after a change to what was read. Returns when to run again anyway.
     pub fn rest(&self, heed: Heed, gather: Duration, at_most: Duration) -> Duration {
-        let changed =
-            self.waker.as_ref().is_some_and(|(waker, key)| waker.rest(key, &self.view, heed, gather));
-        if changed { gather.min(at_most) } else { at_most }
+        let sooner = self.waker.as_ref().and_then(|(waker, key)| waker.rest(key, &self.view, heed, gather));
+        sooner.unwrap_or(at_most).min(at_most)
     }
 }

@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sandbox::{Fault, Relayed};
+use sandbox::{Cluster, Fault, Relayed};
 use serde_json::{Value, json};
+use stage::Stage;
 use stage::manifests::*;
 use tokio::time::sleep;
 
-use crate::story;
+use crate::{BINARY, run, story};
 
 /// Longer than a resting plan gathers changes.
 const BEAT: Duration = Duration::from_millis(2500);
@@ -48,6 +49,32 @@ fn a_plan_is_not_worked_out_again_for_changes_that_can_not_alter_it() {
         scene.apply(&service("late", "app=web")).await;
         let lists_it = |m: &Value| m["status"]["plan"]["dependents"][0]["name"] == "late";
         scene.until("SelectorMigration", "web", "to plan for the new Service", lists_it).await;
+    });
+}
+
+/// Or a release would cost the square of its size, as its Services are all pinned before the first workload is sent.
+#[test]
+fn a_pin_that_waits_for_its_pods_does_not_read_the_namespaces_workloads() {
+    run(async {
+        let stage = Stage::install(Cluster::start().await.unwrap(), BINARY).await;
+        let operator = stage.webhook_operator("quiet", &["--service-hold-seconds=300"]).await;
+        let scene = stage.automatic("quiet").await;
+        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+        scene.apply(&service("web", "app=site")).await;
+        let read = Arc::new(Mutex::new(Vec::new()));
+        let log = read.clone();
+        operator.relay.on_reads(move |read| {
+            log.lock().unwrap().push(read.path.rsplit('/').next().unwrap().to_owned());
+            None
+        });
+        let count = |what: &str| read.lock().unwrap().iter().filter(|read| *read == what).count();
+        for replicas in 2..4 {
+            let before = count("pods");
+            scene.kubectl(&format!("scale deployment/web --replicas={replicas}")).await;
+            scene.eventually("the pin to look", async || (count("pods") > before).then_some(())).await;
+            scene.settled("Deployment", "web").await;
+        }
+        assert_eq!([count("deployments"), count("replicasets")], [0, 0]);
     });
 }
 

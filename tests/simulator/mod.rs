@@ -7,6 +7,7 @@ mod budgets;
 mod campaign;
 mod dice;
 mod draw;
+mod economy;
 mod facts;
 mod found;
 mod laws;

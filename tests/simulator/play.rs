@@ -48,6 +48,7 @@ pub struct Run {
     pub refused: Vec<(String, Refusal)>,
     pub unanswered: Vec<Resource>,
     pub outages: Vec<Range<Instant>>,
+    pub requests: usize,
 }
 
 /// On a runtime of its own, whose time passes only when everything waits.
@@ -215,6 +216,7 @@ impl Scene {
             landed: user.landed.into_inner(),
             refused: user.refused.into_inner(),
             outages: self.server.outages.lock().unwrap().clone(),
+            requests: *self.server.requests.lock().unwrap(),
             unanswered: self.server.unanswered.lock().unwrap().clone(),
         }
     }

@@ -78,8 +78,22 @@ impl Tending<'_> {
         let (Some(wish), plan) = (self.pinned.entry.wish(), &self.pinned.entry.plan) else {
             return Ok(false);
         };
-        let (fit, narrows) = (self.fit(wish, pods)?, plan.iter().any(|plan| plan.narrows));
+        let narrows = plan.iter().any(|plan| plan.narrows);
+        // Most pins wait in this state. Reading the workloads would have each one's change wake them all.
+        if !narrows && pods.iter().any(|pod| !wish.matches(&pod.labels)) {
+            return Ok(false);
+        }
+        let fit = self.fit(wish, pods)?;
         Ok(fit.keeps_some && (narrows || !fit.loses_pods) || plan.is_some() && pods.is_empty())
+    }
+
+    fn old_fits(&self, pods: &[&Pod]) -> Progress<bool> {
+        let had = &self.pinned.entry.had;
+        // A stranger that came with a migration's labels, and serves nobody, is no reason to stay.
+        let selectors = Vec::from_iter(workloads(self.view)?.into_iter().map(Object::selector));
+        let counts =
+            |pod: &&Pod| pod.is_ready || selectors.iter().chain([had]).any(|s| s.matches(&pod.labels));
+        Ok(self.fit(had, &Vec::from_iter(pods.iter().copied().filter(counts)))?.is_exact)
     }
 
     /// What still holds of the old selector, and what the workloads' selectors share.
@@ -128,12 +142,8 @@ impl Tending<'_> {
                 || !pinned.is_labelled && !pinned.strays(view)?.is_empty());
         let straggler = entry.plan.as_ref().map(|plan| plan.straggler(view)).transpose()?.flatten();
         (facts.wish_fits, facts.is_early) = (self.wish_fits(&pods)?, straggler.is_some());
-        // A stranger that came with a migration's labels, and serves nobody, is no reason to stay.
-        let selectors = Vec::from_iter(workloads(view)?.into_iter().map(Object::selector));
-        let counts =
-            |pod: &&Pod| pod.is_ready || selectors.iter().chain([&entry.had]).any(|s| s.matches(&pod.labels));
-        let lasting = Vec::from_iter(pods.iter().copied().filter(counts));
-        facts.old_fits = self.fit(&entry.had, &lasting)?.is_exact;
+        let may_go_back = facts.is_early || entry.wish().is_none() || entry.stay.is_some();
+        facts.old_fits = may_go_back && self.old_fits(&pods)?;
         if has_expired {
             let for_good = entry.stay.clone().filter(|stay| stay.for_good);
             facts.reason = match &entry.goal {

@@ -14,7 +14,7 @@ pub struct Facts {
     pub wish_fits: bool,
     /// A workload has yet to get the selector that the wish was planned for.
     pub is_early: bool,
-    /// Its old selector has exactly its pods.
+    /// Its old selector has exactly its pods. Looked into only where a rule could go back to it.
     pub old_fits: bool,
     /// It lacks a pod that it should have, has one that it shouldn't, or has yet to go over to its label.
     pub is_short: bool,

@@ -17,10 +17,16 @@ use crate::object::{Kind, Pod, digest, is_controller};
 pub enum Heed {
     /// Any change to what was read.
     Everything,
+    /// The same, with no hurry for what was read only with all of its kind. Each such change concerns
+    /// every reconciler of the namespace, so the more of them rest, the longer they gather.
+    OwnFirst,
     /// Changes to specs, labels, owners and finalizers. Not status, and not the pods and ReplicaSets of
     /// other workloads, which come and go all day.
     Settings,
 }
+
+/// What each further reconciler adds to that, so that together they look twenty times a second at most.
+const PER_NEIGHBOUR: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -42,28 +48,39 @@ enum Change {
     Unknown,
 }
 
+/// How the object was asked for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Reach {
+    Own,
+    WholeKind,
+}
+
 #[derive(Default)]
 pub struct Interest {
     queries: Vec<Query>,
     /// What came while the reconciler ran, before it said what it heeds.
-    early: HashSet<Change>,
+    early: HashSet<(Change, Reach)>,
     rest: Option<Rest>,
-    is_woken: bool,
+    /// The shortest gathering that has begun.
+    woken: Option<Duration>,
 }
 
 struct Rest {
     gather: Duration,
+    gather_for_whole_kinds: Duration,
     /// The settings as they were read. `None` if everything is heeded.
     known: Option<HashMap<String, String>>,
 }
 
 impl Rest {
-    fn is_ended_by(&self, change: &Change) -> bool {
-        match (&self.known, change) {
+    /// How long to gather, if this change ends it.
+    fn ends(&self, (change, reach): &(Change, Reach)) -> Option<Duration> {
+        let matters = match (&self.known, change) {
             (None, _) | (_, Change::Unknown) => true,
             (Some(_), Change::Routine) => false,
             (Some(known), Change::To((uid, settings))) => known.get(uid) != Some(settings),
-        }
+        };
+        matters.then_some(if *reach == Reach::Own { self.gather } else { self.gather_for_whole_kinds })
     }
 }
 
@@ -126,6 +143,14 @@ fn is_bycatch(query: &Query, object: &ObjectMeta) -> bool {
     }
 }
 
+/// Pods never count so, as one may be waiting for a label.
+fn takes_the_whole_kind(query: &Query) -> bool {
+    match query {
+        Query::List(_, selector) => selector.is_empty(),
+        _ => matches!(query, Query::Outlines(_) | Query::OutlinesEverywhere(_)),
+    }
+}
+
 impl Interest {
     pub fn note(&mut self, queries: &[Query]) {
         self.queries
@@ -136,37 +161,47 @@ impl Interest {
         self.queries.iter().filter_map(Query::kind)
     }
 
-    /// Returns whether there has been a reason to run again already.
-    pub fn rest(&mut self, view: &View, heed: Heed, gather: Duration) -> bool {
-        let rest = Rest { gather, known: (heed == Heed::Settings).then(|| fingerprints(view)) };
-        self.is_woken |= std::mem::take(&mut self.early).iter().any(|change| rest.is_ended_by(change));
+    /// Returns how long to gather changes, if there has been a reason to run again already.
+    pub fn rest(&mut self, view: &View, heed: Heed, gather: Duration, neighbours: u32) -> Option<Duration> {
+        let leisure = if heed == Heed::OwnFirst { PER_NEIGHBOUR * neighbours } else { Duration::ZERO };
+        let known = (heed == Heed::Settings).then(|| fingerprints(view));
+        let rest = Rest { gather, gather_for_whole_kinds: gather + leisure, known };
+        self.woken = self.early.drain().filter_map(|change| rest.ends(&change)).chain(self.woken).min();
         self.rest = Some(rest);
-        self.is_woken
+        self.woken
     }
 
-    /// Returns how long to gather changes, if this one is to wake the reconciler.
+    /// Returns how long to gather changes, if this one is to wake the reconciler sooner than any before it.
     pub fn hear(&mut self, namespace: &str, kind: Kind, event: Event) -> Option<Duration> {
-        let change = Some(event).filter(|_| !self.is_woken).and_then(|e| self.change(namespace, kind, e))?;
+        if self.rest.as_ref().is_some_and(|rest| self.woken == Some(rest.gather)) {
+            return None;
+        }
+        let change = self.change(namespace, kind, event)?;
         let Some(rest) = &self.rest else {
             self.early.insert(change);
             return None;
         };
-        self.is_woken = rest.is_ended_by(&change);
-        self.is_woken.then_some(rest.gather)
+        self.woken =
+            Some(rest.ends(&change).filter(|gather| self.woken.is_none_or(|begun| *gather < begun))?);
+        self.woken
     }
 
-    fn change(&self, namespace: &str, kind: Kind, event: Event) -> Option<Change> {
+    fn change(&self, namespace: &str, kind: Kind, event: Event) -> Option<(Change, Reach)> {
         let mut queries = self.queries.iter().filter(|query| query.kind() == Some(kind));
         let (Event::Written(object) | Event::Deleted(object)) = event else {
-            return queries.next().map(|_| Change::Unknown);
+            return queries.next().map(|_| (Change::Unknown, Reach::Own));
         };
-        let mut covering = queries.filter(|query| covers(query, namespace, object)).peekable();
-        covering.peek()?;
-        Some(match event {
-            _ if covering.all(|query| is_bycatch(query, object)) => Change::Routine,
+        let covering = Vec::from_iter(queries.filter(|query| covers(query, namespace, object)));
+        covering.first()?;
+        let change = match event {
+            _ if covering.iter().all(|query| is_bycatch(query, object)) => Change::Routine,
             Event::Written(_) => Change::To(fingerprint(kind, object)),
             _ => Change::Unknown,
-        })
+        };
+        Some((
+            change,
+            if covering.into_iter().all(takes_the_whole_kind) { Reach::WholeKind } else { Reach::Own },
+        ))
     }
 }
 
@@ -230,12 +265,38 @@ mod tests {
                 let [mut resting, mut running] = [Interest::default(), Interest::default()];
                 resting.note(&queries);
                 running.note(&queries);
-                assert!(!resting.rest(&view, heed, Duration::ZERO));
+                assert_eq!(resting.rest(&view, heed, Duration::ZERO, 0), None);
                 assert_eq!(running.hear("shop", kind, event), None);
-                let woken =
-                    (resting.hear("shop", kind, event).is_some(), running.rest(&view, heed, Duration::ZERO));
-                assert_eq!(woken, (expected, expected), "{heed:?}: {kind} {name} {patch}");
+                let woken = [resting.hear("shop", kind, event), running.rest(&view, heed, Duration::ZERO, 0)];
+                assert_eq!(
+                    woken.map(|gather| gather.is_some()),
+                    [expected; 2],
+                    "{heed:?}: {kind} {name} {patch}"
+                );
             }
+        }
+    }
+
+    #[test]
+    fn among_many_a_change_to_a_whole_kind_waits_and_holds_up_none_to_ones_own() {
+        let queries = [Query::Outlines(Kind::Deployment), Query::Get(Kind::Deployment, "own".into())];
+        let named = |name: &str| ObjectMeta {
+            name: Some(name.into()),
+            namespace: Some("shop".into()),
+            ..ObjectMeta::default()
+        };
+        for (heed, neighbours, expected) in [
+            (Heed::OwnFirst, 20, [Some(1010), None, Some(10), None]),
+            (Heed::OwnFirst, 0, [Some(10), None, None, None]),
+            (Heed::Everything, 20, [Some(10), None, None, None]),
+        ] {
+            let mut interest = Interest::default();
+            interest.note(&queries);
+            interest.rest(&View::default(), heed, Duration::from_millis(10), neighbours);
+            let hear = |name| interest.hear("shop", Kind::Deployment, Event::Written(&named(name)));
+            let gathers =
+                ["other", "other", "own", "own"].map(hear).map(|gather| gather.map(|g| g.as_millis()));
+            assert_eq!(gathers, expected, "{heed:?} among {neighbours}");
         }
     }
 }

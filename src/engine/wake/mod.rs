@@ -90,9 +90,11 @@ impl Waker {
         self.state().interests.entry(key.clone()).or_default().note(queries);
     }
 
-    /// The reconciler stops until something changes. Returns whether something already has.
-    pub(super) fn rest(&self, key: &Key, view: &View, heed: Heed, gather: Duration) -> bool {
+    /// The reconciler stops until something changes. If something already has, returns when to run again.
+    pub(super) fn rest(&self, key: &Key, view: &View, heed: Heed, gather: Duration) -> Option<Duration> {
         let State { interests, watches } = &mut *self.state();
+        let neighbours =
+            interests.keys().filter(|other| other.namespace == key.namespace && *other != key).count();
         let interest = interests.entry(key.clone()).or_default();
         for kind in interest.kinds() {
             let Shared { client, scope, store, .. } = &*self.0;
@@ -102,7 +104,7 @@ impl Waker {
             };
             watches.entry(kind).or_insert_with(|| Watch(tokio::spawn(watch()).abort_handle()));
         }
-        interest.rest(view, heed, gather)
+        interest.rest(view, heed, gather, neighbours.try_into().unwrap_or(u32::MAX))
     }
 
     pub fn wake(&self, key: Key) {

@@ -167,6 +167,7 @@ pub fn connect(server: &Arc<Server>, fate: Arc<Fate>) -> kube::Client {
             if uri.contains("/events") {
                 return Ok(failure(Refusal::new(403, "the model keeps no Events")));
             }
+            *server.requests.lock().unwrap() += 1;
             let chance = server.turns.wait((head.method.as_str(), &uri, &body)).await;
             let is_a_watchers = uri.contains("watch=") || uri.contains("limit=500");
             let is_write = head.method != Method::GET && !uri.contains("dryRun");

@@ -41,6 +41,8 @@ pub struct Server {
     pub unanswered: Mutex<Vec<Resource>>,
     /// When the operator was down.
     pub outages: Mutex<Vec<Range<Instant>>>,
+    /// How many reselect has sent, without Events.
+    pub requests: Mutex<usize>,
 }
 
 impl Server {
@@ -65,6 +67,7 @@ impl Server {
             webhook,
             unanswered: Mutex::default(),
             outages: Mutex::default(),
+            requests: Mutex::default(),
         })
     }
 
