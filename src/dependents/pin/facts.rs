@@ -53,6 +53,7 @@ impl Tending<'_> {
         let mut pods = BTreeMap::from_iter(live(view, selector)?.into_iter().map(|pod| (&pod.labels, false)));
         pods.extend(own.iter().map(|pod| (&pod.labels, true)));
         let mut cohorts = Vec::from_iter(pods.into_iter().map(|(labels, is_own)| cohort(labels, is_own, 1)));
+        together([view.outlines(Kind::ReplicaSet).map(drop), makers::all(view).map(drop)])?;
         let sets = view.outlines(Kind::ReplicaSet)?.iter().filter(|set| set.replicas() > 0);
         let makers =
             Vec::from_iter(makers::all(view)?.into_iter().chain(sets).map(|m| (m, m.template_labels())));
