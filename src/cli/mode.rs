@@ -1,6 +1,9 @@
 //! `reselect pause`, `resume` and `abort`, which only set the mode.
 
+use std::time::Duration;
+
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::follow::Following;
 use super::output::{one_line, print};
@@ -8,8 +11,10 @@ use super::stores::{home, migrations, pick};
 use super::{Connection, Error, Exit, local, pins};
 use crate::api::{Mode, Phase, Status};
 use crate::engine::cluster::Cluster;
-use crate::engine::{Store, Write};
+use crate::engine::{Driver, Store, View, Write, apply};
 use crate::object::{Kind, Object};
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -52,15 +57,24 @@ fn is_among_all(migration: &Object, mode: Mode, args: &Args) -> bool {
         && (is_in_play || mode == Mode::Abort || finishes_an_abort(migration, mode, args))
 }
 
+/// Outlasts a server that fails for a moment, because whoever aborts or pauses is in a hurry.
+pub async fn write(cluster: &Cluster, migration: &Object, mode: Mode) -> Result<(), Error> {
+    let step = |view: &View| {
+        let live = view.get_same(migration.kind, migration.name(), migration.uid())?;
+        apply(
+            live.and_then(|live| Write::edit(live, |live| live.set("/spec/mode", json!(mode))))
+                .map(Write::unguarded),
+        )
+    };
+    Ok(Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await?)
+}
+
 async fn set(cluster: &Cluster, migration: &Object, mode: Mode, args: &Args) -> Result<(), Error> {
-    let write = Write::edit(migration, |migration| migration.set("/spec/mode", json!(mode)));
     if finishes_an_abort(migration, mode, args) {
         return Ok(());
     }
-    let already = if write.is_none() { " already" } else { "" };
-    if let Some(write) = write {
-        home(cluster, migration).write(&write.unguarded()).await?;
-    }
+    let already = if *migration.at("/spec/mode") == json!(mode) { " already" } else { "" };
+    write(&home(cluster, migration), migration, mode).await?;
     let place = if args.all_namespaces { format!(" in {}", migration.namespace()) } else { String::new() };
     print(&format!("selectormigration/{}{place}{already} set to {mode:?}", migration.name()))
 }

@@ -9,10 +9,10 @@ use super::follow::Rest;
 use super::judging::ask;
 use super::render::counted;
 use super::{earlier, follow, render};
-use crate::api::{Status, keys};
+use crate::api::{Mode, Status, keys};
 use crate::cli::follow::Following;
 use crate::cli::output::{Format, one_line, paint, print};
-use crate::cli::{Error, Exit, guard, local, rights};
+use crate::cli::{Error, Exit, guard, local, mode, rights};
 use crate::controller::runner::Runner;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, Write};
@@ -96,9 +96,8 @@ pub async fn abort(cluster: &Cluster, migrations: &[Object], manner: &Manner) ->
             .get(migration.kind, migration.name())
             .await?
             .filter(|live| !Status::from(live).is_finished());
-        if let Some(write) = live.and_then(|live| Write::edit(&live, |live| live.set("/spec/mode", "Abort")))
-        {
-            cluster.write(&write.unguarded()).await?;
+        if let Some(live) = live.filter(|live| live.text("/spec/mode") != "Abort") {
+            mode::write(&cluster, &live, Mode::Abort).await?;
             aborted.push((cluster, migration.name()));
         }
     }

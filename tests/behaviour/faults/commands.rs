@@ -32,8 +32,8 @@ async fn status(run: &Run<'_>) -> Value {
     map["data"]["status"].as_str().map_or(Value::Null, |text| text.parse().unwrap())
 }
 
-/// Runs the command until it ends, has to be killed, or is to be followed by an abort.
-async fn attend(run: &Run<'_>, user: &User, line: &str, kills: bool) {
+/// Runs the command until it ends, has to be killed, or is to be followed by an abort. Returns what it said.
+async fn attend(run: &Run<'_>, user: &User, line: &str, kills: bool) -> String {
     let (scene, mut process, mut step) = (&run.scene, user.starts(&run.scene, line), Value::Null);
     loop {
         let news = async || {
@@ -52,6 +52,7 @@ async fn attend(run: &Run<'_>, user: &User, line: &str, kills: bool) {
     println!("{}: {}", scene.namespace, process.log());
     user.relay.restore();
     end_the_lease(scene, "web").await;
+    process.log()
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +83,8 @@ async fn play(stage: &Arc<Stage>, protocol: &Protocol, trouble: Trouble) {
             let aborts = protocol.aborts && run.scene.pods().await.len() > protocol.pods;
             let kills = !user.relay.has_fired() && matches!(trouble, Trouble::AtWrite(_, Fault::CutOffAfter));
             let is_aborting = aborts || status(&run).await["phase"] == "Aborting";
-            attend(&run, &user, if is_aborting { "abort web" } else { "resume web" }, kills).await;
+            let said = attend(&run, &user, if is_aborting { "abort web" } else { "resume web" }, kills).await;
+            assert!(!(matches!(trouble, Trouble::AtEachFirstTry) && said.contains("error: ")), "{said}");
         }
     }
     assert_eq!(user.relay.has_fired(), matches!(trouble, Trouble::AtWrite(..)));

@@ -58,7 +58,10 @@ fn identity(write: &Relayed) -> String {
 pub fn fail_first_tries(relay: &Relay) {
     let mut tried = HashSet::new();
     relay.meanwhile(move |write| {
-        tried.insert(identity(write)).then(|| FAULTS[1 + draw(tried.len(), FAULTS.len() - 1)])
+        let drawn = FAULTS[1 + draw(tried.len(), FAULTS.len() - 1)];
+        // An access review stores nothing, so it has no conflict and no answer that it could not ask for again.
+        let fault = if write.path.ends_with("reviews") { Fault::Refuse(429) } else { drawn };
+        tried.insert(identity(write)).then_some(fault)
     });
 }
 
