@@ -58,13 +58,12 @@ fn is_among_all(migration: &Object, mode: Mode, args: &Args) -> bool {
 }
 
 /// Outlasts a server that fails for a moment, because whoever aborts or pauses is in a hurry.
-pub async fn write(cluster: &Cluster, migration: &Object, mode: Mode) -> Result<(), Error> {
+/// Returns whether the migration is still there.
+pub async fn write(cluster: &Cluster, migration: &Object, mode: Mode) -> Result<bool, Error> {
     let step = |view: &View| {
         let live = view.get_same(migration.kind, migration.name(), migration.uid())?;
-        apply(
-            live.and_then(|live| Write::edit(live, |live| live.set("/spec/mode", json!(mode))))
-                .map(Write::unguarded),
-        )
+        let write = live.and_then(|live| Write::edit(live, |live| live.set("/spec/mode", json!(mode))));
+        apply(write.map(Write::unguarded)).map(|()| live.is_some())
     };
     Ok(Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await?)
 }
@@ -74,7 +73,9 @@ async fn set(cluster: &Cluster, migration: &Object, mode: Mode, args: &Args) -> 
         return Ok(());
     }
     let already = if *migration.at("/spec/mode") == json!(mode) { " already" } else { "" };
-    write(&home(cluster, migration), migration, mode).await?;
+    if !write(&home(cluster, migration), migration, mode).await? {
+        return Err(Error::Other(format!("{migration} was deleted meanwhile")));
+    }
     let place = if args.all_namespaces { format!(" in {}", migration.namespace()) } else { String::new() };
     print(&format!("selectormigration/{}{place}{already} set to {mode:?}", migration.name()))
 }

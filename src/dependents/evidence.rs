@@ -25,13 +25,15 @@ fn slices<'a>(view: &'a View, service: &str) -> Progress<&'a [Object]> {
 pub struct Prober<'a> {
     pub token: &'a str,
     pub labels: &'a Labels,
+    /// With another of these, no earlier probe counts.
+    pub occasion: &'a str,
 }
 
 /// A headless Service that nobody calls. Its EndpointSlices show what the pod cache has.
-pub fn probe(Prober { token, labels }: Prober, selector: &Labels) -> Object {
+pub fn probe(Prober { token, labels, occasion }: Prober, selector: &Labels) -> Object {
     let mut probe = Object::named(Kind::Service, &format!("reselect-probe-{token}"));
     probe.set(LABELS, json!(labels::with(labels, keys::MIGRATION, token)));
-    probe.set_label(keys::MARKER, Some(&digest(&json!(selector).to_string(), 10)));
+    probe.set_label(keys::MARKER, Some(&digest(&format!("{}{occasion}", json!(selector)), 10)));
     // Consul would register it, and a pod that starts meanwhile would wait for that.
     probe.set_label("consul.hashicorp.com/service-ignore", Some("true"));
     probe.set("/spec", json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector}));

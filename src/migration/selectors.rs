@@ -7,9 +7,10 @@ use super::context::Context;
 use super::state::{Note, Recording, Snapshot};
 use crate::api::{OrphanPolicy, Reason, keys};
 use crate::dependents::edits::Dependent;
+use crate::dependents::evidence::Prober;
 use crate::dependents::{self, Origin, Relabelling, Survey, evidence, pin};
 use crate::engine::{Progress, Write, apply, apply_then, until_time};
-use crate::object::{Identity, Kind, Object, Pod};
+use crate::object::{Identity, Kind, Object, Pod, SELECTOR};
 
 pub fn survey(cx: &Context) -> Progress<Survey> {
     let snapshot = cx.snapshot;
@@ -123,12 +124,15 @@ pub fn look_again(cx: &Context) -> Recording {
 /// The release may just have taken a term off a Service. A probe that is made later shows that Kubernetes knows.
 fn until_widening_seen(cx: &Context) -> Progress {
     let Snapshot { pinned, keeping, targets, .. } = cx.snapshot;
-    let retires_a_label = targets.iter().any(|target| !target.change.retired().is_empty());
-    for kept in keeping.iter().filter(|one| one.kind == Kind::Service && !pinned.contains(one)) {
-        let is_unmarked = |service: &Object| service.label(keys::MARKER).is_none();
-        if cx.automatic && retires_a_label && cx.view.find(kept)?.is_some_and(is_unmarked) {
-            return evidence::until_pods_seen_if_allowed(cx.view, cx.prober(), &cx.source_pods()?).map(drop);
-        }
+    if !cx.automatic || targets.iter().all(|target| target.change.retired().is_empty()) {
+        return Ok(());
+    }
+    let left_alone = keeping.iter().filter(|one| one.kind == Kind::Service && !pinned.contains(one));
+    let unmarked = cx.view.find_all(left_alone)?.into_iter().filter(|one| one.label(keys::MARKER).is_none());
+    let occasion = String::from_iter(unmarked.map(|service| service.at(SELECTOR).to_string()));
+    if !occasion.is_empty() {
+        let prober = Prober { occasion: &occasion, ..cx.prober() };
+        evidence::until_pods_seen_if_allowed(cx.view, prober, &cx.source_pods()?)?;
     }
     Ok(())
 }

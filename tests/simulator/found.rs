@@ -165,7 +165,7 @@ fn a_service_that_was_just_widened_is_seen_so_before_its_pods_lose_a_label() {
 }
 
 #[test]
-fn so_is_one_that_is_widened_when_the_migration_has_planned_to_bridge_it() {
+fn a_service_that_is_widened_after_the_plan_to_bridge_it_keeps_its_pods() {
     let client = Client { applies: true, workloads_first: true, at_once: false, habit: Habit::None };
     for at in [120, 170, 220] {
         assert_keeps_the_laws(Story {
@@ -176,6 +176,20 @@ fn so_is_one_that_is_widened_when_the_migration_has_planned_to_bridge_it() {
             ..story(Way::Webhook, "Service")
         });
     }
+}
+
+#[test]
+fn a_service_that_is_widened_after_the_probe_for_the_bridge_label_gets_a_probe_of_its_own() {
+    let client = Client { applies: true, workloads_first: true, at_once: false, habit: Habit::None };
+    let mut story = Story {
+        schemes: [4, 0],
+        client,
+        acts: vec![(7750, Act::SendDependents)],
+        troubles: vec![Trouble::Lag("services", 1500)],
+        ..Story::plain(Way::Webhook, &["Service", "NetworkPolicy"])
+    };
+    story.workloads[0].kind = "StatefulSet";
+    assert_keeps_the_laws(story);
 }
 
 #[test]

@@ -143,7 +143,8 @@ impl Tending<'_> {
                 || !pinned.is_labelled && !pinned.strays(view)?.is_empty());
         let straggler = entry.plan.as_ref().map(|plan| plan.straggler(view)).transpose()?.flatten();
         (facts.wish_fits, facts.is_early) = (self.wish_fits(&pods)?, straggler.is_some());
-        let may_go_back = facts.is_early || entry.wish().is_none() || entry.stay.is_some();
+        let may_go_back =
+            facts.is_early || entry.wish().is_none() || entry.stay.iter().any(|stay| stay.for_good);
         facts.old_fits = may_go_back && self.old_fits(&pods)?;
         if has_expired {
             let for_good = entry.stay.clone().filter(|stay| stay.for_good);

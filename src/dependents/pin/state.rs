@@ -125,7 +125,7 @@ impl Pin {
     }
 
     pub(super) fn prober(&self) -> Prober<'_> {
-        Prober { token: &self.token, labels: &self.temporary_labels }
+        Prober { token: &self.token, labels: &self.temporary_labels, occasion: "" }
     }
 
     /// What the object says. Only a [`Record`](super::Record) shows that it is ours.

@@ -53,11 +53,9 @@ impl Surveyor<'_> {
     ) -> Progress<Option<Stranded>> {
         let pin = Pin::of(object);
         let entry = pin.as_ref().and_then(|pin| pin.find(site)).map(|pinned| pinned.entry);
-        // A patch that no webhook saw has kept our term beside the user's.
-        let written = self.change.bridge.without_term(object, site);
         let wish = match entry {
             Some(entry) => entry.wish().filter(|_| matches!(entry.goal, Goal::Rescued(_))),
-            None => Some(&written),
+            None => Some(&site.selector),
         };
         let Some(wish) = wish.filter(|_| self.may_rescue(kind, object)) else {
             return Ok(None);
@@ -97,7 +95,8 @@ impl Surveyor<'_> {
             dependent: object.into(),
             pointer: site.pointer.clone(),
             selector: site.selector.clone(),
-            wish: wish.clone(),
+            // A patch that no webhook saw has kept our term beside the user's.
+            wish: self.change.bridge.without_term(object, site),
             suffices: had.iter().all(|pod| back.matches(&pod.labels)) && !self.change.has_replacements,
             back,
         }))

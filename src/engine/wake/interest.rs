@@ -143,9 +143,10 @@ fn is_bycatch(query: &Query, object: &ObjectMeta) -> bool {
     }
 }
 
-/// Pods never count so, as one may be waiting for a label.
+/// Pods and ReplicaSets never count so, as a new pod may be waiting for a label.
 fn takes_the_whole_kind(query: &Query) -> bool {
     match query {
+        Query::Outlines(Kind::ReplicaSet) => false,
         Query::List(_, selector) => selector.is_empty(),
         _ => matches!(query, Query::Outlines(_) | Query::OutlinesEverywhere(_)),
     }
@@ -298,5 +299,6 @@ mod tests {
                 ["other", "other", "own", "own"].map(hear).map(|gather| gather.map(|g| g.as_millis()));
             assert_eq!(gathers, expected, "{heed:?} among {neighbours}");
         }
+        assert!(!takes_the_whole_kind(&Query::Outlines(Kind::ReplicaSet)));
     }
 }

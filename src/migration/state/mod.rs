@@ -56,7 +56,7 @@ impl<'a> Input<'a> {
     }
 
     pub fn prober(&self) -> Prober<'a> {
-        Prober { token: self.token, labels: &self.spec.temporary_labels }
+        Prober { token: self.token, labels: &self.spec.temporary_labels, occasion: "" }
     }
 
     /// Whether one that has not started is to look after its dependents meanwhile.

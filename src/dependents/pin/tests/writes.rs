@@ -104,7 +104,7 @@ fn a_revocation_written_to_a_planned_pin_takes_effect() {
         needs_label: false,
         planned: Some((selector("app=site"), false)),
     };
-    let aborted = Prober { token: "aborted", labels: &Default::default() };
+    let aborted = Prober { token: "aborted", labels: &Default::default(), occasion: "" };
     let pinned =
         settle(shop().and([before]), |view| join(view, aborted, std::slice::from_ref(&joining), clock(0))).0;
     let revoked = patched(pinned, kind, "helm", policy(&[(80, "app=nobody")]).at("/spec").clone());
