@@ -75,3 +75,7 @@ pub fn skips(step: &str) -> bool {
 pub fn skips_wait(what: &str) -> bool {
     LEFT_OUT.get().is_some_and(|words| words.contains(' ') && what.contains(words))
 }
+
+pub fn skips_confirming(place: &str) -> bool {
+    LEFT_OUT.get().and_then(|words| words.strip_prefix("confirming ")) == Some(place)
+}

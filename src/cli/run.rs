@@ -118,7 +118,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
         store: Default::default(),
         namespace: connection.namespace.clone(),
         fence: Fence::default(),
-        cache: Default::default(),
+        cache: crate::engine::cluster::Cache::with_mirrors(),
         pool: Default::default(),
         metrics,
         timing: Timing {

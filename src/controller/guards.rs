@@ -38,7 +38,7 @@ impl Operator {
     }
 
     pub(super) async fn run_guards(&self) {
-        let (waker, mut wakes) = Waker::new(self.client.clone(), self.namespace.clone(), self.store);
+        let (waker, mut wakes) = self.waker();
         let guards = watcher(self.metadata::<SelectorGuard>(), watcher::Config::default());
         let mut written = pin!(guards.default_backoff().applied_objects());
         let mut due = BTreeMap::<Key, Instant>::new();

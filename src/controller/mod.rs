@@ -15,6 +15,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures::channel::mpsc::UnboundedReceiver;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::ControllerRevision;
@@ -120,8 +121,14 @@ impl Operator {
         }
     }
 
+    fn waker(&self) -> (Waker, UnboundedReceiver<Key>) {
+        Waker::new(self.cluster(self.namespace.as_deref().unwrap_or_default()))
+    }
+
     /// Runs until dropped.
     pub async fn run(&self) {
+        // They may lack the last writes of the leader before.
+        self.cache.mirrors.iter().for_each(|mirrors| mirrors.discard(|_, _| true));
         let upkeep = async {
             if self.runner.is_none() {
                 tokio::join!(self.run_rules(), self.run_guards());
@@ -184,7 +191,7 @@ impl Operator {
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Send + Sync + 'static,
         F: Future<Output = Next> + Send + 'static,
     {
-        let (waker, wakes) = Waker::new(self.client.clone(), self.namespace.clone(), self.store);
+        let (waker, wakes) = self.waker();
         let pace = Arc::new(pace::Pace::default());
         let failures = Arc::new(Mutex::new(HashMap::<Key, Streak>::new()));
         let (store, writer) = reflector::store();
@@ -227,6 +234,11 @@ impl Operator {
             let (key, waker, failures, metrics) =
                 (key_of(&object), waker.clone(), failures.clone(), self.metrics.clone());
             let cluster = self.cluster(&key.namespace);
+            if let Some((kind, version)) =
+                Kind::named(&K::group(&()), &K::kind(&())).zip(object.resource_version())
+            {
+                cluster.note_version(kind, &version);
+            }
             let span = tracing::info_span!("reconcile", namespace = key.namespace, name = key.name);
             let pass = reconcile(Pass {
                 operator: self.clone(),

@@ -53,7 +53,7 @@ impl Job for Tending<'_> {
 }
 
 pub async fn reconcile(pass: Pass) -> Next {
-    let mut driver = Driver::waking(&pass.cluster, &pass.waker, &pass.key);
+    let mut driver = Driver::waking(&pass.cluster, &pass.waker, &pass.key).mirrored();
     // The first look has the record from this read, and so at worst gives fields back to an earlier manager.
     let open = |view: &View| Ok(view.get(view.records(), &pass.key.name)?.and_then(Record::open));
     let record = match driver.ask(open).await? {

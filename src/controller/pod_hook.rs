@@ -16,7 +16,7 @@ const RECHECK: Duration = Duration::from_secs(15);
 pub async fn reconcile(pass: Pass) -> Next {
     let Some(configuration) = &pass.operator.webhook_configuration else { return Ok(None) };
     let step = |view: &View| newborn::watch_while_pinned(view, configuration, &pass.key.namespace);
-    match Driver::new(&pass.cluster).ask(step).await? {
+    match Driver::new(&pass.cluster).mirrored().ask(step).await? {
         Outcome::Blocked(blocker) | Outcome::Refused(blocker) => {
             Err(Failure::Refused(Refusal { code: 403, message: blocker.message }))
         }

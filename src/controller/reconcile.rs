@@ -68,7 +68,8 @@ async fn in_its_turn(pass: &Pass) -> Next {
     if plans && !pass.may_plan() {
         return Ok(Some(pace::ASK_AGAIN));
     }
-    let mut run = Run { pass, records, driver: Driver::waking(&pass.cluster, &pass.waker, &pass.key) };
+    let driver = Driver::waking(&pass.cluster, &pass.waker, &pass.key).mirrored();
+    let mut run = Run { pass, records, driver };
     let next = run.until_rest().await;
     // A roll goes at the pace of its pods.
     let status = &run.records.stored;
@@ -268,7 +269,8 @@ impl Run<'_> {
             let are_done = |view: &_| {
                 Ok(siblings::members(view, release)?.into_iter().all(|m| Status::from(m).is_finished()))
             };
-            if !matches!(Driver::new(&self.pass.cluster).ask(are_done).await?, Outcome::Done(true)) {
+            if !matches!(Driver::new(&self.pass.cluster).mirrored().ask(are_done).await?, Outcome::Done(true))
+            {
                 return Ok(Some(BLOCKED.1));
             }
         }

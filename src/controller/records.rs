@@ -176,7 +176,7 @@ impl<'a> Records<'a> {
     async fn enter(&mut self, step: Step) -> Result<bool, Failure> {
         // The last chances: a hand-over has no counts, and an ending deletes the snapshot.
         if Step::of(&self.status) == Some(Step::Roll) || step.is_ending() {
-            self.recount(&mut Driver::new(&self.pass.cluster)).await?;
+            self.recount(&mut Driver::new(&self.pass.cluster).mirrored()).await?;
         }
         self.status.step = Some(step.as_str().into());
         if step.is_in_hand_over() {

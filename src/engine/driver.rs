@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::cluster::{Cluster, Failure};
+use super::cluster::{Cluster, Failure, Mirrors};
 use super::halt::{Blocker, Halt, Progress};
 use super::view::View;
 use super::wake::{Heed, Key, Waker};
@@ -14,12 +14,17 @@ use super::wake::{Heed, Key, Waker};
 const MOST_ROUNDS: u32 = 25;
 /// Kubernetes mostly acts on a write within this time, and another look costs less than a rest.
 const LINGER: Duration = Duration::from_millis(60);
+/// With mirrors, lingering costs no request.
+const LINGER_ON_MIRRORS: Duration = Duration::from_millis(300);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
 /// Sleeps between two looks, for a part of the time waited so far. So a long wait costs few requests.
 pub async fn pause(began: Instant) {
-    tokio::time::sleep((began.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(500)))
-        .await;
+    sleep_until(end_of_pause(began)).await;
+}
+
+fn end_of_pause(began: Instant) -> Instant {
+    Instant::now() + (began.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(500))
 }
 
 /// What is left of the view after a note. A write that comes with it leaves at most the Namespace.
@@ -94,12 +99,18 @@ pub struct Driver {
     cluster: Cluster,
     /// Told of each read, so that a change to what was read ends a rest.
     waker: Option<(Waker, Key)>,
+    mirrors: Option<Mirrors>,
     view: View,
 }
 
 impl Driver {
     pub fn new(cluster: &Cluster) -> Self {
-        Self { cluster: cluster.clone(), waker: None, view: View::of(cluster.store) }
+        Self { cluster: cluster.clone(), waker: None, mirrors: None, view: View::of(cluster.store) }
+    }
+
+    /// For steps that call [`View::confirm`] wherever an answer that is late would do harm.
+    pub fn mirrored(self) -> Self {
+        Self { mirrors: self.cluster.cache.mirrors.clone(), ..self }
     }
 
     pub fn waking(cluster: &Cluster, waker: &Waker, key: &Key) -> Self {
@@ -117,24 +128,61 @@ impl Driver {
         self.waker.iter().for_each(|(waker, key)| waker.reset(key));
     }
 
+    /// Whether something that the step has read changes by then. `None` at once if no mirror would tell.
+    async fn changes_by(&self, end: Instant) -> Option<bool> {
+        let (mirrors, stamps) = (self.mirrors.as_ref()?, self.view.stamps()?);
+        let change = timeout_at(end, mirrors.until_changed(&self.cluster.namespace, &stamps));
+        change.await.map_or(Some(false), |change| change.map(|()| true))
+    }
+
+    /// Returns whether another look is worth its cost, so soon after a write.
+    async fn linger(&self, wrote_at: Instant) -> bool {
+        if wrote_at.elapsed() >= LINGER_ON_MIRRORS {
+            return false;
+        }
+        match self.changes_by(wrote_at + LINGER_ON_MIRRORS).await {
+            None if wrote_at.elapsed() < LINGER => tokio::time::sleep(BETWEEN_LOOKS).await,
+            changes => return changes == Some(true),
+        }
+        true
+    }
+
+    async fn confirm(&mut self) -> Result<(), Failure> {
+        let fresh = self.cluster.observe(self.view.mirrored(), None).await?;
+        for (kind, debt) in self.view.take_in_confirmation(fresh) {
+            self.mirrors
+                .iter()
+                .for_each(|mirrors| mirrors.charge(&self.cluster.namespace, kind, debt.clone()));
+        }
+        Ok(())
+    }
+
     /// Reads, writes and records until the step is done or there is only waiting left.
     pub async fn run<J: Job>(&mut self, job: &mut J) -> Result<Outcome<J::Output>, Failure> {
-        let (mut rounds, mut linger_until) = (0, Instant::now());
+        let (mut rounds, mut wrote_at) = (0, None);
         loop {
             let note = match job.step(&self.view) {
                 Ok(output) => return Ok(Outcome::Done(output)),
-                Err(Halt::Wait(_)) if Instant::now() < linger_until => {
-                    tokio::time::sleep(BETWEEN_LOOKS).await;
-                    self.look_again();
+                Err(Halt::Wait(what)) => match wrote_at {
+                    Some(wrote_at) if self.linger(wrote_at).await => {
+                        self.look_again();
+                        continue;
+                    }
+                    _ => return Ok(Outcome::Waiting(what, None)),
+                },
+                Err(Halt::Sleep(what, time)) => return Ok(Outcome::Waiting(what, Some(time))),
+                // A user acts on a blocker, and the webhook refuses an update for it.
+                Err(Halt::Block(blocker)) if self.view.confirm("a blocker").is_ok() => {
+                    return Ok(Outcome::Blocked(blocker));
+                }
+                Err(Halt::Confirm | Halt::Block(_)) => {
+                    self.confirm().await?;
                     continue;
                 }
-                Err(Halt::Wait(what)) => return Ok(Outcome::Waiting(what, None)),
-                Err(Halt::Sleep(what, time)) => return Ok(Outcome::Waiting(what, Some(time))),
-                Err(Halt::Block(blocker)) => return Ok(Outcome::Blocked(blocker)),
                 Err(Halt::Read(queries)) => {
                     self.waker.iter().for_each(|(waker, key)| waker.note(key, &queries));
                     let queries = self.view.begin_reading(queries);
-                    self.cluster.observe(queries, &mut self.view).await?;
+                    self.view.take_in(self.cluster.observe(queries, self.mirrors.as_ref()).await?);
                     continue;
                 }
                 Err(Halt::Write(batch, _)) if rounds >= MOST_ROUNDS => {
@@ -164,7 +212,7 @@ impl Driver {
                         }
                         Err((_, failure)) => return Err(failure),
                     };
-                    linger_until = Instant::now() + LINGER;
+                    wrote_at = Some(Instant::now());
                     match then.as_ref().map(|note| job.outlasts(note)) {
                         Some(Outlasting::Nothing) => self.forget(),
                         _ => self.look_again(),
@@ -206,9 +254,8 @@ impl Driver {
                 Outcome::Waiting(what, _) | Outcome::Spinning(what) if Instant::now() >= deadline => {
                     return Err(Unfinished::Waiting(what));
                 }
-                Outcome::Waiting(_, Some(time)) => {
-                    tokio::time::sleep_until(deadline.min(Instant::now() + time)).await
-                }
+                Outcome::Waiting(_, Some(time)) => sleep_until(deadline.min(Instant::now() + time)).await,
+                Outcome::Waiting(..) if self.changes_by(end_of_pause(began)).await.is_some() => {}
                 Outcome::Waiting(..) | Outcome::Spinning(_) => pause(began).await,
             }
             self.forget();

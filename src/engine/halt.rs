@@ -16,6 +16,8 @@ pub type Progress<T = ()> = Result<T, Halt>;
 #[derive(Debug)]
 pub enum Halt<N = Infallible> {
     Read(Vec<Query>),
+    /// What has come from a mirror is to be read from the API server.
+    Confirm,
     /// The note is recorded if every write succeeds.
     Write(Batch, Option<N>),
     Record(N),
@@ -30,6 +32,7 @@ impl<N> Halt<N> {
     pub fn map_note<M>(self, convert: impl FnOnce(N) -> M) -> Halt<M> {
         match self {
             Halt::Read(queries) => Halt::Read(queries),
+            Halt::Confirm => Halt::Confirm,
             Halt::Write(batch, then) => Halt::Write(batch, then.map(convert)),
             Halt::Record(note) => Halt::Record(convert(note)),
             Halt::Wait(what) => Halt::Wait(what),

@@ -125,7 +125,7 @@ impl Memory {
             Err(Halt::Wait(what)) => format!("wait for {what}"),
             Err(Halt::Sleep(_, time)) => format!("sleep {time:?}"),
             Err(Halt::Block(blocker)) => blocker.reason.as_str().into(),
-            Err(Halt::Read(_)) => unreachable!(),
+            Err(Halt::Read(_) | Halt::Confirm) => unreachable!(),
         }
     }
 

@@ -61,6 +61,46 @@ pub enum Answer {
     Refused(Refusal),
 }
 
+impl Answer {
+    /// The name and the version of each object.
+    pub fn versions(&self) -> Box<dyn Iterator<Item = (&str, u64)> + '_> {
+        match self {
+            Answer::Objects(objects) => {
+                Box::new(objects.iter().map(|object| (object.name(), object.version())))
+            }
+            Answer::Pods(pods) => Box::new(pods.iter().map(|pod| (pod.name.as_str(), pod.version))),
+            _ => Box::new(std::iter::empty()),
+        }
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        self.versions().map(|(_, version)| version).collect()
+    }
+}
+
+/// Tells two answers to one query apart: an object that comes or changes has the highest version, and one that
+/// goes lowers the count.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stamp {
+    count: usize,
+    latest: u64,
+}
+
+impl FromIterator<u64> for Stamp {
+    fn from_iter<I: IntoIterator<Item = u64>>(versions: I) -> Self {
+        let add =
+            |Self { count, latest }, version: u64| Self { count: count + 1, latest: version.max(latest) };
+        versions.into_iter().fold(Self::default(), add)
+    }
+}
+
+pub struct Reading {
+    pub query: Query,
+    pub answer: Answer,
+    /// It is from the API server, and not from a mirror.
+    pub is_fresh: bool,
+}
+
 /// The API server's final word on a request; trying again would not help.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {

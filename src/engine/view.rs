@@ -1,11 +1,12 @@
-//! What one pass has read from the API server. Nothing in it but the directory comes from a cache, and all
-//! but the Namespace and the absence of quotas is dropped after every write.
+//! What one step has read, from the API server or from a mirror. All but the Namespace and the absence of
+//! quotas is dropped after every write.
 
 use std::collections::HashMap;
 
+use super::cluster::Debt;
 use super::directory::Directory;
 use super::halt::{Blocker, Halt, Progress};
-use super::request::{Answer, Query, Refusal};
+use super::request::{Answer, Query, Reading, Refusal, Stamp};
 use super::store::Store;
 use super::write::Write;
 use crate::labels::Selector;
@@ -19,6 +20,9 @@ pub struct View {
     latest: Option<Query>,
     /// That read, from the step before.
     inherited: Option<(Query, Answer)>,
+    /// The reads from the first that a mirror has answered, in the waves that they were made in, and whether
+    /// each was fresh.
+    unconfirmed: Vec<Vec<(Query, bool)>>,
 }
 
 impl View {
@@ -33,6 +37,61 @@ impl View {
 
     pub(super) fn insert(&mut self, query: Query, answer: Answer) {
         self.answers.insert(query, answer);
+    }
+
+    pub(super) fn take_in(&mut self, wave: Vec<Reading>) {
+        if !self.unconfirmed.is_empty() || wave.iter().any(|reading| !reading.is_fresh) {
+            let reads = wave.iter().filter(|reading| reading.query.kind().is_some());
+            self.unconfirmed.push(reads.map(|reading| (reading.query.clone(), reading.is_fresh)).collect());
+        }
+        self.answers.extend(wave.into_iter().map(|reading| (reading.query, reading.answer)));
+    }
+
+    /// Passes once all that has been read so far is as good as if each read had gone to the API server in its turn.
+    /// That takes one more wave of reads, unless something has changed.
+    pub fn confirm(&self, place: &str) -> Progress {
+        #[cfg(test)]
+        if crate::testing::skips_confirming(place) {
+            return Ok(());
+        }
+        if self.unconfirmed.is_empty() {
+            return Ok(());
+        }
+        tracing::debug!("confirming the reads of {place}");
+        Err(Halt::Confirm)
+    }
+
+    pub(super) fn mirrored(&self) -> Vec<Query> {
+        let reads = self.unconfirmed.iter().flatten();
+        reads.filter(|(_, is_fresh)| !is_fresh).map(|(query, _)| query.clone()).collect()
+    }
+
+    /// Takes in the fresh answers to [`View::mirrored`], and returns what the mirrors have turned out to lack.
+    /// What was read after something that has changed has to be read after it again.
+    pub(super) fn take_in_confirmation(&mut self, fresh: Vec<Reading>) -> Vec<(Kind, Debt)> {
+        let (mut debts, mut changed) = (Vec::new(), Vec::new());
+        for Reading { query, answer, .. } in fresh {
+            let Some((earlier, kind)) = self.answers.get(&query).zip(query.kind()) else { continue };
+            if earlier.stamp() != answer.stamp() || matches!(answer, Answer::Refused(_)) {
+                debts.extend(Debt::between(earlier, &answer).into_iter().map(|debt| (kind, debt)));
+                changed.push(query.clone());
+                self.answers.insert(query, answer);
+            }
+        }
+        let is_unchanged = |wave: &Vec<(Query, bool)>| wave.iter().all(|(query, _)| !changed.contains(query));
+        for (query, _) in self.unconfirmed.drain(..).skip_while(is_unchanged).skip(1).flatten() {
+            self.answers.remove(&query);
+        }
+        self.latest = None;
+        debts
+    }
+
+    /// Of all that a step could be waiting on. `None` unless the mirrors have answered it all.
+    pub(super) fn stamps(&self) -> Option<Vec<(&Query, Stamp)>> {
+        let mirrored = self.mirrored();
+        let answers =
+            self.answers.iter().filter(|(query, answer)| query.kind().is_some() && !lasts(query, answer));
+        answers.map(|(query, answer)| mirrored.contains(query).then(|| (query, answer.stamp()))).collect()
     }
 
     /// Returns those of the queries that are left to read. A step that begins with the very read that the one
@@ -50,12 +109,21 @@ impl View {
 
     /// No write of ours changes the Namespace or gives it a quota, and no step waits for either.
     pub(super) fn keep_only_what_lasts(&mut self) {
+        self.drop_what_is_mirrored();
         self.answers.retain(|query, answer| lasts(query, answer));
         (self.latest, self.inherited) = (None, None);
     }
 
+    fn drop_what_is_mirrored(&mut self) {
+        for query in self.mirrored() {
+            self.answers.remove(&query);
+        }
+        self.unconfirmed.clear();
+    }
+
     /// For the next step, when this one has ended with no write.
     pub(super) fn hand_on(&mut self) {
+        self.drop_what_is_mirrored();
         let latest = self
             .latest
             .take()
@@ -206,6 +274,43 @@ mod tests {
 
     fn query(name: &str) -> Query {
         Query::Get(if name == "namespace" { Kind::Namespace } else { Kind::Service }, name.into())
+    }
+
+    #[test]
+    fn what_was_read_after_an_answer_that_has_changed_is_read_again() {
+        let reading = |name: &str, version: u64, is_fresh| {
+            let mut object = Object::named(Kind::Service, name);
+            object.set(crate::object::RESOURCE_VERSION, version.to_string());
+            Reading { query: query(name), answer: Answer::Objects(vec![object]), is_fresh }
+        };
+        // A capital is read from the API server at once.
+        for (waves, changed, asked, left) in [
+            ("a b+c d", "", "a b c d", "a b c d"),
+            ("a b+c d", "b", "a b c d", "a b c"),
+            ("a b+c d", "a d", "a b c d", "a"),
+            ("a b+c d", "d", "a b c d", "a b c d"),
+            ("A b C", "b", "b", "A b"),
+            ("A b C", "", "b", "A b C"),
+        ] {
+            let mut view = View::default();
+            for wave in waves.split(' ') {
+                view.take_in(
+                    wave.split('+').map(|name| reading(name, 1, name.to_uppercase() == name)).collect(),
+                );
+            }
+            assert!(matches!(view.confirm(""), Err(Halt::Confirm)));
+            assert_eq!(view.mirrored(), Vec::from_iter(asked.split(' ').map(query)));
+            let fresh =
+                asked.split(' ').map(|name| reading(name, 1 + u64::from(changed.contains(name)), true));
+            let debts = view.take_in_confirmation(fresh.collect());
+            assert_eq!(
+                debts,
+                Vec::from_iter(changed.split_whitespace().map(|_| (Kind::Service, Debt::Version(2))))
+            );
+            let known = waves.split([' ', '+']).filter(|name| view.get(Kind::Service, name).is_ok());
+            assert_eq!(Vec::from_iter(known).join(" "), left, "{waves}, of which {changed} changed");
+            assert!(view.confirm("").is_ok());
+        }
     }
 
     #[test]

@@ -3,10 +3,10 @@
 use super::context::Context;
 use super::handover::{fit, hold};
 use super::preflight::{self, Assessment, DryRuns};
-use super::protocol::{OnPause, Step, Work};
+use super::protocol::{Confirms, OnPause, Step, Work};
 use super::state::{Ending, Input, Note, Recording, Snapshot, Turn};
 use super::{bridge, cleanup, need, rivals, siblings};
-use crate::api::{Mode, Phase, Plan, Reason};
+use crate::api::{Mode, Phase, Plan, Reason, StrategyType};
 use crate::dependents::pin;
 use crate::engine::{Blocker, Halt, Progress, View};
 use crate::object::Kind;
@@ -26,6 +26,7 @@ pub enum Decision {
 pub fn decide(input: &Input, view: &View) -> Result<Decision, Halt<Note<Step>>> {
     if input.deleting && view.get(Kind::Namespace, input.namespace)?.is_none_or(|ns| ns.is_deleting()) {
         cleanup::drop_finalizers(view, input.token, input.spec)?;
+        view.confirm("a namespace's end")?;
         return Ok(Decision::End(Ending::Abandoned));
     }
     let Some(name) = &input.status.step else {
@@ -40,8 +41,19 @@ pub fn decide(input: &Input, view: &View) -> Result<Decision, Halt<Note<Step>>> 
     // A step that is not in this migration's list must not run.
     let next = step.after(Turn::Next, snapshot).ok_or_else(|| unknown(name))?;
     let route = |turn| step.after(turn, snapshot).unwrap_or(next);
-    advance(&Context::new(input, view, snapshot), step, on_pause, run)
-        .map_err(|halt| halt.map_note(|note| note.routed(route)))
+    let outcome = advance(&Context::new(input, view, snapshot), step, on_pause, run);
+    let rests_on_fresh_reads = match &outcome {
+        Err(Halt::Record(Note::Go(Turn::Next)) | Halt::Write(_, Some(Note::Go(Turn::Next)))) => {
+            step.confirms() != Confirms::Nothing
+        }
+        Err(Halt::Record(Note::Go(_))) => true,
+        Err(Halt::Record(_) | Halt::Write(..)) => step.confirms() == Confirms::Everything,
+        _ => false,
+    };
+    if rests_on_fresh_reads {
+        view.confirm(step.as_str())?;
+    }
+    outcome.map_err(|halt| halt.map_note(|note| note.routed(route)))
 }
 
 fn unknown(step: &str) -> Blocker {
@@ -58,7 +70,13 @@ fn begin(input: &Input, view: &View) -> Progress<Decision> {
         siblings::check_release(input, view)?;
     }
     let mut assessment = preflight::assess(input, view, DryRuns::Send)?;
-    if need::is_absent(input, view, &assessment.blockers)? {
+    let is_needless = need::is_absent(input, view, &assessment.blockers)?;
+    // A verdict is only as good as its reads. For these, the last checks come before anything moves.
+    let is_in_place = assessment.snapshot.iter().any(|s| s.strategy == Some(StrategyType::InPlace));
+    if is_needless || !(is_in_place && assessment.blockers.is_empty() && (input.automatic || is_cleared)) {
+        view.confirm("a plan")?;
+    }
+    if is_needless {
         return end(input, view, Ending::NotNeeded);
     }
     if input.is_due() {

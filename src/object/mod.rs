@@ -83,6 +83,11 @@ impl Object {
         self.at(pointer).as_str().unwrap_or_default()
     }
 
+    /// In order within one kind. 0 if it has none.
+    pub fn version(&self) -> u64 {
+        self.text(RESOURCE_VERSION).parse().unwrap_or_default()
+    }
+
     /// Kubernetes leaves out a count that is 0.
     pub fn count(&self, pointer: &str) -> i64 {
         self.at(pointer).as_i64().unwrap_or_default()

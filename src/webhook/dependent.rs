@@ -15,7 +15,9 @@ use crate::object::{Kind, Object};
 async fn watch_pods_while_pinned(review: &Review<'_>) {
     let (configuration, namespace) = (&review.webhook.configuration, &review.cluster.namespace);
     // The controller sees to it too, only later.
-    if let Err(why) = review.drive(|view| newborn::watch_while_pinned(view, configuration, namespace)).await {
+    if let Err(why) =
+        review.drive_on_mirrors(|view| newborn::watch_while_pinned(view, configuration, namespace)).await
+    {
         tracing::warn!("can't change the webhook on pods: {why}");
     }
 }
@@ -33,9 +35,24 @@ pub async fn update(review: &Review<'_>, old: &Object) -> Verdict {
         temporary_labels,
         movers: stored::movers,
     };
-    let mut object = review.drive(|view| pin::admit(view, &update, review.clock())).await?;
-    let begins =
-        Pin::of(&object).is_some_and(|pin| Pin::of(old).is_none_or(|earlier| earlier.token != pin.token));
+    let begins_a_pin = |object: &Object| {
+        Pin::of(object).is_some_and(|pin| Pin::of(old).is_none_or(|old| old.token != pin.token))
+    };
+    let admit = |are_pods_watched: bool| {
+        let (update, begins_a_pin) = (&update, &begins_a_pin);
+        review.drive_on_mirrors(move |view| {
+            let object = pin::admit(view, update, review.clock())?;
+            let is_final = are_pods_watched || dry_run || !begins_a_pin(&object);
+            if is_final { view.confirm("an admission").map(|()| object) } else { Ok(object) }
+        })
+    };
+    let mut object = admit(false).await?;
+    if begins_a_pin(&object) && !dry_run {
+        watch_pods_while_pinned(review).await;
+        // Pods and workloads may have come before that took effect.
+        object = admit(true).await?;
+    }
+    let begins = begins_a_pin(&object);
     let warning = begins.then(|| {
         format!(
             "{old} keeps its present pods for now; its new selector takes effect when they have the new labels, or in {}s if nothing gives them those",
@@ -56,11 +73,6 @@ pub async fn update(review: &Review<'_>, old: &Object) -> Verdict {
     let warning = warning.or(wish(&object)
         .filter(|new| wish(old).is_some_and(|old| old != *new))
         .map(|wish| format!("{old} is waiting for its pods, and will then get the selector {wish}")));
-    if begins && !review.dry_run {
-        watch_pods_while_pinned(review).await;
-        // Pods and workloads may have come before that took effect.
-        object = review.drive(|view| pin::admit(view, &update, review.clock())).await?;
-    }
     // A dry run shows the user's change, and nothing of ours.
     Ok(Admitted { object: if begins && review.dry_run { review.new.clone() } else { object }, warning })
 }

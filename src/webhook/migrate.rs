@@ -203,7 +203,7 @@ pub async fn and_wait(review: &Review<'_>, spec: &Spec, old: &Object) -> Result<
 pub async fn await_unpinning(review: &Review<'_>, labels: &Labels) {
     let deadline = review.deadline.min(Instant::now() + UNPIN_WAIT);
     let step = |view: &_| pin::until_as_written(view, Some(labels), review.clock());
-    Driver::new(&review.cluster).finish(deadline, step).await.ok();
+    Driver::new(&review.cluster).mirrored().finish(deadline, step).await.ok();
 }
 
 async fn wait(review: &Review<'_>, spec: &Spec, name: &str) -> Result<(), Denied> {

@@ -30,7 +30,7 @@ use crate::engine::cluster::{Cache, Cluster, Failure};
 use crate::engine::{Driver, Progress, Unfinished, View, clock};
 use crate::labels::Labels;
 use crate::object::managed_fields::MANAGER;
-use crate::object::{Kind, Object, Pool, digest, folded};
+use crate::object::{Kind, Object, Pool, RESOURCE_VERSION, digest, folded};
 use crate::runtime::metrics::Metrics;
 
 /// A review has an object twice, and the API server takes objects of up to 3 MiB.
@@ -159,6 +159,10 @@ impl Review<'_> {
         Driver::new(&self.cluster).finish(self.deadline, step).await
     }
 
+    async fn drive_on_mirrors<T>(&self, step: impl Fn(&View) -> Progress<T>) -> Result<T, Unfinished> {
+        Driver::new(&self.cluster).mirrored().finish(self.deadline, step).await
+    }
+
     /// Flux's helm-controller counts too.
     fn is_from_helm(&self) -> bool {
         self.field_manager.starts_with("helm")
@@ -229,6 +233,7 @@ impl Webhook {
             deadline: deadline.at,
             new,
         };
+        old.iter().for_each(|old| review.cluster.note_version(kind, old.text(RESOURCE_VERSION)));
         let verdict = async {
             match (workload, &old) {
                 (Some(kind), Some(old)) => workload::update(&review, kind, old).await,

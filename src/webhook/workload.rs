@@ -234,7 +234,7 @@ async fn run_migration(
     }
     let (name, change) = loop {
         let update = Update { old, new };
-        let change = update.label_change(&review.drive(pin::wishes).await?);
+        let change = update.label_change(&review.drive_on_mirrors(pin::wishes).await?);
         spec.pod_labels = update.spec(spec, &change).pod_labels;
         if let Some(name) = migrate::and_wait(review, spec, old).await? {
             break (name, change);

@@ -7,6 +7,18 @@ use super::story::*;
 const LAGGING: [&str; 7] =
     ["pods", "pods", "replicasets", "deployments", "statefulsets", "controllerrevisions", "services"];
 
+const MIRRORED: [&str; 9] = [
+    "pods",
+    "pods",
+    "replicasets",
+    "deployments",
+    "statefulsets",
+    "controllerrevisions",
+    "services",
+    "endpointslices",
+    "networkpolicies",
+];
+
 fn workloads(dice: &mut Dice, way: Way) -> Vec<Workload> {
     let is_alone = matches!(way, Way::InPlace | Way::RollingUpdate);
     let twists = [
@@ -146,5 +158,9 @@ pub fn story(seed: u64) -> Story {
         Client { workloads_first: false, at_once: false, .. } => Habit::Replaces,
         _ => Habit::None,
     };
+    if dice.one_in(2) {
+        let resource = (!dice.one_in(4)).then(|| dice.pick(&MIRRORED));
+        story.troubles.push(Trouble::MirrorLag(resource, dice.pick(&[20, 200, 200, 3000])));
+    }
     story
 }

@@ -11,6 +11,7 @@ use super::model::{self, Mishap, Server, WEBHOOKS};
 use super::story::Trouble;
 use crate::controller::Operator;
 use crate::dependents::pin::Timing;
+use crate::engine::cluster::Cache;
 use crate::engine::keep_directory_fresh;
 use crate::webhook::Webhook;
 use crate::webhook::deadline::Deadlines;
@@ -26,7 +27,7 @@ pub fn operator(client: kube::Client, webhook_configuration: Option<String>) -> 
         store: Default::default(),
         namespace: None,
         fence: Default::default(),
-        cache: Default::default(),
+        cache: Cache::with_mirrors(),
         pool: Default::default(),
         metrics: Default::default(),
         timing: Timing::DEFAULT,

@@ -115,6 +115,9 @@ impl Scene {
                         tokio::time::timeout(fills.unwrap_or(2 * FAULTS_LAST), held).await.ok();
                         model::quota::enforce(server, resource, 0).await
                     }
+                    Trouble::MirrorLag(resource, lag) => {
+                        *server.mirror_lag.lock().unwrap() = (resource, Duration::from_millis(lag))
+                    }
                     _ => server.store().refuses_pods |= trouble == Trouble::PodsRefused,
                 }
             };
@@ -124,6 +127,7 @@ impl Scene {
         tokio::task::spawn_local(async move {
             sleep(FAULTS_LAST).await;
             server.store().refuses_pods = false;
+            *server.mirror_lag.lock().unwrap() = Default::default();
             for quota in server.list("resourcequotas") {
                 server.delete(PERSON, "resourcequotas", quota.name(), &Value::Null).await.unwrap();
             }

@@ -128,6 +128,8 @@ pub enum Act {
 pub enum Trouble {
     /// The controller manager's cache of this resource is so many milliseconds behind.
     Lag(Resource, u64),
+    /// The operator's mirror of this resource, or with `None` of each, is so many milliseconds behind.
+    MirrorLag(Option<Resource>, u64),
     /// One in so many of reselect's requests is refused with this code.
     Refusals(u16, u64),
     LostAnswers(u64),

@@ -166,6 +166,7 @@ pub fn rescue(view: &View, migration: Prober, stranded: &[Stranded], clock: Cloc
     for Stranded { dependent, pointer, selector, wish, back, suffices } in stranded {
         let Some(dependent) = view.find(dependent)? else { continue };
         let site = as_surveyed(dependent, pointer, selector)?;
+        view.confirm("a rescue")?;
         let (record, pin) = Record::found_or_begun(view, dependent, migration, clock)?;
         apply(record.edit(view, dependent, &pin, |pin, dependent| {
             let number = pin.find(&site).map(|pinned| pinned.number).unwrap_or_else(|| {

@@ -22,7 +22,8 @@ pub fn watch_while_pinned(view: &View, configuration: &str, namespace: &str) -> 
         return Ok(());
     };
     if view.list(view.records(), Record::any())?.is_empty() {
-        return apply(removal(configuration, namespace));
+        let Some(removal) = removal(configuration, namespace) else { return Ok(()) };
+        return view.confirm("the end of the webhook on pods").and_then(|()| apply([removal]));
     }
     apply(addition(configuration, namespace))
 }
@@ -88,6 +89,7 @@ pub fn labels_for(view: &View, pod: &Labels, clock: Clock) -> Progress<Labels> {
                 Tending { view, record, dependent, pin, pinned, clock }.use_label()?;
             }
             if pinned.entry.carrier == Carrier::Label {
+                record.note_label(view, pinned.number)?;
                 labels.extend(pin.label(pinned.number).match_labels);
             }
         }

@@ -134,7 +134,8 @@ impl Record {
     }
 
     pub(super) fn is_pending(&self, dependent: &Object) -> bool {
-        dependent.text(RESOURCE_VERSION) == self.resource_version
+        // A mirror may still have an earlier version.
+        dependent.version() <= self.resource_version.parse().unwrap_or_default()
     }
 
     /// Passes once the write that pins the dependent can no longer come.
@@ -186,7 +187,7 @@ impl Record {
 
     fn label_numbers(&self, view: &View) -> Progress<BTreeSet<u32>> {
         let noted = self.annotation(view, keys::PIN_LABELS)?.and_then(|text| serde_json::from_str(text).ok());
-        Ok(noted.unwrap_or(BTreeSet::from([0])))
+        Ok(noted.unwrap_or(BTreeSet::from_iter((self.version < VERSION).then_some(0))))
     }
 
     /// Before the first pod gets this entry's label.
@@ -201,9 +202,9 @@ impl Record {
 
     pub(super) fn unlabel_pods(&self, view: &View) -> Progress {
         for key in self.label_numbers(view)?.into_iter().map(|number| label_key(&self.token, number)) {
-            apply(
-                view.pods(Selector::having(&key))?.iter().filter_map(|pod| Write::pod_label(pod, &key, None)),
-            )?;
+            let pods = view.pods(Selector::having(&key))?;
+            view.confirm("the end of a pin's label")?;
+            apply(pods.iter().filter_map(|pod| Write::pod_label(pod, &key, None)))?;
         }
         Ok(())
     }

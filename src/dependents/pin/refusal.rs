@@ -78,5 +78,6 @@ pub fn tend(view: &View, name: &str, clock: Clock) -> Progress {
         until_quiet(view, Kind::Service, seconds, clock)?;
         until(view.list(view.records(), Record::any())?.is_empty(), what)?;
     }
+    view.confirm("the end of a refusal")?;
     apply([Write::delete(stored, Propagation::Background)])
 }

@@ -66,6 +66,7 @@ impl Tending<'_> {
         self.record.note_label(self.view, self.pinned.number)?;
         apply(self.amend(|entry| entry.carrier = Carrier::Label)?)?;
         self.label_pods()?;
+        self.view.confirm("a pin's label")?;
         self.carry(Carrier::Label, &self.pin.label(self.pinned.number))
     }
 
@@ -102,9 +103,17 @@ impl Tending<'_> {
             // In a hand-over, a pod may have no controller for other reasons.
             let strays = if self.pin.migrations.is_empty() { pinned.strays(self.view)? } else { Vec::new() };
             let key = label_key(&self.record.token, pinned.number);
-            apply(strays.into_iter().filter_map(|pod| Write::pod_label(pod, &key, None)))?;
+            for write in strays.into_iter().filter_map(|pod| Write::pod_label(pod, &key, None)) {
+                self.view.confirm("a stray pod").and_then(|()| apply([write]))?;
+            }
         }
-        match next(entry, &self.facts()?) {
+        let transition = next(entry, &self.facts()?);
+        // Pods that it lacks now are as good as pods that come a moment later, unless there are no others.
+        let has_pods = || pinned.pods(self.view).map(|pods| !pods.is_empty());
+        if !(transition == Transition::Wait || matches!(transition, Transition::Release(_)) && has_pods()?) {
+            self.view.confirm("a pin's transition")?;
+        }
+        match transition {
             Transition::GiveUp(selector) => self.unpin(&selector, None),
             Transition::Expire(wish) => self.unpin(&wish, Some(News::Expired(dependent.clone()))),
             Transition::Release(selector) => {
@@ -172,6 +181,7 @@ pub fn tend(view: &View, record: &Record, clock: Clock) -> Telling {
         until_selector_seen(view, dependent)?;
     } else {
         record.until_waited(view, "its dependent to be created again", TIME_TO_RETURN, clock)?;
+        view.confirm("a dependent that has gone")?;
     }
     record.unlabel_pods(view)?;
     Ok(sweep(view, &record.token)?)

@@ -1,4 +1,4 @@
-//! Reads the directory, which is the one thing that is cached. The API server answers for every group from
+//! Reads the directory, and keeps it for as long as it holds. The API server answers for every group from
 //! its own memory, so an aggregated API that is down delays nothing.
 
 use std::collections::{HashMap, HashSet};
@@ -35,6 +35,14 @@ pub struct Cache {
     /// It holds the time at which a turn last lapsed.
     pub(super) configuration_turn: Arc<Mutex<Option<Instant>>>,
     pub heavy: super::heavy::Line,
+    /// A command has none, and reads everything afresh.
+    pub mirrors: Option<super::Mirrors>,
+}
+
+impl Cache {
+    pub fn with_mirrors() -> Self {
+        Self { mirrors: Some(Default::default()), ..Self::default() }
+    }
 }
 
 #[derive(Default)]

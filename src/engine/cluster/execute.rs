@@ -91,12 +91,16 @@ impl Cluster {
         if dry_run && method == Method::DELETE {
             crate::object::json::set(&mut body, "/dryRun", ["All"]);
         }
+        let mirrors = self.cache.mirrors.as_ref().filter(|_| !dry_run);
         let dry_run = if dry_run { DRY_RUN } else { "" };
         let url = format!("{}{path}?fieldManager={MANAGER}{dry_run}", write.kind.path(Some(&self.namespace)));
         // Nobody reads the answer to a pod patch, and there are many.
         let accept = if write.kind == Kind::Pod && method == Method::PATCH { METADATA } else { JSON };
         let text = if write.kind.is_folded() { folded::encode(&body) } else { body.to_string() };
         drop(body);
-        self.send(method, url, [accept, content_type], text).await
+        let sending = mirrors.map(|mirrors| mirrors.expect(&self.namespace, write));
+        let answer = self.send(method, url, [accept, content_type], text).await;
+        sending.into_iter().for_each(|sending| sending.settle(&answer));
+        answer
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::Failure;
 
-const HEAVY_BYTES: usize = 100_000;
+pub(super) const HEAVY_BYTES: usize = 100_000;
 /// Only so many passes run at once, so one that waits longer makes room for those of small workloads.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 

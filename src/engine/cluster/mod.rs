@@ -5,6 +5,7 @@ mod discover;
 mod execute;
 mod fence;
 mod heavy;
+mod mirror;
 mod observe;
 mod page;
 
@@ -15,10 +16,11 @@ use tokio::time::Instant;
 
 pub use discover::{Cache, SOURCES, split_resource};
 pub use fence::Fence;
+pub use mirror::{Debt, Mirrors};
 
 use super::request::Refusal;
 use super::store::Store;
-use crate::object::Pool;
+use crate::object::{Kind, Pool};
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -164,6 +166,11 @@ impl Cluster {
 
     pub fn using(&self, store: Store) -> Self {
         Self { store, ..self.clone() }
+    }
+
+    /// This process has heard of that version of some object, so no later read may be older.
+    pub fn note_version(&self, kind: Kind, version: &str) {
+        self.cache.mirrors.iter().for_each(|mirrors| mirrors.hear_of(&self.namespace, kind, version));
     }
 
     /// Passes once this much JSON may be parsed.

@@ -1,7 +1,8 @@
-//! Answers queries with fresh reads.
+//! Answers queries.
 
 use std::pin::pin;
 
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde::de::DeserializeOwned;
@@ -9,10 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::config_maps::{as_migration, as_record};
-use super::{Cluster, Failure, JSON, METADATA_LIST, WIDTH, page, persistently, request, timed};
+use super::{Cluster, Failure, JSON, METADATA_LIST, Mirrors, WIDTH, page, persistently, request, timed};
 use crate::api::keys;
-use crate::engine::request::{Answer, Query};
-use crate::engine::view::View;
+use crate::engine::request::{Answer, Query, Reading};
 use crate::labels::Selector;
 use crate::object::{Kind, Object, escape, managed_fields};
 
@@ -90,21 +90,38 @@ fn unmanaged(mut object: Object) -> Object {
     object
 }
 
+/// No step reads the field managers of these kinds, which come by the dozen.
+pub(super) fn lean(object: Object) -> Object {
+    if matches!(object.kind, Kind::ReplicaSet | Kind::SelectorMigration) { unmanaged(object) } else { object }
+}
+
+pub(super) fn outline(kind: Kind, text: &str) -> serde_json::Result<Object> {
+    if !matches!(kind, Kind::Custom(_)) {
+        return Ok(Object::new(kind, json!(serde_json::from_str::<Outline>(text)?)));
+    }
+    // Its selectors could be anywhere.
+    let mut object = Object::parse(kind, text)?;
+    object.remove("/status");
+    object.set_annotation(keys::LAST_APPLIED, None);
+    Ok(unmanaged(object))
+}
+
 impl Cluster {
+    /// Reads all at once, from these mirrors where they can answer.
     pub(in crate::engine) async fn observe(
         &self,
         queries: Vec<Query>,
-        view: &mut View,
-    ) -> Result<(), Failure> {
+        mirrors: Option<&Mirrors>,
+    ) -> Result<Vec<Reading>, Failure> {
         let reads = stream::iter(queries).map(|query| async {
-            let answer = self.answer(&query).await?;
-            Ok::<_, Failure>((query, answer))
+            let mirrored = OptionFuture::from(mirrors.map(|mirrors| mirrors.answer(self, &query))).await;
+            Ok(match mirrored.flatten() {
+                Some(answer) => Reading { query, answer, is_fresh: false },
+                None => Reading { answer: self.answer(&query).await?, query, is_fresh: true },
+            })
         });
         // In order, so that a failure that lasts is reported in the same words each time.
-        for (query, answer) in reads.buffered(WIDTH).try_collect::<Vec<_>>().await? {
-            view.insert(query, answer);
-        }
-        Ok(())
+        reads.buffered(WIDTH).try_collect().await
     }
 
     async fn answer(&self, query: &Query) -> Result<Answer, Failure> {
@@ -112,19 +129,16 @@ impl Cluster {
         let answer = match query {
             Query::Get(kind, name) => {
                 let found = self.get(*kind, name).await;
-                let lean = |one| if *kind == Kind::ReplicaSet { unmanaged(one) } else { one };
                 found
                     .map(|found| Answer::Objects(Vec::from_iter(found.map(|one| self.pool.share(lean(one))))))
-            }
-            // Each migration of a release lists all the others.
-            Query::List(kind @ (Kind::ReplicaSet | Kind::SelectorMigration), selector) => {
-                self.objects(*kind, here, selector, unmanaged).await.map(Answer::Objects)
             }
             Query::Unfolded(kind) => {
                 let whole = |text: &str| Ok(Object::new(*kind, serde_json::from_str(text)?));
                 self.pages_as(*kind, here, &Selector::everything(), whole).await.map(Answer::Objects)
             }
-            Query::List(kind, selector) => self.list(*kind, here, selector).await.map(Answer::Objects),
+            Query::List(kind, selector) => {
+                self.objects(*kind, here, selector, lean).await.map(Answer::Objects)
+            }
             Query::Outlines(kind) => self.outlines(*kind, here).await.map(Answer::Objects),
             Query::OutlinesEverywhere(kind) => self.outlines(*kind, None).await.map(Answer::Objects),
             Query::Pods(selector) => self.pages(Kind::Pod, here, selector).await.map(Answer::Pods),
@@ -197,20 +211,8 @@ impl Cluster {
     }
 
     pub async fn outlines(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Object>, Failure> {
-        let all = Selector::everything();
-        if let Kind::Custom(_) = kind {
-            // Its selectors could be anywhere.
-            let trim = |mut object: Object| {
-                object.remove("/status");
-                object.set_annotation(keys::LAST_APPLIED, None);
-                unmanaged(object)
-            };
-            return self.objects(kind, namespace, &all, trim).await;
-        }
-        let shared = |text: &str| {
-            Ok(self.pool.share(Object::new(kind, json!(serde_json::from_str::<Outline>(text)?))))
-        };
-        self.pages_as(kind, namespace, &all, shared).await
+        let shared = |text: &str| Ok(self.pool.share(outline(kind, text)?));
+        self.pages_as(kind, namespace, &Selector::everything(), shared).await
     }
 
     pub async fn pages<T: DeserializeOwned>(
@@ -230,32 +232,40 @@ impl Cluster {
         selector: &Selector,
         convert: impl Fn(&str) -> serde_json::Result<T>,
     ) -> Result<Vec<T>, Failure> {
-        let accept =
-            if matches!(kind, Kind::Node | Kind::CustomResourceDefinition) { METADATA_LIST } else { JSON };
-        let limit = if kind == Kind::Pod { POD_PAGE_SIZE } else { PAGE_SIZE };
-        let list =
-            format!("{}?limit={limit}&labelSelector={}", kind.path(namespace), escape(&selector.to_string()));
         let (mut items, mut next) = (Vec::new(), String::new());
         loop {
-            let url = format!("{list}&continue={}", escape(&next));
-            let read = || async {
-                let request = request(&Method::GET, &url, [accept, JSON], String::new())?;
-                timed(async {
-                    Ok(page::read(pin!(self.client.request_stream(request).await?), &convert).await)
-                })
-                .await?
-            };
-            let page = match persistently(read).await {
+            let (page, metadata) = match self.page(kind, namespace, selector, &next, &convert).await {
                 Err(Failure::Stale(refusal)) if refusal.code == 404 && kind.is_optional() => {
                     return Ok(items);
                 }
                 page => page.map_err(|failure| failure.of(&Query::Outlines(kind)))?,
             };
-            items.extend(page.0);
-            next = page.1;
+            items.extend(page);
+            next = metadata.r#continue;
             if next.is_empty() {
                 return Ok(items);
             }
         }
+    }
+
+    pub(super) async fn page<T>(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        selector: &Selector,
+        token: &str,
+        convert: impl Fn(&str) -> serde_json::Result<T>,
+    ) -> Result<(Vec<T>, page::Metadata), Failure> {
+        let accept =
+            if matches!(kind, Kind::Node | Kind::CustomResourceDefinition) { METADATA_LIST } else { JSON };
+        let limit = if kind == Kind::Pod { POD_PAGE_SIZE } else { PAGE_SIZE };
+        let (path, selector, token) = (kind.path(namespace), escape(&selector.to_string()), escape(token));
+        let url = format!("{path}?limit={limit}&labelSelector={selector}&continue={token}");
+        let read = || async {
+            let request = request(&Method::GET, &url, [accept, JSON], String::new())?;
+            timed(async { Ok(page::read(pin!(self.client.request_stream(request).await?), &convert).await) })
+                .await?
+        };
+        persistently(read).await
     }
 }

@@ -16,10 +16,12 @@ struct Page<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
-#[derive(Deserialize)]
-struct Metadata {
-    #[serde(default)]
-    r#continue: String,
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    /// The token for the next page.
+    pub r#continue: String,
+    pub resource_version: String,
 }
 
 /// The first item of this text, if it is whole and another follows.
@@ -28,11 +30,10 @@ fn first(text: &[u8]) -> Option<&str> {
     (text.get(item.len()) == Some(&b',')).then_some(item)
 }
 
-/// The converted items, and the token for the next page.
 pub async fn read<T>(
     mut body: impl AsyncRead + Unpin,
     convert: impl Fn(&str) -> serde_json::Result<T>,
-) -> Result<(Vec<T>, String), Failure> {
+) -> Result<(Vec<T>, Metadata), Failure> {
     let (mut text, mut items) = (Vec::new(), Vec::new());
     loop {
         let wanted = text.len().max(LEAST_READ_BYTES);
@@ -52,7 +53,7 @@ pub async fn read<T>(
     for item in rest.items.into_iter().flatten() {
         items.push(convert(item.get())?);
     }
-    Ok((items, rest.metadata.r#continue))
+    Ok((items, rest.metadata))
 }
 
 #[cfg(test)]
@@ -68,7 +69,8 @@ mod tests {
             let (list, rest) = (format!(r#""items":{}"#, json!(items)), r#""metadata":{"continue":"next"}"#);
             for page in [format!("{{{list},{rest}}}\n"), format!("{{{rest},{list}}}\n")] {
                 let parsed = |text| read(text, |item| serde_json::from_str::<Value>(item));
-                assert!(parsed(page.as_bytes()).await.unwrap() == (items.clone(), "next".into()));
+                let (found, metadata) = parsed(page.as_bytes()).await.unwrap();
+                assert!(found == items && metadata.r#continue == "next");
                 assert!(parsed(&page.as_bytes()[..page.len() - 3]).await.is_err());
             }
         }

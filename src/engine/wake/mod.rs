@@ -20,7 +20,7 @@ pub use self::interest::Heed;
 use self::interest::{Event, Interest};
 use super::cluster::{Cluster, Failure, METADATA, METADATA_LIST, SOURCES, timed};
 use super::request::Query;
-use super::store::{Carrier, Store};
+use super::store::Carrier;
 use super::view::View;
 use crate::object::Kind;
 
@@ -40,9 +40,8 @@ pub struct Key {
 pub struct Waker(Arc<Shared>);
 
 struct Shared {
-    client: kube::Client,
-    scope: Option<String>,
-    store: Store,
+    /// With no namespace, for all.
+    scope: Cluster,
     wakes: mpsc::UnboundedSender<Key>,
     state: Mutex<State>,
 }
@@ -67,13 +66,9 @@ struct Metadata {
 }
 
 impl Waker {
-    pub fn new(
-        client: kube::Client,
-        scope: Option<String>,
-        store: Store,
-    ) -> (Self, mpsc::UnboundedReceiver<Key>) {
+    pub fn new(scope: Cluster) -> (Self, mpsc::UnboundedReceiver<Key>) {
         let (wakes, receiver) = mpsc::unbounded();
-        (Self(Arc::new(Shared { client, scope, store, wakes, state: Mutex::default() })), receiver)
+        (Self(Arc::new(Shared { scope, wakes, state: Mutex::default() })), receiver)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -97,11 +92,10 @@ impl Waker {
             interests.keys().filter(|other| other.namespace == key.namespace && *other != key).count();
         let interest = interests.entry(key.clone()).or_default();
         for kind in interest.kinds() {
-            let Shared { client, scope, store, .. } = &*self.0;
+            let Cluster { client, namespace, store, .. } = &self.0.scope;
+            let scope = Some(namespace.as_str()).filter(|name| !name.is_empty());
             let Carrier { kind: carrier, prefix, .. } = store.carrier(kind);
-            let watch = || {
-                watch(Arc::downgrade(&self.0), client.clone(), kind, carrier.path(scope.as_deref()), prefix)
-            };
+            let watch = || watch(Arc::downgrade(&self.0), client.clone(), kind, carrier.path(scope), prefix);
             watches.entry(kind).or_insert_with(|| Watch(tokio::spawn(watch()).abort_handle()));
         }
         interest.rest(view, heed, gather, neighbours.try_into().unwrap_or(u32::MAX))
@@ -120,6 +114,16 @@ impl Waker {
     }
 
     fn tell(&self, kind: Kind, event: Event) {
+        // A reconciler that was woken before its mirror had the change would rest again, and miss it.
+        match (event, &self.0.scope.cache.mirrors) {
+            (_, None) => {}
+            (Event::Gap, Some(mirrors)) => mirrors.discard(|_, other| other == kind),
+            (Event::Written(object) | Event::Deleted(object), Some(mirrors)) => {
+                let [namespace, version] =
+                    [&object.namespace, &object.resource_version].map(Option::as_deref);
+                mirrors.hear_of(namespace.unwrap_or_default(), kind, version.unwrap_or_default());
+            }
+        }
         for (key, interest) in &mut self.state().interests {
             if let Some(gather) = interest.hear(&key.namespace, kind, event) {
                 let (wakes, key) = (self.0.wakes.clone(), key.clone());

@@ -190,7 +190,7 @@ fn last_checks(cx: &Context) -> Recording {
         return Err(name_taken(cx, namesake).into());
     }
     if cx.snapshot.is_deployment() {
-        park::mark(cx)?;
+        park::mark_and_park(cx)?;
     } else {
         revisioned::until_none_is_stopping(cx)?;
     }

@@ -6,7 +6,7 @@ mod step;
 use self::lists::{
     ALREADY_MIGRATED, Entry, IN_PLACE_DEPLOYMENT, IN_PLACE_REVISIONED, ROLLING_DEPLOYMENT, UNDO,
 };
-pub use self::step::{OnPause, Step, Work};
+pub use self::step::{Confirms, OnPause, Step, Work};
 use super::state::{Snapshot, Turn};
 use crate::api::{Status, StrategyType};
 

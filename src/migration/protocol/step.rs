@@ -18,6 +18,17 @@ pub enum OnPause {
     TurnBack,
 }
 
+/// What a step does only once the API server has confirmed what it read from the mirrors. Each confirms a turn
+/// that leaves its list's order, and a blocker.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Confirms {
+    /// Its writes are guarded or right in any case, and a late answer only makes it wait.
+    Nothing,
+    /// It ends when it finds nothing left to do.
+    ItsEnd,
+    Everything,
+}
+
 pub enum Work {
     Run(OnPause, fn(&Context) -> Recording),
     /// Removing our traces needs no snapshot, and deletes it.
@@ -185,6 +196,26 @@ steps! {
 impl Step {
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|step| step.as_str() == name)
+    }
+
+    pub fn confirms(self) -> Confirms {
+        use Step::*;
+        match self {
+            // The last checks look again at all that these have seen.
+            AwaitEarlierMigrations
+            | AwaitHeldServices
+            | ProveCollector
+            | ProtectReplicaSets
+            | ClaimSource => Confirms::Nothing,
+            // These go by the ReplicaSets and pods that the next two have confirmed.
+            LookForDependents | MergeHistory | BridgeByHash | ConvertReplicaSets | LiftGates
+            | ReleaseDependents => Confirms::Nothing,
+            AwaitSourceFrozen | MovePods => Confirms::ItsEnd,
+            Swap | Adopt | EndEarlierGuards | AwaitDependents | ReleasePins | RestoreOwnership | Verify => {
+                Confirms::Nothing
+            }
+            _ => Confirms::Everything,
+        }
     }
 
     pub fn is_ending(self) -> bool {

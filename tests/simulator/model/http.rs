@@ -52,10 +52,22 @@ fn watch(
     resource: Resource,
     is_asked_for: impl Fn(&Value) -> bool + Send + 'static,
     from: u64,
+    feeds_a_mirror: bool,
 ) -> Body {
     let changes = stream::unfold(from, move |version| {
         let server = server.clone();
-        async move { Some((server.change_after(version).await, version + 1)) }
+        async move {
+            let change = server.change_after(version).await;
+            let (lagging, lag) = *server.mirror_lag.lock().unwrap();
+            if feeds_a_mirror
+                && change.resource == resource
+                && lagging.is_none_or(|one| one == resource)
+                && !lag.is_zero()
+            {
+                tokio::time::sleep_until(change.time + lag).await;
+            }
+            Some((change, version + 1))
+        }
     });
     let lines = changes.filter_map(move |change| {
         let has = |object: &Value| change.resource == resource && is_asked_for(object);
@@ -117,6 +129,8 @@ async fn serve(server: &Arc<Server>, head: &http::request::Parts, body: &[u8]) -
                     resource,
                     is_asked_for,
                     query["resourceVersion"].parse().unwrap(),
+                    !header("accept").contains("PartialObjectMetadata")
+                        && !query.contains_key("fieldSelector"),
                 ));
             }
             let mut items = server.list(resource);
@@ -132,7 +146,10 @@ async fn serve(server: &Arc<Server>, head: &http::request::Parts, body: &[u8]) -
             server.get(resource, name).ok_or_else(|| Refusal::not_found(resource, name))?
         }
         (&Method::POST, []) => server.create(caller, body).await?,
-        (&Method::DELETE, [name]) => server.delete(caller, resource, name, &body).await?,
+        (&Method::DELETE, [name]) => match server.delete(caller, resource, name, &body).await? {
+            object if object.is_deleting() || ["pods", "services"].contains(&resource) => object,
+            _ => json!({"kind": "Status", "metadata": {}, "status": "Success"}).into(),
+        },
         (&Method::PATCH, [name, part @ ..]) => {
             let apply = if header("content-type").contains("strategic") {
                 patch::strategic

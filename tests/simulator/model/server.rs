@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::store::{Store, normalise, timestamp, validate};
@@ -31,8 +32,8 @@ pub enum Edit {
 
 pub struct Server {
     store: Mutex<Store>,
-    /// The latest version.
-    head: watch::Sender<u64>,
+    /// Wakes in the order in which they began to wait, so that a run can be repeated.
+    change: Notify,
     pub(super) turns: Arc<Turns>,
     pub(super) is_automatic: bool,
     /// `None` while the operator is down.
@@ -41,6 +42,8 @@ pub struct Server {
     pub unanswered: Mutex<Vec<Resource>>,
     /// When the operator was down.
     pub outages: Mutex<Vec<Range<Instant>>>,
+    /// How late the watches that send whole objects are, for one resource or for all.
+    pub mirror_lag: Mutex<(Option<Resource>, Duration)>,
     /// How many reselect has sent, without Events.
     pub requests: Mutex<usize>,
 }
@@ -57,16 +60,16 @@ impl Server {
             let object = store.prepare(resource, object).unwrap();
             store.put("installer", resource, object, false);
         }
-        let (head, webhook) = (watch::Sender::new(store.log.len() as u64), watch::Sender::default());
         let (store, turns) = (Mutex::new(store), Turns::start(seed));
         Arc::new(Self {
             store,
-            head,
+            change: Notify::new(),
             turns,
             is_automatic,
-            webhook,
+            webhook: watch::Sender::default(),
             unanswered: Mutex::default(),
             outages: Mutex::default(),
+            mirror_lag: Mutex::default(),
             requests: Mutex::default(),
         })
     }
@@ -84,7 +87,7 @@ impl Server {
     }
 
     pub fn version(&self) -> u64 {
-        *self.head.borrow()
+        self.store().log.len() as u64
     }
 
     pub(super) fn note_unanswered(&self, resource: Resource) {
@@ -93,7 +96,9 @@ impl Server {
 
     /// The change after this version, once there is one.
     pub async fn change_after(&self, version: u64) -> Change {
-        self.head.subscribe().wait_for(|head| *head > version).await.unwrap();
+        while self.version() <= version {
+            self.change.notified().await;
+        }
         self.store().log[version as usize].clone()
     }
 
@@ -102,7 +107,7 @@ impl Server {
             return object.into();
         }
         let stored = self.store().put(caller.manager, resource, object, is_deletion);
-        self.head.send_replace(stored.version());
+        self.change.notify_waiters();
         stored
     }
 

@@ -38,7 +38,7 @@ pub fn protect(cx: &Context) -> Recording {
 /// Parks if some other Deployment could take a ReplicaSet. Otherwise they stay free, so that an
 /// operator that wins the race for the name adopts them instead of starting new pods. A merge
 /// always parks, as its sources can't be deleted in one write.
-fn mark_and_park(cx: &Context) -> Progress {
+pub fn mark_and_park(cx: &Context) -> Progress {
     cx.live_sources()?;
     mark(cx)?;
     let (owners, sets) = (owners(cx)?, cx.marked_sets()?);

@@ -1,0 +1,120 @@
+//! The objects of one mirror.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use serde::Deserialize;
+
+use super::Debt;
+use crate::engine::cluster::observe::{lean, outline};
+use crate::engine::request::{Answer, Query, Stamp};
+use crate::labels::Labels;
+use crate::object::{Kind, Object, Pod};
+
+#[derive(Deserialize)]
+pub struct Head {
+    pub metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    name: String,
+    pub resource_version: String,
+    labels: Labels,
+    pub deletion_timestamp: Option<String>,
+    pub finalizers: Vec<String>,
+}
+
+/// As a JSON tree an object takes ten times its text, so it becomes one only when it is asked for.
+pub struct Entry {
+    name: String,
+    version: u64,
+    labels: Labels,
+    pub bytes: usize,
+    body: Body,
+}
+
+enum Body {
+    Pod(Box<Pod>),
+    Text { text: Box<str>, whole: OnceLock<Option<Object>>, outline: OnceLock<Option<Object>> },
+}
+
+impl Entry {
+    /// `None` if it can't be read, or its version is no number.
+    pub fn parse(kind: Kind, text: &str) -> Option<Self> {
+        let Metadata { name, resource_version, labels, .. } =
+            serde_json::from_str::<Head>(text).ok()?.metadata;
+        let body = match kind {
+            Kind::Pod => Body::Pod(serde_json::from_str(text).ok()?),
+            _ => Body::Text { text: text.into(), whole: OnceLock::new(), outline: OnceLock::new() },
+        };
+        Some(Self { name, version: resource_version.parse().ok()?, labels, bytes: text.len(), body })
+    }
+
+    fn pod(&self) -> Option<Pod> {
+        if let Body::Pod(pod) = &self.body { Some(Pod::clone(pod)) } else { None }
+    }
+
+    fn object(&self, query: &Query) -> Option<Object> {
+        let (Body::Text { text, whole, outline: outlined }, kind) = (&self.body, query.kind()?) else {
+            return None;
+        };
+        match query {
+            Query::Outlines(_) => outlined.get_or_init(|| outline(kind, text).ok()).clone(),
+            _ => whole.get_or_init(|| Object::parse(kind, text).ok().map(lean)).clone(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Contents {
+    entries: BTreeMap<String, Entry>,
+    /// Of the latest change that it has.
+    pub version: u64,
+    /// Of the objects as the API server sends them.
+    pub bytes: usize,
+}
+
+impl Contents {
+    pub fn put(&mut self, entry: Entry) {
+        self.remove(&entry);
+        self.bytes += entry.bytes;
+        self.entries.insert(entry.name.clone(), entry);
+    }
+
+    pub fn remove(&mut self, entry: &Entry) {
+        self.version = self.version.max(entry.version);
+        self.bytes -= self.entries.remove(&entry.name).map_or(0, |earlier| earlier.bytes);
+    }
+
+    pub fn shows(&self, debt: &Debt) -> bool {
+        match debt {
+            Debt::Version(version) => self.version >= *version,
+            Debt::Change(name, since) => {
+                self.version >= *since && self.entries.get(name).is_none_or(|entry| entry.version > *since)
+            }
+        }
+    }
+
+    fn asked_for<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Entry> {
+        self.entries.values().filter(move |entry| match query {
+            Query::Get(_, name) => entry.name == *name,
+            Query::List(_, selector) | Query::Pods(selector) => selector.matches(&entry.labels),
+            _ => true,
+        })
+    }
+
+    pub fn stamp(&self, query: &Query) -> Stamp {
+        self.asked_for(query).map(|entry| entry.version).collect()
+    }
+
+    /// `None` if one of the objects can't be read.
+    pub fn answer(&self, query: &Query) -> Option<Answer> {
+        let entries = self.asked_for(query);
+        Some(match query {
+            Query::Pods(_) => Answer::Pods(entries.map(Entry::pod).collect::<Option<_>>()?),
+            _ => Answer::Objects(entries.map(|entry| entry.object(query)).collect::<Option<_>>()?),
+        })
+    }
+}

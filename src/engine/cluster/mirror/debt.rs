@@ -1,0 +1,122 @@
+//! What a mirror has to catch up with.
+
+use serde::Deserialize;
+
+use super::Mirrors;
+use super::contents::Head;
+use crate::engine::cluster::Failure;
+use crate::engine::request::Answer;
+use crate::engine::write::{Action, Write};
+use crate::object::{Kind, RESOURCE_VERSION};
+
+/// Versions are in order only within one kind.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Debt {
+    /// Every change up to this version.
+    Version(u64),
+    /// The object of this name has changed or gone since that version.
+    Change(String, u64),
+}
+
+impl Debt {
+    /// `None` if the answer doesn't tell what has become of the object.
+    fn of(write: &Write, answer: Result<&str, &Failure>) -> Option<Self> {
+        let guard =
+            write.at(RESOURCE_VERSION).as_str().or(write.at("/preconditions/resourceVersion").as_str());
+        let past = |version| Debt::Change(write.name.clone(), version);
+        let past_its_guard = || guard?.parse().ok().map(past);
+        let head = match answer {
+            Ok(text) => Head::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.metadata,
+            Err(Failure::Stale(_)) => return past_its_guard(),
+            Err(Failure::Refused(_)) => return Some(Debt::Version(0)),
+            Err(Failure::Unavailable(_)) => return None,
+        };
+        // A deletion is answered with a Status, or with the object at a version that may be its last but one.
+        let is_gone = match head.deletion_timestamp {
+            Some(_) => head.finalizers.is_empty() && write.kind != Kind::Pod,
+            None => matches!(write.action, Action::Delete(_)),
+        };
+        let version = head.resource_version.parse().ok();
+        version
+            .map(if is_gone { &past as &dyn Fn(u64) -> Debt } else { &Debt::Version })
+            .or_else(past_its_guard)
+    }
+
+    /// What a mirror that gave the first answer lacks, now that the API server has given the second.
+    pub(in crate::engine) fn between(old: &Answer, new: &Answer) -> Vec<Self> {
+        let new = std::collections::HashMap::<_, _>::from_iter(new.versions());
+        let gone = old.versions().filter(|(name, _)| !new.contains_key(name));
+        let changes = gone.map(|(name, version)| Debt::Change(name.into(), version));
+        changes.chain(new.values().max().copied().map(Debt::Version)).collect()
+    }
+}
+
+/// A write on its way. If it is dropped unanswered, it may have landed all the same.
+pub struct Sending<'a> {
+    mirrors: &'a Mirrors,
+    namespace: &'a str,
+    write: &'a Write,
+    debt: Option<Debt>,
+}
+
+impl Mirrors {
+    pub(in crate::engine::cluster) fn expect<'a>(
+        &'a self,
+        namespace: &'a str,
+        write: &'a Write,
+    ) -> Sending<'a> {
+        Sending { mirrors: self, namespace, write, debt: None }
+    }
+}
+
+impl Sending<'_> {
+    pub fn settle(mut self, answer: &Result<String, Failure>) {
+        self.debt = Debt::of(self.write, answer.as_deref());
+    }
+}
+
+impl Drop for Sending<'_> {
+    fn drop(&mut self) {
+        match self.debt.take() {
+            Some(debt) => self.mirrors.charge(self.namespace, self.write.kind, debt),
+            None => {
+                self.mirrors.discard(|namespace, kind| (namespace, kind) == (self.namespace, self.write.kind))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::engine::memory::object;
+    use crate::engine::{Propagation, Refusal};
+
+    #[test]
+    fn each_answer_to_a_write_says_what_a_mirror_has_to_show() {
+        let web = object(Kind::Service, "web", "", json!({}));
+        let edit = Write::edit(&web, |web| web.set_label("a", Some("b"))).unwrap();
+        let (delete, create) = (Write::delete(&web, Propagation::Background), Write::create(web.fresh()));
+        let stored = |metadata| Ok(json!({"metadata": metadata}).to_string());
+        let stale = || Err(Failure::Stale(Refusal { code: 409, message: String::new() }));
+        let past = |version| Some(Debt::Change("web".into(), version));
+        let deleting =
+            |finalizers| json!({"resourceVersion": "1", "deletionTimestamp": "x", "finalizers": finalizers});
+        for (write, answer, debt) in [
+            (&edit, stored(json!({"resourceVersion": "7"})), Some(Debt::Version(7))),
+            (&edit, stored(deleting(json!(["theirs"]))), Some(Debt::Version(1))),
+            (&edit, stored(deleting(json!([]))), past(1)),
+            (&edit, stale(), past(1)),
+            (&edit.clone().unguarded(), stale(), None),
+            (&edit, Err(Failure::Unavailable(String::new())), None),
+            (&create, stale(), None),
+            (&delete, stored(json!({})), past(1)),
+            (&delete, stored(json!({"resourceVersion": "7"})), past(7)),
+            (&delete.clone().unguarded(), stored(json!({})), None),
+        ] {
+            assert_eq!(Debt::of(write, answer.as_deref()), debt, "{write}: {answer:?}");
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Answers queries from memory, in the namespaces where something is going on.
+//!
+//! A mirror is one kind in one namespace, as it was at some moment of that kind's history. It never goes back, and
+//! never lacks a write that this process has made or heard of. It may lack anyone else's, so a step that can't
+//! afford that calls [`View::confirm`](crate::engine::View::confirm).
+
+mod contents;
+mod debt;
+mod feed;
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+use tokio::time::timeout;
+
+use self::contents::Contents;
+pub use self::debt::Debt;
+use super::Cluster;
+use crate::engine::request::{Answer, Query, Stamp};
+use crate::object::Kind;
+
+/// A watch that is further behind a write than this is slower than reading afresh.
+const LONGEST_LAG: Duration = Duration::from_millis(250);
+
+/// A namespace and a kind.
+type Place = (String, Kind);
+
+/// Those of one process.
+#[derive(Clone, Default)]
+pub struct Mirrors(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    all: Mutex<HashMap<Place, Mirror>>,
+    change: Notify,
+}
+
+struct Mirror {
+    state: State,
+    /// What it has to show before it may answer.
+    debts: Vec<Debt>,
+    feed: AbortHandle,
+}
+
+enum State {
+    Filling,
+    Filled(Contents),
+    /// It is too large, lags or can't be watched, so the kind is read afresh for now.
+    Useless,
+}
+
+impl Drop for Mirror {
+    fn drop(&mut self) {
+        self.feed.abort();
+    }
+}
+
+impl Mirror {
+    fn contents(&self) -> Option<&Contents> {
+        if let State::Filled(contents) = &self.state { Some(contents) } else { None }
+    }
+}
+
+/// The kind whose mirror has the answer.
+fn mirrored_kind(query: &Query) -> Option<Kind> {
+    let kind = match query {
+        Query::Get(kind, _) | Query::List(kind, _) | Query::Outlines(kind) if *kind != Kind::Pod => *kind,
+        Query::Pods(_) => Kind::Pod,
+        _ => return None,
+    };
+    kind.is_namespaced().then_some(kind)
+}
+
+impl Mirrors {
+    fn all(&self) -> MutexGuard<'_, HashMap<Place, Mirror>> {
+        self.0.all.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Asks again after each change to any mirror.
+    async fn until<T>(&self, look: impl Fn(&HashMap<Place, Mirror>) -> Option<T>) -> T {
+        loop {
+            let mut change = pin!(self.0.change.notified());
+            change.as_mut().enable();
+            if let Some(found) = look(&self.all()) {
+                return found;
+            }
+            change.await;
+        }
+    }
+
+    fn set_state(&self, place: &Place, state: State) {
+        if let Some(mirror) = self.all().get_mut(place) {
+            mirror.state = state;
+        }
+        self.0.change.notify_waiters();
+    }
+
+    /// Something has happened that these mirrors may lack, and we can't say what.
+    pub fn discard(&self, is_in_doubt: impl Fn(&str, Kind) -> bool) {
+        self.all().retain(|(namespace, kind), _| !is_in_doubt(namespace, *kind));
+        self.0.change.notify_waiters();
+    }
+
+    /// From now on, no answer lacks this.
+    pub fn charge(&self, namespace: &str, kind: Kind, debt: Debt) {
+        if let Some(Mirror { state, debts, .. }) = self.all().get_mut(&(namespace.into(), kind)) {
+            debts.push(debt);
+            match state {
+                State::Filling => {}
+                State::Filled(contents) => debts.retain(|debt| !contents.shows(debt)),
+                State::Useless => debts.clear(),
+            }
+        }
+    }
+
+    pub fn hear_of(&self, namespace: &str, kind: Kind, version: &str) {
+        self.charge(namespace, kind, Debt::Version(version.parse().unwrap_or_default()));
+    }
+
+    /// `None` if the query has to go to the API server.
+    pub(super) async fn answer(&self, cluster: &Cluster, query: &Query) -> Option<Answer> {
+        let place = (cluster.namespace.clone(), mirrored_kind(query)?);
+        self.all().entry(place.clone()).or_insert_with(|| {
+            let feed =
+                tokio::spawn(feed::run(self.clone(), cluster.within(&place.0), place.1)).abort_handle();
+            Mirror { state: State::Filling, debts: Vec::new(), feed }
+        });
+        let debts = self.until(|all| match all.get(&place) {
+            Some(Mirror { state: State::Filling, .. }) => None,
+            mirror => Some(mirror.map(|mirror| mirror.debts.clone())),
+        });
+        let debts = debts.await?;
+        let answer = self.until(|all| match all.get(&place).and_then(Mirror::contents) {
+            Some(contents) => debts.iter().all(|debt| contents.shows(debt)).then(|| contents.answer(query)),
+            None => Some(None),
+        });
+        let answer = timeout(LONGEST_LAG, answer).await.ok().flatten();
+        if answer.is_none() && self.all().get(&place).is_some_and(|mirror| mirror.contents().is_some()) {
+            self.set_state(&place, State::Useless);
+        }
+        answer
+    }
+
+    /// Passes once one of these queries has another answer. `None` as soon as one has no mirror.
+    pub(in crate::engine) async fn until_changed(
+        &self,
+        namespace: &str,
+        seen: &[(&Query, Stamp)],
+    ) -> Option<()> {
+        let has_changed = |all: &HashMap<Place, Mirror>| {
+            let mut has_changed = false;
+            for (query, stamp) in seen {
+                let contents = all.get(&(namespace.into(), mirrored_kind(query)?))?.contents()?;
+                has_changed |= contents.stamp(query) != *stamp;
+            }
+            Some(has_changed)
+        };
+        self.until(|all| has_changed(all).map_or(Some(None), |has_changed| has_changed.then_some(Some(()))))
+            .await
+    }
+}
