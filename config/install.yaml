@@ -1976,7 +1976,7 @@ rules:
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]

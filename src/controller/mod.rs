@@ -128,7 +128,7 @@ impl Operator {
     /// Runs until dropped.
     pub async fn run(&self) {
         // They may lack the last writes of the leader before.
-        self.cache.mirrors.iter().for_each(|mirrors| mirrors.discard(|_, _| true));
+        self.cache.mirrors.iter().for_each(|mirrors| mirrors.discard(|_| true));
         let upkeep = async {
             if self.runner.is_none() {
                 tokio::join!(self.run_rules(), self.run_guards());

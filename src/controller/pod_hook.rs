@@ -14,8 +14,12 @@ use crate::engine::{Driver, Outcome, Refusal, View};
 const RECHECK: Duration = Duration::from_secs(15);
 
 pub async fn reconcile(pass: Pass) -> Next {
+    keep_up(pass, newborn::watch_while_pinned).await
+}
+
+async fn keep_up(pass: Pass, upkeep: newborn::Upkeep) -> Next {
     let Some(configuration) = &pass.operator.webhook_configuration else { return Ok(None) };
-    let step = |view: &View| newborn::watch_while_pinned(view, configuration, &pass.key.namespace);
+    let step = |view: &View| upkeep(view, configuration, &pass.key.namespace);
     match Driver::new(&pass.cluster).mirrored().ask(step).await? {
         Outcome::Blocked(blocker) | Outcome::Refused(blocker) => {
             Err(Failure::Refused(Refusal { code: 403, message: blocker.message }))
@@ -27,7 +31,7 @@ pub async fn reconcile(pass: Pass) -> Next {
 /// For a pin that has ended, whose record gets no more passes. If this fails, the namespace's next pod sees to it.
 pub fn let_go(pass: Pass) {
     let last_pass = async {
-        if let Err(failure) = reconcile(pass).await {
+        if let Err(failure) = keep_up(pass, newborn::let_go_unless_pinned).await {
             tracing::warn!("can't change the webhook on pods: {failure}");
         }
     };

@@ -16,7 +16,7 @@ use crate::migration::protocol::Step;
 use crate::migration::report::{self, State};
 use crate::migration::state::Snapshot;
 use crate::migration::{Decision, deadline, guard, siblings};
-use crate::object::Kind;
+use crate::object::{Kind, Object};
 
 /// How long changes gather before a pass, and how long a pass rests when nothing changes.
 type Rest = (Duration, Duration);
@@ -30,6 +30,16 @@ const MOST_CATCH_UPS: u32 = 200;
 const WEBHOOK_READS_SECONDS: i64 = 5;
 
 impl Pass {
+    /// One that is queued is woken by each step of the one before it, and can start only by a guarded write.
+    async fn migration(&self) -> Result<Option<Object>, Failure> {
+        let is_queued =
+            |one: &Object| one.at("/status/step").is_null() && one.text("/status/phase") == "Migrating";
+        match self.cluster.mirrored(Kind::SelectorMigration, &self.key.name).await.filter(is_queued) {
+            None => self.cluster.get(Kind::SelectorMigration, &self.key.name).await,
+            queued => Ok(queued),
+        }
+    }
+
     fn has_slot(&self) -> bool {
         self.pace.starts.take(&self.key, Instant::now())
     }
@@ -58,7 +68,7 @@ async fn in_its_turn(pass: &Pass) -> Next {
     if awaited_start && !pass.has_slot() || pass.pace.plans.is_waiting(&pass.key) && !pass.may_plan() {
         return Ok(Some(pace::ASK_AGAIN));
     }
-    let Some(object) = pass.cluster.get(Kind::SelectorMigration, &pass.key.name).await? else {
+    let Some(object) = pass.migration().await? else {
         pass.hand_on(&pass.pace.starts);
         return Ok(None);
     };
@@ -262,7 +272,7 @@ impl Run<'_> {
             .as_ref()
             .zip(spec.ttl_seconds_after_finished.filter(|_| !stays))
             .map(|(end, ttl)| end.0.as_second() + i64::from(ttl));
-        self.records.save().await?;
+        self.records.save(false).await?;
         let Some(expiry) = expiry else { return Ok(None) };
         // The others count it before they start.
         if let Some(release) = &self.records.spec.release {

@@ -285,10 +285,10 @@ impl<'a> Records<'a> {
         let described = report::describe(&self.input(), self.object.count("/metadata/generation"), &state);
         let earlier = std::mem::replace(&mut self.status, described);
         // A pass goes on after a conflict, and an ending that was not stored has forgotten its step.
-        self.save().await.inspect_err(|_| self.status = earlier)
+        self.save(matches!(state, State::Working)).await.inspect_err(|_| self.status = earlier)
     }
 
-    pub async fn save(&mut self) -> Result<(), Failure> {
+    pub async fn save(&mut self, is_working: bool) -> Result<(), Failure> {
         let write = Write::edit(&self.object, |object| object.set("/status", json!(self.status)));
         if let Some(write) = write.filter(|_| self.status != self.stored) {
             self.object = self
@@ -296,7 +296,7 @@ impl<'a> Records<'a> {
                 .await
                 .inspect_err(|failure| self.is_mute = matches!(failure, Failure::Unavailable(_)))?;
             let earlier = std::mem::replace(&mut self.stored, status_of(&self.object)?);
-            self.announce(&earlier);
+            self.announce(&earlier, is_working);
             if self.stored.snapshot.is_some()
                 && (earlier.snapshot != self.stored.snapshot || self.pass.is_retry)
             {
@@ -334,7 +334,8 @@ impl<'a> Records<'a> {
         }
     }
 
-    fn announce(&self, earlier: &Status) {
+    /// A step that is over in a moment is no Event, or a large release would make thousands.
+    fn announce(&self, earlier: &Status, is_working: bool) {
         self.pass.operator.metrics.record_transition(earlier, &self.stored);
         let reason_before = earlier.condition(COMPLETE).map(|condition| &condition.reason);
         let Some(news) = self.stored.condition(COMPLETE).filter(|now| Some(&now.reason) != reason_before)
@@ -347,7 +348,15 @@ impl<'a> Records<'a> {
         } else {
             tracing::info!(reason = news.reason, "{}", news.message);
             let summary = Step::named(&news.reason).map_or(news.message.as_str(), |step| step.summary());
-            self.pass.publish(&self.object, EventType::Normal, &news.reason, summary);
+            let stage = |status: &Status| {
+                (status.step.is_some(), status.hand_over_time.is_some(), status.abort_cause.is_some())
+            };
+            if !is_working
+                || stage(earlier) != stage(&self.stored)
+                || Step::of(&self.stored) == Some(Step::Roll)
+            {
+                self.pass.publish(&self.object, EventType::Normal, &news.reason, summary);
+            }
         }
     }
 }

@@ -150,9 +150,7 @@ impl Driver {
     async fn confirm(&mut self) -> Result<(), Failure> {
         let fresh = self.cluster.observe(self.view.mirrored(), None).await?;
         for (kind, debt) in self.view.take_in_confirmation(fresh) {
-            self.mirrors
-                .iter()
-                .for_each(|mirrors| mirrors.charge(&self.cluster.namespace, kind, debt.clone()));
+            self.mirrors.iter().for_each(|mirrors| mirrors.charge(&self.cluster.namespace, kind, debt));
         }
         Ok(())
     }

@@ -62,19 +62,16 @@ pub enum Answer {
 }
 
 impl Answer {
-    /// The name and the version of each object.
-    pub fn versions(&self) -> Box<dyn Iterator<Item = (&str, u64)> + '_> {
+    pub fn versions(&self) -> Box<dyn Iterator<Item = u64> + '_> {
         match self {
-            Answer::Objects(objects) => {
-                Box::new(objects.iter().map(|object| (object.name(), object.version())))
-            }
-            Answer::Pods(pods) => Box::new(pods.iter().map(|pod| (pod.name.as_str(), pod.version))),
+            Answer::Objects(objects) => Box::new(objects.iter().map(Object::version)),
+            Answer::Pods(pods) => Box::new(pods.iter().map(|pod| pod.version)),
             _ => Box::new(std::iter::empty()),
         }
     }
 
     pub fn stamp(&self) -> Stamp {
-        self.versions().map(|(_, version)| version).collect()
+        self.versions().collect()
     }
 }
 

@@ -303,10 +303,8 @@ mod tests {
             let fresh =
                 asked.split(' ').map(|name| reading(name, 1 + u64::from(changed.contains(name)), true));
             let debts = view.take_in_confirmation(fresh.collect());
-            assert_eq!(
-                debts,
-                Vec::from_iter(changed.split_whitespace().map(|_| (Kind::Service, Debt::Version(2))))
-            );
+            let owed = [Debt::After(1), Debt::Version(2)].map(|debt| (Kind::Service, debt));
+            assert_eq!(debts, owed.repeat(changed.split_whitespace().count()));
             let known = waves.split([' ', '+']).filter(|name| view.get(Kind::Service, name).is_ok());
             assert_eq!(Vec::from_iter(known).join(" "), left, "{waves}, of which {changed} changed");
             assert!(view.confirm("").is_ok());

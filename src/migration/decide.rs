@@ -73,7 +73,11 @@ fn begin(input: &Input, view: &View) -> Progress<Decision> {
     let is_needless = need::is_absent(input, view, &assessment.blockers)?;
     // A verdict is only as good as its reads. For these, the last checks come before anything moves.
     let is_in_place = assessment.snapshot.iter().any(|s| s.strategy == Some(StrategyType::InPlace));
-    if is_needless || !(is_in_place && assessment.blockers.is_empty() && (input.automatic || is_cleared)) {
+    if is_needless
+        || !(is_in_place
+            && assessment.blockers.is_empty()
+            && (input.automatic || input.spec.release.is_some()))
+    {
         view.confirm("a plan")?;
     }
     if is_needless {

@@ -12,12 +12,10 @@ use crate::labels::Labels;
 use crate::migration::state::stored;
 use crate::object::{Kind, Object};
 
-async fn watch_pods_while_pinned(review: &Review<'_>) {
+async fn keep_up_pod_hook(review: &Review<'_>, upkeep: newborn::Upkeep) {
     let (configuration, namespace) = (&review.webhook.configuration, &review.cluster.namespace);
     // The controller sees to it too, only later.
-    if let Err(why) =
-        review.drive_on_mirrors(|view| newborn::watch_while_pinned(view, configuration, namespace)).await
-    {
+    if let Err(why) = review.drive_on_mirrors(|view| upkeep(view, configuration, namespace)).await {
         tracing::warn!("can't change the webhook on pods: {why}");
     }
 }
@@ -48,7 +46,7 @@ pub async fn update(review: &Review<'_>, old: &Object) -> Verdict {
     };
     let mut object = admit(false).await?;
     if begins_a_pin(&object) && !dry_run {
-        watch_pods_while_pinned(review).await;
+        keep_up_pod_hook(review, newborn::watch_while_pinned).await;
         // Pods and workloads may have come before that took effect.
         object = admit(true).await?;
     }
@@ -106,7 +104,7 @@ pub async fn create_pod(review: &Review<'_>) -> Verdict {
     }
     match labels_for(review, &object.labels()).await {
         // An operator that died as the last pin ended has left the webhook in place.
-        Some(more) if more.is_empty() => watch_pods_while_pinned(review).await,
+        Some(more) if more.is_empty() => keep_up_pod_hook(review, newborn::let_go_unless_pinned).await,
         more => more.iter().flatten().for_each(|(key, value)| object.set_label(key, Some(value))),
     }
     Ok(Admitted { object, warning: None })

@@ -1,25 +1,19 @@
 //! Creates the SelectorMigration for an update and waits for it.
 
-use std::pin::pin;
 use std::time::Duration;
 
-use futures::StreamExt;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::Api;
-use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::watcher;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::{Denied, Review};
-use crate::api::{
-    DependentAction, Phase, SelectorMigration, Spec, StatefulSetChange, Status, WorkloadRef, keys,
-};
+use crate::api::{DependentAction, Phase, Spec, StatefulSetChange, Status, WorkloadRef, keys};
 use crate::dependents::kinds::{DependentKind, installed};
 use crate::dependents::pin::{self, refusal};
 use crate::engine::cluster::{Failure, persistently, timed};
-use crate::engine::{Driver, Propagation, Write, clock, pause};
+use crate::engine::{Driver, Propagation, Unfinished, View, Write, clock, pause, until};
 use crate::labels::{Labels, Selector};
 use crate::object::{Kind, Object, RESOURCE_VERSION, derived_name, digest};
 
@@ -207,57 +201,44 @@ pub async fn await_unpinning(review: &Review<'_>, labels: &Labels) {
 }
 
 async fn wait(review: &Review<'_>, spec: &Spec, name: &str) -> Result<(), Denied> {
-    let resource = ApiResource::erase::<SelectorMigration>(&());
-    let api = Api::<DynamicObject>::namespaced_with(
-        review.cluster.client.clone(),
-        &review.cluster.namespace,
-        &resource,
-    );
-    let mut versions = pin!(watcher::watch_object(api, name));
-    loop {
-        // The watch only saves the polling. At the deadline, or if it fails, a read decides.
-        let version = match timeout_at(review.deadline, versions.next()).await {
-            Ok(Some(Ok(version))) => {
-                version.map(|version| Object::new(Kind::SelectorMigration, json!(version)))
-            }
-            _ => {
-                pause(Instant::now()).await;
-                review.cluster.get(Kind::SelectorMigration, name).await?
-            }
-        };
-        let Some(migration) = version else {
-            return Err(Denied::for_now(format!(
-                "SelectorMigration {name} was deleted before it finished; try again"
-            )));
-        };
-        let status = Status::from(&migration);
-        let message =
-            status.condition(crate::api::COMPLETE).map_or("no operator has started it yet", |c| &c.message);
-        match (status.phase, status.stalled()) {
-            (Some(Phase::Complete), _) => return Ok(()),
-            (Some(Phase::Aborted), _) => return Err(Denied::for_good(format!("{migration}: {message}"))),
-            (_, Some(stalled)) => {
-                note_refusal(review, spec).await?;
-                // The client is told no, so the change must not happen by itself later.
-                let fate = match status.hand_over_time {
-                    None => review
-                        .cluster
-                        .write(&Write::delete(&migration, Propagation::Background))
-                        .await
-                        .map(|_| String::new())?,
-                    Some(_) => format!(" {migration} goes on once that is cured."),
-                };
-                return Err(Denied::for_good(format!(
-                    "the selector can't be changed ({}): {message}{fate}",
-                    stalled.reason
-                )));
-            }
-            _ if Instant::now() >= review.deadline => {
-                return Err(Denied::for_a_moment(format!(
-                    "{migration} is still running ({message}); retry when it has finished"
-                )));
-            }
-            _ => {}
+    let has_an_outcome = |view: &View| {
+        let migration = view.get(Kind::SelectorMigration, name)?;
+        let is_settled = migration.map(Status::from).is_none_or(|s| s.is_finished() || s.stalled().is_some());
+        until(is_settled, String::new).map(|()| migration.cloned())
+    };
+    let version = match review.drive_on_mirrors(has_an_outcome).await {
+        Err(Unfinished::Waiting(_)) => review.cluster.get(Kind::SelectorMigration, name).await?,
+        outcome => outcome?,
+    };
+    let Some(migration) = version else {
+        return Err(Denied::for_now(format!(
+            "SelectorMigration {name} was deleted before it finished; try again"
+        )));
+    };
+    let status = Status::from(&migration);
+    let message =
+        status.condition(crate::api::COMPLETE).map_or("no operator has started it yet", |c| &c.message);
+    match (status.phase, status.stalled()) {
+        (Some(Phase::Complete), _) => Ok(()),
+        (Some(Phase::Aborted), _) => Err(Denied::for_good(format!("{migration}: {message}"))),
+        (_, Some(stalled)) => {
+            note_refusal(review, spec).await?;
+            // The client is told no, so the change must not happen by itself later.
+            let fate = match status.hand_over_time {
+                None => review
+                    .cluster
+                    .write(&Write::delete(&migration, Propagation::Background))
+                    .await
+                    .map(|_| String::new())?,
+                Some(_) => format!(" {migration} goes on once that is cured."),
+            };
+            Err(Denied::for_good(format!(
+                "the selector can't be changed ({}): {message}{fate}",
+                stalled.reason
+            )))
         }
+        _ => Err(Denied::for_a_moment(format!(
+            "{migration} is still running ({message}); retry when it has finished"
+        ))),
     }
 }

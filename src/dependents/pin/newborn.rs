@@ -15,18 +15,32 @@ use crate::workload::WORKLOADS;
 /// Enough for a policy to wait for the network and switch to its label.
 pub const TIMEOUT_SECONDS: u64 = 10;
 
+fn edit(view: &View, configuration: &str, write: impl Fn(&Object) -> Option<Write>) -> Progress {
+    let query = Query::Get(Kind::MutatingWebhookConfiguration, configuration.into());
+    apply(view.if_allowed(query)?.and_then(<[_]>::first).and_then(write))
+}
+
+fn has_pins(view: &View) -> Progress<bool> {
+    Ok(!view.list(view.records(), Record::any())?.is_empty())
+}
+
 /// Adds the namespace's entry to the webhook configuration of this name, or removes it.
 pub fn watch_while_pinned(view: &View, configuration: &str, namespace: &str) -> Progress {
-    let query = Query::Get(Kind::MutatingWebhookConfiguration, configuration.into());
-    let Some(configuration) = view.if_allowed(query)?.and_then(<[_]>::first) else {
-        return Ok(());
-    };
-    if view.list(view.records(), Record::any())?.is_empty() {
-        let Some(removal) = removal(configuration, namespace) else { return Ok(()) };
-        return view.confirm("the end of the webhook on pods").and_then(|()| apply([removal]));
+    if has_pins(view)? {
+        return edit(view, configuration, |configuration| addition(configuration, namespace));
     }
-    apply(addition(configuration, namespace))
+    let_go_unless_pinned(view, configuration, namespace)
 }
+
+pub fn let_go_unless_pinned(view: &View, configuration: &str, namespace: &str) -> Progress {
+    if has_pins(view)? {
+        return Ok(());
+    }
+    view.confirm("the end of the webhook on pods")?;
+    edit(view, configuration, |configuration| removal(configuration, namespace))
+}
+
+pub type Upkeep = fn(&View, &str, &str) -> Progress;
 
 fn hook_name(namespace: &str) -> String {
     format!("pods.{namespace}.reselect.io")

@@ -90,7 +90,7 @@ fn unmanaged(mut object: Object) -> Object {
     object
 }
 
-/// No step reads the field managers of these kinds, which come by the dozen.
+/// These kinds come by the dozen. Only a migration that is read by name keeps its field managers.
 pub(super) fn lean(object: Object) -> Object {
     if matches!(object.kind, Kind::ReplicaSet | Kind::SelectorMigration) { unmanaged(object) } else { object }
 }
@@ -129,6 +129,7 @@ impl Cluster {
         let answer = match query {
             Query::Get(kind, name) => {
                 let found = self.get(*kind, name).await;
+                let lean = |one| if *kind == Kind::SelectorMigration { one } else { lean(one) };
                 found
                     .map(|found| Answer::Objects(Vec::from_iter(found.map(|one| self.pool.share(lean(one))))))
             }
@@ -157,6 +158,13 @@ impl Cluster {
             Err(Failure::Refused(refusal)) => Ok(Answer::Refused(refusal)),
             other => other,
         }
+    }
+
+    /// `None` too unless there is a mirror of its kind already.
+    pub async fn mirrored(&self, kind: Kind, name: &str) -> Option<Object> {
+        let mirrors = self.cache.mirrors.as_ref().filter(|mirrors| mirrors.has(&self.namespace, kind))?;
+        let answer = mirrors.answer(self, &Query::Get(kind, name.into())).await?;
+        if let Answer::Objects(mut found) = answer { found.pop() } else { None }
     }
 
     pub async fn get(&self, kind: Kind, name: &str) -> Result<Option<Object>, Failure> {

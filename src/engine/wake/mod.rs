@@ -117,7 +117,7 @@ impl Waker {
         // A reconciler that was woken before its mirror had the change would rest again, and miss it.
         match (event, &self.0.scope.cache.mirrors) {
             (_, None) => {}
-            (Event::Gap, Some(mirrors)) => mirrors.discard(|_, other| other == kind),
+            (Event::Gap, Some(mirrors)) => mirrors.discard(|(_, other)| *other == kind),
             (Event::Written(object) | Event::Deleted(object), Some(mirrors)) => {
                 let [namespace, version] =
                     [&object.namespace, &object.resource_version].map(Option::as_deref);

@@ -19,6 +19,7 @@ pub struct Head {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
+    namespace: String,
     name: String,
     pub resource_version: String,
     labels: Labels,
@@ -28,10 +29,11 @@ pub struct Metadata {
 
 /// As a JSON tree an object takes ten times its text, so it becomes one only when it is asked for.
 pub struct Entry {
-    name: String,
+    /// Its namespace and its name.
+    key: (String, String),
     version: u64,
     labels: Labels,
-    pub bytes: usize,
+    bytes: usize,
     body: Body,
 }
 
@@ -43,13 +45,19 @@ enum Body {
 impl Entry {
     /// `None` if it can't be read, or its version is no number.
     pub fn parse(kind: Kind, text: &str) -> Option<Self> {
-        let Metadata { name, resource_version, labels, .. } =
+        let Metadata { namespace, name, resource_version, labels, .. } =
             serde_json::from_str::<Head>(text).ok()?.metadata;
         let body = match kind {
             Kind::Pod => Body::Pod(serde_json::from_str(text).ok()?),
             _ => Body::Text { text: text.into(), whole: OnceLock::new(), outline: OnceLock::new() },
         };
-        Some(Self { name, version: resource_version.parse().ok()?, labels, bytes: text.len(), body })
+        Some(Self {
+            key: (namespace, name),
+            version: resource_version.parse().ok()?,
+            labels,
+            bytes: text.len(),
+            body,
+        })
     }
 
     fn pod(&self) -> Option<Pod> {
@@ -61,7 +69,10 @@ impl Entry {
             return None;
         };
         match query {
-            Query::Outlines(_) => outlined.get_or_init(|| outline(kind, text).ok()).clone(),
+            Query::Get(Kind::SelectorMigration, _) => Object::parse(kind, text).ok(),
+            Query::Outlines(_) | Query::OutlinesEverywhere(_) => {
+                outlined.get_or_init(|| outline(kind, text).ok()).clone()
+            }
             _ => whole.get_or_init(|| Object::parse(kind, text).ok().map(lean)).clone(),
         }
     }
@@ -69,7 +80,7 @@ impl Entry {
 
 #[derive(Default)]
 pub struct Contents {
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<(String, String), Entry>,
     /// Of the latest change that it has.
     pub version: u64,
     /// Of the objects as the API server sends them.
@@ -80,26 +91,26 @@ impl Contents {
     pub fn put(&mut self, entry: Entry) {
         self.remove(&entry);
         self.bytes += entry.bytes;
-        self.entries.insert(entry.name.clone(), entry);
+        self.entries.insert(entry.key.clone(), entry);
     }
 
     pub fn remove(&mut self, entry: &Entry) {
         self.version = self.version.max(entry.version);
-        self.bytes -= self.entries.remove(&entry.name).map_or(0, |earlier| earlier.bytes);
+        self.bytes -= self.entries.remove(&entry.key).map_or(0, |earlier| earlier.bytes);
     }
 
     pub fn shows(&self, debt: &Debt) -> bool {
         match debt {
             Debt::Version(version) => self.version >= *version,
-            Debt::Change(name, since) => {
-                self.version >= *since && self.entries.get(name).is_none_or(|entry| entry.version > *since)
+            Debt::After(version) => {
+                self.version >= *version && self.entries.values().all(|entry| entry.version != *version)
             }
         }
     }
 
     fn asked_for<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Entry> {
         self.entries.values().filter(move |entry| match query {
-            Query::Get(_, name) => entry.name == *name,
+            Query::Get(_, name) => entry.key.1 == *name,
             Query::List(_, selector) | Query::Pods(selector) => selector.matches(&entry.labels),
             _ => true,
         })

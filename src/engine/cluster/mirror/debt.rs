@@ -1,21 +1,21 @@
 //! What a mirror has to catch up with.
 
-use serde::Deserialize;
+use std::collections::BTreeSet;
 
-use super::Mirrors;
 use super::contents::Head;
+use super::{Mirrors, places};
 use crate::engine::cluster::Failure;
 use crate::engine::request::Answer;
 use crate::engine::write::{Action, Write};
 use crate::object::{Kind, RESOURCE_VERSION};
 
 /// Versions are in order only within one kind.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Debt {
     /// Every change up to this version.
     Version(u64),
-    /// The object of this name has changed or gone since that version.
-    Change(String, u64),
+    /// The object that had this version has changed or gone since.
+    After(u64),
 }
 
 impl Debt {
@@ -23,10 +23,9 @@ impl Debt {
     fn of(write: &Write, answer: Result<&str, &Failure>) -> Option<Self> {
         let guard =
             write.at(RESOURCE_VERSION).as_str().or(write.at("/preconditions/resourceVersion").as_str());
-        let past = |version| Debt::Change(write.name.clone(), version);
-        let past_its_guard = || guard?.parse().ok().map(past);
+        let past_its_guard = || guard?.parse().ok().map(Debt::After);
         let head = match answer {
-            Ok(text) => Head::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.metadata,
+            Ok(text) => serde_json::from_str::<Head>(text).ok()?.metadata,
             Err(Failure::Stale(_)) => return past_its_guard(),
             Err(Failure::Refused(_)) => return Some(Debt::Version(0)),
             Err(Failure::Unavailable(_)) => return None,
@@ -37,17 +36,14 @@ impl Debt {
             None => matches!(write.action, Action::Delete(_)),
         };
         let version = head.resource_version.parse().ok();
-        version
-            .map(if is_gone { &past as &dyn Fn(u64) -> Debt } else { &Debt::Version })
-            .or_else(past_its_guard)
+        version.map(if is_gone { Debt::After } else { Debt::Version }).or_else(past_its_guard)
     }
 
     /// What a mirror that gave the first answer lacks, now that the API server has given the second.
     pub(in crate::engine) fn between(old: &Answer, new: &Answer) -> Vec<Self> {
-        let new = std::collections::HashMap::<_, _>::from_iter(new.versions());
-        let gone = old.versions().filter(|(name, _)| !new.contains_key(name));
-        let changes = gone.map(|(name, version)| Debt::Change(name.into(), version));
-        changes.chain(new.values().max().copied().map(Debt::Version)).collect()
+        let new = BTreeSet::from_iter(new.versions());
+        let outdated = old.versions().filter(|version| !new.contains(version)).map(Debt::After);
+        outdated.chain(new.last().copied().map(Debt::Version)).collect()
     }
 }
 
@@ -79,9 +75,7 @@ impl Drop for Sending<'_> {
     fn drop(&mut self) {
         match self.debt.take() {
             Some(debt) => self.mirrors.charge(self.namespace, self.write.kind, debt),
-            None => {
-                self.mirrors.discard(|namespace, kind| (namespace, kind) == (self.namespace, self.write.kind))
-            }
+            None => self.mirrors.discard(|place| places(self.namespace, self.write.kind).contains(place)),
         }
     }
 }
@@ -101,7 +95,7 @@ mod tests {
         let (delete, create) = (Write::delete(&web, Propagation::Background), Write::create(web.fresh()));
         let stored = |metadata| Ok(json!({"metadata": metadata}).to_string());
         let stale = || Err(Failure::Stale(Refusal { code: 409, message: String::new() }));
-        let past = |version| Some(Debt::Change("web".into(), version));
+        let past = |version| Some(Debt::After(version));
         let deleting =
             |finalizers| json!({"resourceVersion": "1", "deletionTimestamp": "x", "finalizers": finalizers});
         for (write, answer, debt) in [

@@ -59,10 +59,10 @@ impl Mirrors {
     }
 }
 
-async fn list(cluster: &Cluster, kind: Kind) -> Option<Contents> {
+async fn list(cluster: &Cluster, namespace: Option<&str>, kind: Kind) -> Option<Contents> {
     let (mut contents, mut next, all) = (Contents::default(), String::new(), Selector::everything());
     loop {
-        let page = cluster.page(kind, Some(&cluster.namespace), &all, &next, |text| Ok(entry(kind, text)));
+        let page = cluster.page(kind, namespace, &all, &next, |text| Ok(entry(kind, text)));
         let (entries, metadata) = page.await.ok()?;
         for entry in entries {
             contents.put(entry?);
@@ -76,8 +76,8 @@ async fn list(cluster: &Cluster, kind: Kind) -> Option<Contents> {
 
 /// Whatever ends it, a read from the API server will say what is wrong.
 async fn follow(mirrors: &Mirrors, cluster: &Cluster, place: &Place) -> Option<Infallible> {
-    let contents = mirrors.has_room().then(|| list(cluster, place.1))?.await?;
-    let url = format!("{}?watch=true&resourceVersion={}", place.1.path(Some(&place.0)), contents.version);
+    let contents = mirrors.has_room().then(|| list(cluster, place.0.as_deref(), place.1))?.await?;
+    let url = format!("{}?watch=true&resourceVersion={}", place.1.path(place.0.as_deref()), contents.version);
     mirrors.set_state(place, State::Filled(contents));
     let request = request(&Method::GET, &url, [JSON, JSON], String::new()).ok()?;
     let mut lines = pin!(timed(cluster.client.request_stream(request)).await.ok()?.lines());
@@ -86,10 +86,10 @@ async fn follow(mirrors: &Mirrors, cluster: &Cluster, place: &Place) -> Option<I
     }
 }
 
-pub async fn run(mirrors: Mirrors, cluster: Cluster, kind: Kind) {
-    let (place, end) = ((cluster.namespace.clone(), kind), Instant::now() + LIFE);
+pub async fn run(mirrors: Mirrors, cluster: Cluster, place: Place) {
+    let end = Instant::now() + LIFE;
     timeout_at(end, follow(&mirrors, &cluster, &place)).await.ok();
     mirrors.set_state(&place, State::Useless);
     sleep_until(end).await;
-    mirrors.discard(|namespace, other| (namespace, other) == (&place.0, kind));
+    mirrors.discard(|other| *other == place);
 }

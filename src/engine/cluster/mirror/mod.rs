@@ -26,8 +26,8 @@ use crate::object::Kind;
 /// A watch that is further behind a write than this is slower than reading afresh.
 const LONGEST_LAG: Duration = Duration::from_millis(250);
 
-/// A namespace and a kind.
-type Place = (String, Kind);
+/// A kind in one namespace, or in all.
+type Place = (Option<String>, Kind);
 
 /// Those of one process.
 #[derive(Clone, Default)]
@@ -65,14 +65,20 @@ impl Mirror {
     }
 }
 
-/// The kind whose mirror has the answer.
-fn mirrored_kind(query: &Query) -> Option<Kind> {
-    let kind = match query {
-        Query::Get(kind, _) | Query::List(kind, _) | Query::Outlines(kind) if *kind != Kind::Pod => *kind,
-        Query::Pods(_) => Kind::Pod,
-        _ => return None,
-    };
-    kind.is_namespaced().then_some(kind)
+/// Where an object is mirrored.
+fn places(namespace: &str, kind: Kind) -> [Place; 2] {
+    [(Some(namespace.into()), kind), (None, kind)]
+}
+
+fn place_of(namespace: &str, query: &Query) -> Option<Place> {
+    let [here, everywhere] = places(namespace, query.kind().filter(|kind| kind.is_namespaced())?);
+    match query {
+        Query::Pods(_) => Some(here),
+        _ if here.1 == Kind::Pod => None,
+        Query::Get(..) | Query::List(..) | Query::Outlines(_) => Some(here),
+        Query::OutlinesEverywhere(_) => Some(everywhere),
+        _ => None,
+    }
 }
 
 impl Mirrors {
@@ -100,14 +106,16 @@ impl Mirrors {
     }
 
     /// Something has happened that these mirrors may lack, and we can't say what.
-    pub fn discard(&self, is_in_doubt: impl Fn(&str, Kind) -> bool) {
-        self.all().retain(|(namespace, kind), _| !is_in_doubt(namespace, *kind));
+    pub fn discard(&self, is_in_doubt: impl Fn(&Place) -> bool) {
+        self.all().retain(|place, _| !is_in_doubt(place));
         self.0.change.notify_waiters();
     }
 
     /// From now on, no answer lacks this.
     pub fn charge(&self, namespace: &str, kind: Kind, debt: Debt) {
-        if let Some(Mirror { state, debts, .. }) = self.all().get_mut(&(namespace.into(), kind)) {
+        let mut all = self.all();
+        for place in places(namespace, kind) {
+            let Some(Mirror { state, debts, .. }) = all.get_mut(&place) else { continue };
             debts.push(debt);
             match state {
                 State::Filling => {}
@@ -121,12 +129,17 @@ impl Mirrors {
         self.charge(namespace, kind, Debt::Version(version.parse().unwrap_or_default()));
     }
 
+    pub(super) fn has(&self, namespace: &str, kind: Kind) -> bool {
+        self.all().contains_key(&(Some(namespace.into()), kind))
+    }
+
     /// `None` if the query has to go to the API server.
     pub(super) async fn answer(&self, cluster: &Cluster, query: &Query) -> Option<Answer> {
-        let place = (cluster.namespace.clone(), mirrored_kind(query)?);
+        let place = place_of(&cluster.namespace, query)?;
         self.all().entry(place.clone()).or_insert_with(|| {
-            let feed =
-                tokio::spawn(feed::run(self.clone(), cluster.within(&place.0), place.1)).abort_handle();
+            // A ticket that outlived its pass would hold up the line.
+            let cluster = Cluster { ticket: None, ..cluster.clone() };
+            let feed = tokio::spawn(feed::run(self.clone(), cluster, place.clone())).abort_handle();
             Mirror { state: State::Filling, debts: Vec::new(), feed }
         });
         let debts = self.until(|all| match all.get(&place) {
@@ -154,7 +167,7 @@ impl Mirrors {
         let has_changed = |all: &HashMap<Place, Mirror>| {
             let mut has_changed = false;
             for (query, stamp) in seen {
-                let contents = all.get(&(namespace.into(), mirrored_kind(query)?))?.contents()?;
+                let contents = all.get(&place_of(namespace, query)?)?.contents()?;
                 has_changed |= contents.stamp(query) != *stamp;
             }
             Some(has_changed)
