@@ -9,7 +9,7 @@ use super::revision::{Revision, may_pass};
 use crate::cli::Error;
 use crate::cli::output::{one_line, print};
 use crate::engine::cluster::Cluster;
-use crate::engine::pause;
+use crate::engine::{Write, pause};
 use crate::release::Manifest;
 use crate::release::revisions::changes_a_workload;
 
@@ -56,20 +56,33 @@ impl History<'_> {
         Ok(None)
     }
 
-    /// Lets a rollback to any revision with other workloads migrate too.
-    pub async fn open_ways_back(&self, target: &Revision, wanted: &[Manifest]) -> Result<(), Error> {
-        let own = self.own;
-        for number in own.saturating_sub(REVISIONS).max(1)..own.saturating_add(REVISIONS) {
-            let Some(other) = Revision::read(self.cluster, self.release, number).await? else {
-                continue;
-            };
-            if other.manifests().is_ok_and(|manifests| changes_a_workload(&manifests, wanted))
-                && let Some(write) = other.way_back(target)?
+    /// Gives `write` each revision in reach, and whether its workloads differ from these.
+    async fn rewrite_each(
+        &self,
+        workloads: &[Manifest],
+        write: impl Fn(&Revision, bool) -> Result<Option<Write>, Error>,
+    ) -> Result<(), Error> {
+        for number in self.own.saturating_sub(REVISIONS).max(1)..self.own.saturating_add(REVISIONS) {
+            if let Some(other) = Revision::read(self.cluster, self.release, number).await?
+                && let Ok(manifests) = other.manifests()
+                && let Some(write) = write(&other, changes_a_workload(&manifests, workloads))?
             {
                 self.cluster.write(&write).await?;
             }
         }
         Ok(())
+    }
+
+    /// Lets a rollback to any revision with other workloads migrate too.
+    pub async fn open_ways_back(&self, target: &Revision, wanted: &[Manifest]) -> Result<(), Error> {
+        self.rewrite_each(wanted, |other, differs| if differs { other.way_back(target) } else { Ok(None) })
+            .await
+    }
+
+    /// A rollback that plain Helm could do must not depend on a Job that may fail to start.
+    pub async fn close_ways_back(&self, live: &[Manifest]) -> Result<(), Error> {
+        self.rewrite_each(live, |other, differs| if differs { Ok(None) } else { other.without_way_back() })
+            .await
     }
 
     pub async fn freeze(&self, number: u32) -> Result<(), Error> {

@@ -176,6 +176,9 @@ impl Job {
             }
             None => false,
         };
+        if let Some(present) = present.filter(|_| is_back) {
+            self.history().close_ways_back(present).await.ok();
+        }
         Ok(Some(match is_back {
             true => stall,
             false => format!(
@@ -220,6 +223,8 @@ impl Job {
         {
             self.history().freeze(running.number).await?;
         }
+        // The workloads have moved, so Helm has to go on whatever becomes of this.
+        self.history().close_ways_back(&wanted).await.ok();
         Ok(None)
     }
 

@@ -60,6 +60,10 @@ fn for_the_way_back(hook: &Value, revision: u32) -> Option<Value> {
     Some(hook)
 }
 
+fn is_a_way_back(hook: &Value) -> bool {
+    hook["events"] == json!(["pre-rollback"]) && for_the_way_back(hook, 0).is_some()
+}
+
 impl Revision {
     /// `None` if Helm keeps it elsewhere, or no longer.
     pub async fn read(cluster: &Cluster, release: &str, number: u32) -> Result<Option<Self>, Error> {
@@ -106,8 +110,6 @@ impl Revision {
     /// The write that gives this revision the hooks that are running now, as its own for a rollback. Without them a
     /// rollback, that of `--atomic` too, would empty the Services and then fail on the workloads.
     pub fn way_back(&self, running: &Self) -> Result<Option<Write>, Error> {
-        let is_a_way_back =
-            |hook: &Value| hook["events"] == json!(["pre-rollback"]) && for_the_way_back(hook, 0).is_some();
         if self.hooks().iter().any(is_a_way_back) {
             return Ok(None);
         }
@@ -117,6 +119,20 @@ impl Revision {
         let ours = ours.filter_map(|hook| for_the_way_back(hook, self.number));
         let mut release = self.release.clone();
         set(&mut release, "/hooks", Value::from_iter(self.hooks().iter().cloned().chain(ours)));
+        self.rewrite(&release, false)
+    }
+
+    /// Undoes [`Revision::way_back`].
+    pub fn without_way_back(&self) -> Result<Option<Write>, Error> {
+        if !self.hooks().iter().any(is_a_way_back) {
+            return Ok(None);
+        }
+        let mut release = self.release.clone();
+        set(
+            &mut release,
+            "/hooks",
+            Value::from_iter(self.hooks().iter().filter(|hook| !is_a_way_back(hook)).cloned()),
+        );
         self.rewrite(&release, false)
     }
 

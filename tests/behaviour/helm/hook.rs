@@ -238,6 +238,36 @@ fn a_rollback_migrates_to_any_revision_and_forth_again() {
 }
 
 #[test]
+fn a_rollback_whose_job_never_starts_changes_nothing_and_one_that_needs_none_passes() {
+    with_each(&HELMS, "admin", async |tenant| {
+        let (before, after, scene) = (shop("app=web"), shop("name=web"), &tenant.desk.scene);
+        // Nobody plays the kubelet, as if the image were gone.
+        let with_no_job = async |revision: u32| {
+            let line = format!("{} helm rollback demo {revision} -n $NS --timeout 3s", tenant.login);
+            tenant.desk.shell(&line).await
+        };
+        tenant.installs(&before).await;
+        let witness = scene.witness().await;
+        tenant.sends("helm upgrade demo ./chart", &before).await.0.exits(0);
+        tenant.sends("helm upgrade demo ./aimed", &after).await.0.exits(0);
+        with_no_job(2).await.exits(1);
+        scene.assert_as_written(&after).await;
+        with_no_job(3).await.exits(0);
+        tenant.sends("helm upgrade demo ./aimed", &after).await.0.exits(0);
+
+        scene
+            .eventually("the Job to go", async || {
+                scene.pods().await.iter().all(|pod| !is_of_a_job(&pod)).then_some(())
+            })
+            .await;
+        tenant.runs("helm rollback demo 2").await.0.exits(0);
+        with_no_job(1).await.exits(0);
+        scene.assert_as_written(&before).await;
+        Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
 fn a_job_that_helm_gives_up_on_finishes_its_hand_over_and_can_be_rolled_back() {
     with_each(&[Client::Helm4], "admin", async |tenant| {
         let (before, desk, scene) = (shop("app=web"), &tenant.desk, &tenant.desk.scene);
