@@ -14,7 +14,7 @@ use tracing_subscriber::EnvFilter;
 use super::{Connection, Error, Exit, change};
 use crate::controller::Operator;
 use crate::dependents::pin::Timing;
-use crate::engine::cluster::Fence;
+use crate::engine::cluster::{Cache, Fence};
 use crate::engine::keep_directory_fresh;
 use crate::labels::Labels;
 use crate::runtime::admin;
@@ -118,7 +118,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
         store: Default::default(),
         namespace: connection.namespace.clone(),
         fence: Fence::default(),
-        cache: crate::engine::cluster::Cache::with_mirrors(),
+        cache: Cache::with_mirrors(connection.reach().await?.client),
         pool: Default::default(),
         metrics,
         timing: Timing {

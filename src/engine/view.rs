@@ -74,7 +74,9 @@ impl View {
             let Some((earlier, kind)) = self.answers.get(&query).zip(query.kind()) else { continue };
             if earlier.stamp() != answer.stamp() || matches!(answer, Answer::Refused(_)) {
                 debts.extend(Debt::between(earlier, &answer).into_iter().map(|debt| (kind, debt)));
-                changed.push(query.clone());
+                // An outline has no status, so no later read can have waited for what it shows.
+                let may_be_evidence = !matches!(query, Query::Outlines(_) | Query::OutlinesEverywhere(_));
+                changed.extend(may_be_evidence.then(|| query.clone()));
                 self.answers.insert(query, answer);
             }
         }

@@ -15,6 +15,7 @@ mod manifests;
 mod model;
 mod operator;
 mod play;
+mod races;
 mod sabotage;
 mod story;
 mod sweeps;

@@ -23,11 +23,11 @@ pub type Troubles = Arc<Mutex<Vec<Trouble>>>;
 
 pub fn operator(client: kube::Client, webhook_configuration: Option<String>) -> Operator {
     Operator {
+        cache: Cache::with_mirrors(client.clone()),
         client,
         store: Default::default(),
         namespace: None,
         fence: Default::default(),
-        cache: Cache::with_mirrors(),
         pool: Default::default(),
         metrics: Default::default(),
         timing: Timing::DEFAULT,

@@ -6,8 +6,8 @@ use crate::testing::Sabotage;
 /// About a minute's runs, in an optimised build.
 const MOST_RUNS: usize = 1000;
 
-/// The name of a step, or some words of what a wait is for.
-const SABOTAGES: [&str; 10] = [
+/// The name of a step, some words of what a wait is for, or what a mirror owes to our own writes.
+const SABOTAGES: [&str; 11] = [
     "RecreateRevisions",
     "LiftGates",
     "BridgeOldPods",
@@ -15,6 +15,7 @@ const SABOTAGES: [&str; 10] = [
     "AwaitSourceFrozen",
     "AwaitCaches",
     "UndoDependents",
+    "debts",
     "the EndpointSlice controller to see the labels",
     "the EndpointSlice controller to see the selector",
     "Kubernetes to act on the last change",

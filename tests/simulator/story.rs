@@ -118,6 +118,7 @@ pub enum Act {
     ChangePeer(&'static str, Scope),
     /// Sends the new version of the dependents alone.
     SendDependents,
+    Create(serde_json::Value),
     AbortMigrations,
     DeleteMigrations,
     StripAndDeleteMigrations,

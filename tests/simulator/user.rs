@@ -224,6 +224,7 @@ impl<'a> User<'a> {
                 self.patch(PERSON, &*self.find_dependent(name)?, &spec(self.story.changed_peer(peer, 0)))
                     .await
             }
+            Act::Create(ref object) => self.server.create(PERSON, object.clone()).await.map(drop),
             Act::SendDependents => {
                 let (old, new) = (self.story.dependents(0), self.story.dependents(1));
                 Box::pin(self.send(&old, &new)).await;

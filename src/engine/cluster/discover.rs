@@ -40,8 +40,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn with_mirrors() -> Self {
-        Self { mirrors: Some(Default::default()), ..Self::default() }
+    pub fn with_mirrors(watcher: kube::Client) -> Self {
+        Self { mirrors: Some(super::Mirrors::new(watcher)), ..Self::default() }
     }
 }
 

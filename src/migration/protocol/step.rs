@@ -207,10 +207,12 @@ impl Step {
             | ProveCollector
             | ProtectReplicaSets
             | ClaimSource => Confirms::Nothing,
-            // These go by the ReplicaSets and pods that the next two have confirmed.
+            // These go by the ReplicaSets and pods that the next two have made sure of.
             LookForDependents | MergeHistory | BridgeByHash | ConvertReplicaSets | LiftGates
             | ReleaseDependents => Confirms::Nothing,
-            AwaitSourceFrozen | MovePods => Confirms::ItsEnd,
+            AwaitSourceFrozen => Confirms::ItsEnd,
+            // It confirms by itself, unless its own writes show that it has missed no pod.
+            MovePods => Confirms::Nothing,
             Swap | Adopt | EndEarlierGuards | AwaitDependents | ReleasePins | RestoreOwnership | Verify => {
                 Confirms::Nothing
             }

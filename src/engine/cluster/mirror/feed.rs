@@ -80,7 +80,7 @@ async fn follow(mirrors: &Mirrors, cluster: &Cluster, place: &Place) -> Option<I
     let url = format!("{}?watch=true&resourceVersion={}", place.1.path(place.0.as_deref()), contents.version);
     mirrors.set_state(place, State::Filled(contents));
     let request = request(&Method::GET, &url, [JSON, JSON], String::new()).ok()?;
-    let mut lines = pin!(timed(cluster.client.request_stream(request)).await.ok()?.lines());
+    let mut lines = pin!(timed(mirrors.0.watcher.request_stream(request)).await.ok()?.lines());
     loop {
         mirrors.take_in(place, &lines.next().await?.ok()?)?;
     }

@@ -30,11 +30,12 @@ const LONGEST_LAG: Duration = Duration::from_millis(250);
 type Place = (Option<String>, Kind);
 
 /// Those of one process.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Mirrors(Arc<Shared>);
 
-#[derive(Default)]
 struct Shared {
+    /// A watch keeps its connection. If it took one from the others, their next request would wait for a new one.
+    watcher: kube::Client,
     all: Mutex<HashMap<Place, Mirror>>,
     change: Notify,
 }
@@ -82,6 +83,10 @@ fn place_of(namespace: &str, query: &Query) -> Option<Place> {
 }
 
 impl Mirrors {
+    pub fn new(watcher: kube::Client) -> Self {
+        Self(Arc::new(Shared { watcher, all: Mutex::default(), change: Notify::new() }))
+    }
+
     fn all(&self) -> MutexGuard<'_, HashMap<Place, Mirror>> {
         self.0.all.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -113,6 +118,10 @@ impl Mirrors {
 
     /// From now on, no answer lacks this.
     pub fn charge(&self, namespace: &str, kind: Kind, debt: Debt) {
+        #[cfg(test)]
+        if crate::testing::skips("debts") {
+            return;
+        }
         let mut all = self.all();
         for place in places(namespace, kind) {
             let Some(Mirror { state, debts, .. }) = all.get_mut(&place) else { continue };

@@ -270,7 +270,15 @@ pub fn move_pods(cx: &Context) -> Progress {
         labels.extend(seat.selector().match_labels.remove_entry(keys::POD_TEMPLATE_HASH));
         Write::pod(pod, &labels, (seat.uid() != own.uid()).then(|| seat.as_controller()))
     };
-    evidence::patch_pods(pods.iter().map(|pod| (*pod, patch(pod))))
+    evidence::patch_pods(pods.iter().map(|pod| (*pod, patch(pod))))?;
+    // A mirror that shows a pod as moved has every pod that was made before it.
+    let has_a_pod =
+        |set: &&Object| set.replicas() == 0 || pods.iter().any(|pod| pod.is_controlled_by(set.uid()));
+    let is_shown = cx.snapshot.targets.len() == 1
+        && !cx.snapshot.merges()
+        && !pods.is_empty()
+        && new.iter().all(has_a_pod);
+    if is_shown { Ok(()) } else { cx.view.confirm("MovePods") }
 }
 
 fn live_count(pods: &[&Pod], set: &Object) -> i64 {
