@@ -30,7 +30,8 @@ const MOST_CATCH_UPS: u32 = 200;
 const WEBHOOK_READS_SECONDS: i64 = 5;
 
 impl Pass {
-    /// One that is queued is woken by each step of the one before it, and can start only by a guarded write.
+    /// One that is queued is woken at each step of the one before it. A mirror does for that, because its start is a
+    /// write that fails if the migration has changed.
     async fn migration(&self) -> Result<Option<Object>, Failure> {
         let is_queued =
             |one: &Object| one.at("/status/step").is_null() && one.text("/status/phase") == "Migrating";

@@ -348,13 +348,9 @@ impl<'a> Records<'a> {
         } else {
             tracing::info!(reason = news.reason, "{}", news.message);
             let summary = Step::named(&news.reason).map_or(news.message.as_str(), |step| step.summary());
-            let stage = |status: &Status| {
-                (status.step.is_some(), status.hand_over_time.is_some(), status.abort_cause.is_some())
-            };
-            if !is_working
-                || stage(earlier) != stage(&self.stored)
-                || Step::of(&self.stored) == Some(Step::Roll)
-            {
+            let is_a_milestone = earlier.step.is_none()
+                || matches!(Step::of(&self.stored), Some(Step::Roll | Step::HoldSource | Step::UndoClaim));
+            if is_a_milestone || !is_working {
                 self.pass.publish(&self.object, EventType::Normal, &news.reason, summary);
             }
         }

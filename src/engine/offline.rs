@@ -7,7 +7,7 @@ use super::halt::Halt;
 use super::request::{Answer, Query};
 use super::view::View;
 use crate::labels::Selector;
-use crate::object::Object;
+use crate::object::{Object, Pod};
 
 #[derive(Clone, Default)]
 pub struct Offline {
@@ -33,6 +33,9 @@ impl Offline {
             }
             Query::PodsEverywhere(selector) => {
                 Answer::Pods(of_kind.filter(|o| has(selector, o)).filter_map(pod).collect())
+            }
+            Query::PodsWithAffinity => {
+                Answer::Pods(here.filter_map(pod).filter(|pod: &Pod| pod.affinity.is_some()).collect())
             }
             Query::Directory => Answer::Directory(self.directory.clone()),
             Query::DryRun(_) => Answer::Accepted(None),

@@ -19,6 +19,8 @@ pub enum Query {
     OutlinesEverywhere(Kind),
     Pods(Selector),
     PodsEverywhere(Selector),
+    /// Those whose affinity refers to other pods. The rest of a namespace takes no memory.
+    PodsWithAffinity,
     Directory,
     DryRun(Write),
 }
@@ -32,7 +34,7 @@ impl Query {
             | Query::Unfolded(kind)
             | Query::Outlines(kind)
             | Query::OutlinesEverywhere(kind) => Some(*kind),
-            Query::Pods(_) | Query::PodsEverywhere(_) => Some(Kind::Pod),
+            Query::Pods(_) | Query::PodsEverywhere(_) | Query::PodsWithAffinity => Some(Kind::Pod),
             Query::Directory | Query::DryRun(_) => None,
         }
     }

@@ -20,8 +20,7 @@ pub struct View {
     latest: Option<Query>,
     /// That read, from the step before.
     inherited: Option<(Query, Answer)>,
-    /// The reads from the first that a mirror has answered, in the waves that they were made in, and whether
-    /// each was fresh.
+    /// Every read since a mirror first answered one, with whether it was fresh. Those made at once are together.
     unconfirmed: Vec<Vec<(Query, bool)>>,
 }
 
@@ -203,7 +202,15 @@ impl View {
     }
 
     pub fn pods(&self, selector: Selector) -> Progress<&[Pod]> {
-        match self.answer(Query::Pods(selector))? {
+        self.pods_for(Query::Pods(selector))
+    }
+
+    pub fn pods_with_affinity(&self) -> Progress<&[Pod]> {
+        self.pods_for(Query::PodsWithAffinity)
+    }
+
+    fn pods_for(&self, query: Query) -> Progress<&[Pod]> {
+        match self.answer(query)? {
             Answer::Pods(pods) => Ok(pods),
             other => Err(unreadable(Kind::Pod, other)),
         }

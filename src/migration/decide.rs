@@ -71,13 +71,9 @@ fn begin(input: &Input, view: &View) -> Progress<Decision> {
     }
     let mut assessment = preflight::assess(input, view, DryRuns::Send)?;
     let is_needless = need::is_absent(input, view, &assessment.blockers)?;
-    // A verdict is only as good as its reads. For these, the last checks come before anything moves.
+    // In place nothing moves before the last checks, so those do for a plan that no user or sibling acts on.
     let is_in_place = assessment.snapshot.iter().any(|s| s.strategy == Some(StrategyType::InPlace));
-    if is_needless
-        || !(is_in_place
-            && assessment.blockers.is_empty()
-            && (input.automatic || input.spec.release.is_some()))
-    {
+    if is_needless || !(is_in_place && assessment.blockers.is_empty() && (input.automatic || is_cleared)) {
         view.confirm("a plan")?;
     }
     if is_needless {

@@ -118,7 +118,14 @@ pub fn recheck(cx: &Context) -> Recording<Vec<Dependent>> {
 /// For a migration that has had nothing to bridge so far.
 pub fn look_again(cx: &Context) -> Recording {
     recheck(cx)?;
-    Ok(until_widening_seen(cx)?)
+    until_widening_seen(cx)?;
+    Ok(confirm_if_late(cx)?)
+}
+
+/// Mostly the last checks have confirmed the dependents a moment ago.
+fn confirm_if_late(cx: &Context) -> Progress {
+    let held = cx.status.hand_over_time.as_ref().map_or(0, |time| time.0.as_second());
+    if cx.now.as_second() > held + 1 { cx.view.confirm("a late look for dependents") } else { Ok(()) }
 }
 
 /// The release may just have taken a term off a Service. A probe that is made later shows that Kubernetes knows.
@@ -145,7 +152,8 @@ pub fn rescue(cx: &Context) -> Progress {
 pub fn bridge(cx: &Context) -> Recording {
     apply(cx.bridge().entries(&recheck(cx)?)?)?;
     until_widening_seen(cx)?;
-    Ok(cx.bridge().until_services_seen()?)
+    cx.bridge().until_services_seen()?;
+    Ok(confirm_if_late(cx)?)
 }
 
 /// Puts back on the bridge whatever another writer has taken off it, even if something else blocks.

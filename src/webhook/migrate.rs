@@ -204,7 +204,11 @@ async fn wait(review: &Review<'_>, spec: &Spec, name: &str) -> Result<(), Denied
     let has_an_outcome = |view: &View| {
         let migration = view.get(Kind::SelectorMigration, name)?;
         let is_settled = migration.map(Status::from).is_none_or(|s| s.is_finished() || s.stalled().is_some());
-        until(is_settled, String::new).map(|()| migration.cloned())
+        until(is_settled, String::new)?;
+        if migration.is_none_or(|migration| Status::from(migration).phase != Some(Phase::Complete)) {
+            view.confirm("a denial")?;
+        }
+        Ok(migration.cloned())
     };
     let version = match review.drive_on_mirrors(has_an_outcome).await {
         Err(Unfinished::Waiting(_)) => review.cluster.get(Kind::SelectorMigration, name).await?,

@@ -12,6 +12,7 @@ mod facts;
 mod found;
 mod laws;
 mod manifests;
+mod mirrors;
 mod model;
 mod operator;
 mod play;

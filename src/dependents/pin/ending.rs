@@ -34,6 +34,7 @@ fn until_handed_back(view: &View, record: &Record) -> Progress {
 
 /// Passes once each dependent that could be is as its user wrote it. With labels, only the pins of such pods count.
 pub fn until_as_written(view: &View, labels: Option<&Labels>, clock: Clock) -> Progress {
+    let mut is_any_left = false;
     for (record, dependent) in &recorded(view)? {
         let what = || format!("{dependent} to get its new selector");
         let Some(pin) = &record.pin_of(dependent) else {
@@ -46,9 +47,10 @@ pub fn until_as_written(view: &View, labels: Option<&Labels>, clock: Clock) -> P
         for pinned in sites.iter().filter(|site| labels.is_none_or(|labels| site.entry.wants(labels))) {
             let facts = Tending { view, record, dependent, pin, pinned, clock }.facts()?;
             until(!matches!(next(pinned.entry, &facts), Transition::Release(_)), what)?;
+            is_any_left = true;
         }
     }
-    Ok(())
+    if is_any_left { view.confirm("a pin that stays") } else { Ok(()) }
 }
 
 /// The same, and once nothing is left of those pins.

@@ -15,9 +15,8 @@ use crate::workload::WORKLOADS;
 /// Enough for a policy to wait for the network and switch to its label.
 pub const TIMEOUT_SECONDS: u64 = 10;
 
-fn edit(view: &View, configuration: &str, write: impl Fn(&Object) -> Option<Write>) -> Progress {
-    let query = Query::Get(Kind::MutatingWebhookConfiguration, configuration.into());
-    apply(view.if_allowed(query)?.and_then(<[_]>::first).and_then(write))
+fn configuration<'a>(view: &'a View, name: &str) -> Progress<Option<&'a Object>> {
+    Ok(view.if_allowed(Query::Get(Kind::MutatingWebhookConfiguration, name.into()))?.and_then(<[_]>::first))
 }
 
 fn has_pins(view: &View) -> Progress<bool> {
@@ -25,19 +24,18 @@ fn has_pins(view: &View) -> Progress<bool> {
 }
 
 /// Adds the namespace's entry to the webhook configuration of this name, or removes it.
-pub fn watch_while_pinned(view: &View, configuration: &str, namespace: &str) -> Progress {
-    if has_pins(view)? {
-        return edit(view, configuration, |configuration| addition(configuration, namespace));
+pub fn watch_while_pinned(view: &View, name: &str, namespace: &str) -> Progress {
+    if !has_pins(view)? {
+        return let_go_unless_pinned(view, name, namespace);
     }
-    let_go_unless_pinned(view, configuration, namespace)
+    apply(configuration(view, name)?.and_then(|configuration| addition(configuration, namespace)))
 }
 
-pub fn let_go_unless_pinned(view: &View, configuration: &str, namespace: &str) -> Progress {
-    if has_pins(view)? {
-        return Ok(());
-    }
+pub fn let_go_unless_pinned(view: &View, name: &str, namespace: &str) -> Progress {
+    let configuration = if has_pins(view)? { None } else { configuration(view, name)? };
+    let Some(removal) = configuration.and_then(|one| removal(one, namespace)) else { return Ok(()) };
     view.confirm("the end of the webhook on pods")?;
-    edit(view, configuration, |configuration| removal(configuration, namespace))
+    apply([removal])
 }
 
 pub type Upkeep = fn(&View, &str, &str) -> Progress;

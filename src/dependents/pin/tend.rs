@@ -103,12 +103,13 @@ impl Tending<'_> {
             // In a hand-over, a pod may have no controller for other reasons.
             let strays = if self.pin.migrations.is_empty() { pinned.strays(self.view)? } else { Vec::new() };
             let key = label_key(&self.record.token, pinned.number);
-            for write in strays.into_iter().filter_map(|pod| Write::pod_label(pod, &key, None)) {
-                self.view.confirm("a stray pod").and_then(|()| apply([write]))?;
+            if !strays.is_empty() {
+                self.view.confirm("a stray pod")?;
             }
+            apply(strays.into_iter().filter_map(|pod| Write::pod_label(pod, &key, None)))?;
         }
         let transition = next(entry, &self.facts()?);
-        // Pods that it lacks now are as good as pods that come a moment later, unless there are no others.
+        // A release for the pods that it has stays right if a mirror lacks one: that pod might as well have come after it.
         let has_pods = || pinned.pods(self.view).map(|pods| !pods.is_empty());
         if !(transition == Transition::Wait || matches!(transition, Transition::Release(_)) && has_pods()?) {
             self.view.confirm("a pin's transition")?;

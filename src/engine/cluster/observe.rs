@@ -14,7 +14,7 @@ use super::{Cluster, Failure, JSON, METADATA_LIST, Mirrors, WIDTH, page, persist
 use crate::api::keys;
 use crate::engine::request::{Answer, Query, Reading};
 use crate::labels::Selector;
-use crate::object::{Kind, Object, escape, managed_fields};
+use crate::object::{Kind, Object, Pod, escape, managed_fields};
 
 const PAGE_SIZE: u32 = 100;
 /// Pods come by the thousand, and are listed again after each batch of writes.
@@ -144,6 +144,13 @@ impl Cluster {
             Query::OutlinesEverywhere(kind) => self.outlines(*kind, None).await.map(Answer::Objects),
             Query::Pods(selector) => self.pages(Kind::Pod, here, selector).await.map(Answer::Pods),
             Query::PodsEverywhere(selector) => self.pages(Kind::Pod, None, selector).await.map(Answer::Pods),
+            Query::PodsWithAffinity => {
+                let kept = |text: &str| {
+                    Ok(Some(serde_json::from_str::<Box<Pod>>(text)?).filter(|pod| pod.affinity.is_some()))
+                };
+                let pods = self.pages_as(Kind::Pod, here, &Selector::everything(), kept).await;
+                pods.map(|pods| Answer::Pods(pods.into_iter().flatten().map(|pod| *pod).collect()))
+            }
             Query::Directory => self.directory().await.map(Answer::Directory),
             Query::DryRun(write) => match self.request(write, true).await {
                 Err(Failure::Stale(refusal)) => Ok(Answer::Refused(refusal)),

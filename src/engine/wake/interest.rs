@@ -134,6 +134,7 @@ fn covers(query: &Query, namespace: &str, object: &ObjectMeta) -> bool {
 fn is_bycatch(query: &Query, object: &ObjectMeta) -> bool {
     match query {
         Query::Pods(selector) => selector.is_empty(),
+        Query::PodsWithAffinity => true,
         Query::Outlines(Kind::ReplicaSet) => object.owner_references.iter().flatten().any(is_controller),
         // Another migration's probe.
         Query::Outlines(Kind::Service) => {

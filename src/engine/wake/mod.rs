@@ -40,7 +40,7 @@ pub struct Key {
 pub struct Waker(Arc<Shared>);
 
 struct Shared {
-    /// With no namespace, for all.
+    /// What it watches. An empty namespace stands for all.
     scope: Cluster,
     wakes: mpsc::UnboundedSender<Key>,
     state: Mutex<State>,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use crate::engine::Progress;
-use crate::labels::{Form, Selector, translate};
+use crate::labels::{Form, translate};
 use crate::migration::context::Context;
 use crate::workload::pod_spec::{self, REQUIRED_ANTI_AFFINITY};
 
@@ -73,9 +73,7 @@ pub fn warnings(cx: &Context) -> Progress<Vec<String>> {
     if moved.after.iter().any(|labels| *labels != moved.before) {
         let own = cx.source_pods()?;
         let mut affected = BTreeMap::new();
-        for pod in
-            cx.view.pods(Selector::everything())?.iter().filter(|pod| pod.is_live && pod.affinity.is_some())
-        {
+        for pod in cx.view.pods_with_affinity()?.iter().filter(|pod| pod.is_live) {
             let terms = pod_spec::terms(&json!({"affinity": pod.affinity}), &pod.namespace);
             for term in
                 terms.iter().filter(|t| moved.leaves(&t.selector) && own.iter().all(|o| o.uid != pod.uid))

@@ -18,8 +18,8 @@ pub enum OnPause {
     TurnBack,
 }
 
-/// What a step does only once the API server has confirmed what it read from the mirrors. Each confirms a turn
-/// that leaves its list's order, and a blocker.
+/// What a step may do only after the API server has confirmed its reads. Besides, every step confirms before it
+/// blocks, aborts, pauses or turns back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Confirms {
     /// Its writes are guarded or right in any case, and a late answer only makes it wait.
@@ -207,12 +207,11 @@ impl Step {
             | ProveCollector
             | ProtectReplicaSets
             | ClaimSource => Confirms::Nothing,
-            // These go by the ReplicaSets and pods that the next two have made sure of.
-            LookForDependents | MergeHistory | BridgeByHash | ConvertReplicaSets | LiftGates
-            | ReleaseDependents => Confirms::Nothing,
             AwaitSourceFrozen => Confirms::ItsEnd,
-            // It confirms by itself, unless its own writes show that it has missed no pod.
-            MovePods => Confirms::Nothing,
+            // These confirm by themselves where they have to.
+            LookForDependents | BridgeByHash | MovePods => Confirms::Nothing,
+            // These go by the ReplicaSets and pods that AwaitSourceFrozen and MovePods have made sure of.
+            MergeHistory | ConvertReplicaSets | LiftGates | ReleaseDependents => Confirms::Nothing,
             Swap | Adopt | EndEarlierGuards | AwaitDependents | ReleasePins | RestoreOwnership | Verify => {
                 Confirms::Nothing
             }

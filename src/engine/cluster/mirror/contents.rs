@@ -112,6 +112,7 @@ impl Contents {
         self.entries.values().filter(move |entry| match query {
             Query::Get(_, name) => entry.key.1 == *name,
             Query::List(_, selector) | Query::Pods(selector) => selector.matches(&entry.labels),
+            Query::PodsWithAffinity => matches!(&entry.body, Body::Pod(pod) if pod.affinity.is_some()),
             _ => true,
         })
     }
@@ -124,7 +125,9 @@ impl Contents {
     pub fn answer(&self, query: &Query) -> Option<Answer> {
         let entries = self.asked_for(query);
         Some(match query {
-            Query::Pods(_) => Answer::Pods(entries.map(Entry::pod).collect::<Option<_>>()?),
+            Query::Pods(_) | Query::PodsWithAffinity => {
+                Answer::Pods(entries.map(Entry::pod).collect::<Option<_>>()?)
+            }
             _ => Answer::Objects(entries.map(|entry| entry.object(query)).collect::<Option<_>>()?),
         })
     }

@@ -29,7 +29,7 @@ const LONGEST_LAG: Duration = Duration::from_millis(250);
 /// A kind in one namespace, or in all.
 type Place = (Option<String>, Kind);
 
-/// Those of one process.
+/// All the mirrors of one process.
 #[derive(Clone)]
 pub struct Mirrors(Arc<Shared>);
 
@@ -54,6 +54,8 @@ enum State {
     Useless,
 }
 
+struct Discarded;
+
 impl Drop for Mirror {
     fn drop(&mut self) {
         self.feed.abort();
@@ -74,7 +76,7 @@ fn places(namespace: &str, kind: Kind) -> [Place; 2] {
 fn place_of(namespace: &str, query: &Query) -> Option<Place> {
     let [here, everywhere] = places(namespace, query.kind().filter(|kind| kind.is_namespaced())?);
     match query {
-        Query::Pods(_) => Some(here),
+        Query::Pods(_) | Query::PodsWithAffinity => Some(here),
         _ if here.1 == Kind::Pod => None,
         Query::Get(..) | Query::List(..) | Query::Outlines(_) => Some(here),
         Query::OutlinesEverywhere(_) => Some(everywhere),
@@ -101,13 +103,6 @@ impl Mirrors {
             }
             change.await;
         }
-    }
-
-    fn set_state(&self, place: &Place, state: State) {
-        if let Some(mirror) = self.all().get_mut(place) {
-            mirror.state = state;
-        }
-        self.0.change.notify_waiters();
     }
 
     /// Something has happened that these mirrors may lack, and we can't say what.
@@ -145,26 +140,37 @@ impl Mirrors {
     /// `None` if the query has to go to the API server.
     pub(super) async fn answer(&self, cluster: &Cluster, query: &Query) -> Option<Answer> {
         let place = place_of(&cluster.namespace, query)?;
+        loop {
+            let debts = self.until_filled(cluster, &place).await;
+            let is_ready = |contents: &Contents| debts.iter().all(|debt| contents.shows(debt));
+            let caught_up = self.until(|all| match all.get(&place).map(|mirror| &mirror.state) {
+                Some(State::Filled(contents)) => is_ready(contents).then(|| Ok(contents.answer(query))),
+                Some(State::Useless) => Some(Ok(None)),
+                Some(State::Filling) | None => Some(Err(Discarded)),
+            });
+            let Ok(answer) = timeout(LONGEST_LAG, caught_up).await.unwrap_or(Ok(None)) else { continue };
+            if let Some(mirror) = self.all().get_mut(&place).filter(|_| answer.is_none()) {
+                // It would be older than the read that follows.
+                mirror.state = State::Useless;
+                self.0.change.notify_waiters();
+            }
+            return answer;
+        }
+    }
+
+    /// Makes the mirror if there is none, and returns its debts.
+    async fn until_filled(&self, cluster: &Cluster, place: &Place) -> Vec<Debt> {
         self.all().entry(place.clone()).or_insert_with(|| {
             // A ticket that outlived its pass would hold up the line.
             let cluster = Cluster { ticket: None, ..cluster.clone() };
             let feed = tokio::spawn(feed::run(self.clone(), cluster, place.clone())).abort_handle();
             Mirror { state: State::Filling, debts: Vec::new(), feed }
         });
-        let debts = self.until(|all| match all.get(&place) {
+        let debts = self.until(|all| match all.get(place) {
             Some(Mirror { state: State::Filling, .. }) => None,
-            mirror => Some(mirror.map(|mirror| mirror.debts.clone())),
+            mirror => Some(mirror.map(|mirror| mirror.debts.clone()).unwrap_or_default()),
         });
-        let debts = debts.await?;
-        let answer = self.until(|all| match all.get(&place).and_then(Mirror::contents) {
-            Some(contents) => debts.iter().all(|debt| contents.shows(debt)).then(|| contents.answer(query)),
-            None => Some(None),
-        });
-        let answer = timeout(LONGEST_LAG, answer).await.ok().flatten();
-        if answer.is_none() && self.all().get(&place).is_some_and(|mirror| mirror.contents().is_some()) {
-            self.set_state(&place, State::Useless);
-        }
-        answer
+        debts.await
     }
 
     /// Passes once one of these queries has another answer. `None` as soon as one has no mirror.

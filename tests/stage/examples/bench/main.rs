@@ -56,6 +56,7 @@ async fn main() {
         scale::many_migrations,
         scale::audit,
         scale::idle,
+        scale::bystanders,
         scale::webhook,
         workarounds::workarounds
     );

@@ -124,6 +124,19 @@ pub async fn idle(rig: Rig, figures: &mut Figures) {
     observe("beside 5000 pods").await;
 }
 
+pub async fn bystanders(rig: Rig, figures: &mut Figures) {
+    let scene = rig.stage.namespace("bystanders").await;
+    for (round, more) in [0, 1, 2, 2].into_iter().enumerate() {
+        for name in (0..more).map(|n| format!("other-{round}-{n}")) {
+            scene.given(&[deployment(&name, 1000, &format!("app={name}"))]).await;
+        }
+        let (others, name) = (scene.pods().await.len(), format!("web-{round}"));
+        scene.given(&[deployment(&name, 2, &format!("app={name}"))]).await;
+        let cost = rig.migrate(&scene, in_place(&name, &format!("app=site-{round}"))).await;
+        figures.note(&format!("InPlace, 2 pods, beside {others} others"), cost.peak_mib, "MiB", 32.0);
+    }
+}
+
 /// Under the stock rate limit. The pods are made before that applies, and each size has a cluster of its own.
 pub async fn webhook(first: Rig, figures: &mut Figures) {
     let mut first = Some(first);

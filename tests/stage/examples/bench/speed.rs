@@ -38,7 +38,7 @@ async fn patch_each_pod(rig: &Rig, scene: &Scene) -> f64 {
 
 pub async fn in_place(rig: Rig, figures: &mut Figures) {
     let runs = [
-        ("label added", None, false, "app=web,tier=ui", 2.0),
+        ("label added", None, false, "app=web,tier=ui", 1.0),
         ("value changed behind a Service", Some(service("web", "app=web")), false, "app=site", 5.0),
         ("the same with the bridge label", Some(service("web", "app=web")), true, "app=site", 4.0),
     ];
