@@ -22,6 +22,9 @@ use crate::object::{Kind, Object, RESOURCE_VERSION};
 /// For what no migration shows, and for a user who may not watch.
 const LOOK_ANYWAY: Duration = Duration::from_secs(1);
 const GATHER: Duration = Duration::from_millis(50);
+/// Hundreds of migrations are a long list, and the API server has their work to do.
+const REST_PER_READ: u32 = 8;
+const LONGEST_REST: Duration = Duration::from_secs(3);
 const SILENCE: Duration = Duration::from_secs(10);
 const NO_OPERATOR: &str =
     "no operator has picked this up; is one installed and running? --local runs without";
@@ -34,6 +37,7 @@ pub struct Vigil {
     versions: Vec<String>,
     quiet_since: Instant,
     has_warned: bool,
+    woke_at: Instant,
 }
 
 fn changes<K>(cluster: &Cluster, everywhere: bool) -> BoxStream<'static, ()>
@@ -60,6 +64,7 @@ impl Vigil {
             versions: Vec::new(),
             quiet_since: Instant::now(),
             has_warned: false,
+            woke_at: Instant::now(),
         }
     }
 
@@ -76,9 +81,11 @@ impl Vigil {
                 self.has_warned = true;
             }
         }
-        tokio::time::sleep(GATHER).await;
+        let share = if seen.len() > 1 { self.woke_at.elapsed() * REST_PER_READ } else { GATHER };
+        tokio::time::sleep(share.clamp(GATHER, LONGEST_REST)).await;
         timeout(LOOK_ANYWAY, self.changes.next()).await.ok();
         while let Some(Some(())) = self.changes.next().now_or_never() {}
+        self.woke_at = Instant::now();
     }
 
     /// An operator that only waits writes nothing, so there its Lease has to tell.
