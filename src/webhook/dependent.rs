@@ -84,7 +84,14 @@ pub async fn create(review: &Review<'_>) -> Verdict {
 
 async fn labels_for(review: &Review<'_>, labels: &Labels) -> Option<Labels> {
     let deadline = Instant::now() + Duration::from_secs(newborn::TIMEOUT_SECONDS - 1);
-    let step = |view: &View| newborn::labels_for(view, labels, review.clock());
+    // A release may pin one Service after another.
+    let impatient_at = Instant::now() + Duration::from_secs(1);
+    let step = |view: &View| {
+        if Instant::now() < impatient_at {
+            pin::until_pins_have_landed(view, review.clock())?;
+        }
+        newborn::labels_for(view, labels, review.clock())
+    };
     let more = Driver::new(&review.cluster).finish(deadline, step).await;
     more.inspect_err(|why| tracing::warn!("can't have the pins cover a new pod: {why}")).ok()
 }

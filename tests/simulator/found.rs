@@ -274,3 +274,11 @@ fn a_budget_holds_while_another_stateful_set_replaces_its_only_pod() {
     (story.schemes, story.is_automatic, story.start_ms) = ([2, 4], false, 40_000);
     assert_keeps_the_laws(Story { acts: vec![(246, Act::Drain)], ..story });
 }
+
+#[test]
+fn a_pod_that_is_made_while_its_service_is_being_pinned_is_covered() {
+    for time in (262..290).step_by(4) {
+        let (acts, troubles) = (vec![(time, Act::Deploy("web"))], vec![Trouble::MirrorLag(None, 200)]);
+        assert_keeps_the_laws(Story { acts, troubles, ..story(Way::Webhook, "Service") });
+    }
+}

@@ -1,11 +1,11 @@
-//! Waiting for the pins that could end now.
+//! Waiting for the pins that are about to begin or could end now.
 
 use super::entry::Clock;
 use super::facts::Tending;
 use super::next::{Transition, next};
 use super::record::Record;
 use super::tend::until_selector_seen;
-use crate::engine::{Halt, Progress, View, until};
+use crate::engine::{Halt, Progress, Query, View, until};
 use crate::labels::Labels;
 use crate::object::Object;
 
@@ -13,10 +13,19 @@ use crate::object::Object;
 fn recorded(view: &View) -> Progress<Vec<(Record, &Object)>> {
     let mut found = Vec::new();
     for record in view.list(view.records(), Record::any())?.iter().filter_map(Record::open) {
-        let mut outlines = view.outlines(record.dependent.kind)?.iter();
+        let mut outlines = view.if_allowed(Query::Outlines(record.dependent.kind))?.into_iter().flatten();
         found.extend(outlines.find(|outline| record.is_for(outline)).map(|outline| (record, outline)));
     }
     Ok(found)
+}
+
+/// A pod that came between the answer to a pinning write and its landing would be covered late. One that hasn't
+/// landed in two seconds was refused.
+pub fn until_pins_have_landed(view: &View, clock: Clock) -> Progress {
+    let is_recent = |record: &Record| clock.now.as_second() <= record.began.saturating_add(2);
+    let is_any_coming =
+        recorded(view)?.iter().any(|(record, one)| record.is_pending(one) && is_recent(record));
+    until(!is_any_coming, || "a write that pins a selector".into())
 }
 
 fn has_ended(record: &Record, dependent: &Object) -> bool {

@@ -25,7 +25,7 @@ mod tests;
 
 pub(super) use self::activity::{are_all_moved_in, is_moved};
 pub use self::admit::{Update, admit, without_stale_pin};
-pub use self::ending::{until_as_written, until_unpinned};
+pub use self::ending::{until_as_written, until_pins_have_landed, until_unpinned};
 pub use self::entry::{Carrier, Clock, Entry, Goal, Timing, Writer};
 pub use self::join::{Joining, Mover, Stranded, join, leave, rescue};
 pub use self::record::Record;
