@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 pub use custom::Definition;
 pub use kind::{Kind, escape};
 pub use pod::Pod;
-pub use pool::Pool;
+pub use pool::{Loan, Pool};
 pub use tracking::{Release, has_tracking_label};
 
 use crate::labels::Labels;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use serde_json::Value;
 
-use super::Object;
+use super::{Kind, Object};
 
 #[derive(Clone, Default)]
 pub struct Pool {
@@ -36,10 +36,22 @@ impl Pool {
     }
 }
 
+/// One object, for as long as somebody else holds it.
+#[derive(Default)]
+pub struct Loan(Mutex<Weak<Value>>);
+
+impl Loan {
+    pub fn get_or(&self, kind: Kind, make: impl FnOnce() -> Option<Object>) -> Option<Object> {
+        let mut lent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let object = lent.upgrade().map(|json| Object { kind, json }).or_else(make)?;
+        *lent = Arc::downgrade(&object.json);
+        Some(object)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::Kind;
 
     fn service(name: &str) -> Object {
         Object::named(Kind::Service, name)
@@ -54,6 +66,15 @@ mod tests {
         second.set_label("app", Some("site"));
         assert_eq!([first, pool.share(service("web"))], [service("web"), service("web")]);
         assert_eq!(pool.share(second).label("app"), Some("site"));
+    }
+
+    #[test]
+    fn a_loan_is_made_once_and_ends_with_its_last_holder() {
+        let loan = Loan::default();
+        let held = loan.get_or(Kind::Service, || Some(service("web")));
+        assert_eq!(loan.get_or(Kind::Service, || None), held);
+        drop(held);
+        assert_eq!(loan.get_or(Kind::Service, || None), None);
     }
 
     #[test]

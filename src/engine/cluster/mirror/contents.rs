@@ -1,7 +1,6 @@
 //! The objects of one mirror.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use serde::Deserialize;
 
@@ -9,7 +8,7 @@ use super::Debt;
 use crate::engine::cluster::observe::{lean, outline};
 use crate::engine::request::{Answer, Query, Stamp};
 use crate::labels::Labels;
-use crate::object::{Kind, Object, Pod};
+use crate::object::{Kind, Loan, Object, Pod};
 
 #[derive(Deserialize)]
 pub struct Head {
@@ -27,7 +26,7 @@ pub struct Metadata {
     pub finalizers: Vec<String>,
 }
 
-/// As a JSON tree an object takes ten times its text, so it becomes one only when it is asked for.
+/// As a JSON tree an object takes ten times its text, so it is one only while a view has it.
 pub struct Entry {
     /// Its namespace and its name.
     key: (String, String),
@@ -39,7 +38,7 @@ pub struct Entry {
 
 enum Body {
     Pod(Box<Pod>),
-    Text { text: Box<str>, whole: OnceLock<Option<Object>>, outline: OnceLock<Option<Object>> },
+    Text { text: Box<str>, whole: Loan, outline: Loan },
 }
 
 impl Entry {
@@ -49,7 +48,7 @@ impl Entry {
             serde_json::from_str::<Head>(text).ok()?.metadata;
         let body = match kind {
             Kind::Pod => Body::Pod(serde_json::from_str(text).ok()?),
-            _ => Body::Text { text: text.into(), whole: OnceLock::new(), outline: OnceLock::new() },
+            _ => Body::Text { text: text.into(), whole: Loan::default(), outline: Loan::default() },
         };
         Some(Self {
             key: (namespace, name),
@@ -71,9 +70,9 @@ impl Entry {
         match query {
             Query::Get(Kind::SelectorMigration, _) => Object::parse(kind, text).ok(),
             Query::Outlines(_) | Query::OutlinesEverywhere(_) => {
-                outlined.get_or_init(|| outline(kind, text).ok()).clone()
+                outlined.get_or(kind, || outline(kind, text).ok())
             }
-            _ => whole.get_or_init(|| Object::parse(kind, text).ok().map(lean)).clone(),
+            _ => whole.get_or(kind, || Object::parse(kind, text).ok().map(lean)),
         }
     }
 }
