@@ -8,7 +8,7 @@ use super::Debt;
 use crate::engine::cluster::observe::{lean, outline};
 use crate::engine::request::{Answer, Query, Stamp};
 use crate::labels::Labels;
-use crate::object::{Kind, Loan, Object, Pod};
+use crate::object::{Kind, Loan, Object, Pod, Pool};
 
 #[derive(Deserialize)]
 pub struct Head {
@@ -63,16 +63,18 @@ impl Entry {
         if let Body::Pod(pod) = &self.body { Some(Pod::clone(pod)) } else { None }
     }
 
-    fn object(&self, query: &Query) -> Option<Object> {
+    fn object(&self, query: &Query, pool: &Pool) -> Option<Object> {
         let (Body::Text { text, whole, outline: outlined }, kind) = (&self.body, query.kind()?) else {
             return None;
         };
+        // What a confirmation reads, and the mirror that takes over from this one, have equal objects.
+        let share = |object| pool.share(object);
         match query {
             Query::Get(Kind::SelectorMigration, _) => Object::parse(kind, text).ok(),
             Query::Outlines(_) | Query::OutlinesEverywhere(_) => {
-                outlined.get_or(kind, || outline(kind, text).ok())
+                outlined.get_or(kind, || outline(kind, text).ok().map(share))
             }
-            _ => whole.get_or(kind, || Object::parse(kind, text).ok().map(lean)),
+            _ => whole.get_or(kind, || Object::parse(kind, text).ok().map(lean).map(share)),
         }
     }
 }
@@ -121,13 +123,13 @@ impl Contents {
     }
 
     /// `None` if one of the objects can't be read.
-    pub fn answer(&self, query: &Query) -> Option<Answer> {
+    pub fn answer(&self, query: &Query, pool: &Pool) -> Option<Answer> {
         let entries = self.asked_for(query);
         Some(match query {
             Query::Pods(_) | Query::PodsWithAffinity => {
                 Answer::Pods(entries.map(Entry::pod).collect::<Option<_>>()?)
             }
-            _ => Answer::Objects(entries.map(|entry| entry.object(query)).collect::<Option<_>>()?),
+            _ => Answer::Objects(entries.map(|entry| entry.object(query, pool)).collect::<Option<_>>()?),
         })
     }
 }

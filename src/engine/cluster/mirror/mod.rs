@@ -144,7 +144,9 @@ impl Mirrors {
             let debts = self.until_filled(cluster, &place).await;
             let is_ready = |contents: &Contents| debts.iter().all(|debt| contents.shows(debt));
             let caught_up = self.until(|all| match all.get(&place).map(|mirror| &mirror.state) {
-                Some(State::Filled(contents)) => is_ready(contents).then(|| Ok(contents.answer(query))),
+                Some(State::Filled(contents)) => {
+                    is_ready(contents).then(|| Ok(contents.answer(query, &cluster.pool)))
+                }
                 Some(State::Useless) => Some(Ok(None)),
                 Some(State::Filling) | None => Some(Err(Discarded)),
             });
