@@ -19,8 +19,8 @@ fn recorded(view: &View) -> Progress<Vec<(Record, &Object)>> {
     Ok(found)
 }
 
-/// A pod that came between the answer to a pinning write and its landing would be covered late. One that hasn't
-/// landed in two seconds was refused.
+/// A pod that came between the answer to a pinning write and its landing would be covered late. A write that began
+/// over two seconds ago is not waited for, as it may have been refused.
 pub fn until_pins_have_landed(view: &View, clock: Clock) -> Progress {
     let is_recent = |record: &Record| clock.now.as_second() <= record.began.saturating_add(2);
     let is_any_coming =
