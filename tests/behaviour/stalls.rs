@@ -107,17 +107,25 @@ async fn finish_by_hand(scene: &Scene, [old, new]: [&[Value]; 2], kind: &str) {
     let source = scene.find(kind, "web").await.filter(|web| web["metadata"]["deletionTimestamp"].is_null());
     let stands = source.is_some_and(|web| web["spec"]["selector"] == old[2]["spec"]["selector"]);
     let manifests = if stands { old } else { new };
+    let replace_dependents = async || {
+        assert!(guide.contains("If it reports a `Conflict`, run it again"));
+        let replace = async || match scene.kubectl_with("replace", &manifests[..2]).await {
+            Err(error) if error.contains("(Conflict)") => None,
+            replaced => Some(replaced.unwrap()),
+        };
+        scene.eventually("a replace to meet no other write", replace).await
+    };
     if !stands {
         step("kubectl label pods -l SELECTOR_IN_FORCE reselect.io/by-hand=true").await;
         step("kubectl set selector service/NAME reselect.io/by-hand=true").await;
         step("kubectl label pods --overwrite -l reselect.io/by-hand=true NEW_LABELS").await;
-        scene.kubectl_with("replace", &manifests[..2]).await.unwrap();
+        replace_dependents().await;
         run_advice(&|trace| trace.starts_with("deleted")).await;
     }
     scene.kubectl_with("apply --server-side --force-conflicts", &manifests[2..]).await.unwrap();
     run_advice(&|trace| trace == "paused" || trace.contains("OnDelete")).await;
     scene.settled(kind, "web").await;
-    scene.kubectl_with("replace", &manifests[..2]).await.unwrap();
+    replace_dependents().await;
     scene.endpoints_settled().await;
     let is_clean = async || {
         run_advice(&|_| true).await;
