@@ -5,13 +5,21 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use http::Uri;
+use hyper_timeout::TimeoutConnector;
+use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use tower::{BoxError, ServiceBuilder};
 
 use super::change::dns_name;
 use super::{Error, stores};
 use crate::engine::cluster::Cluster;
+
+/// A busy operator has over a hundred connections. By default each would keep 400 KiB once it has carried a long list.
+const CONNECTION_BUFFER_BYTES: usize = 32 << 10;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -70,6 +78,26 @@ fn is_behind_the_usual_proxy(server: &Uri) -> bool {
     !is_loopback && Matcher::from_env().intercept(server).is_some()
 }
 
+/// kube's own client has no setting for the buffers, and its requests wait 40 ms on each new connection.
+fn direct_client(config: Config) -> kube::Result<Client> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
+    connector.set_connect_timeout(config.connect_timeout);
+    let http = legacy::Builder::new(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .http1_max_buf_size(CONNECTION_BUFFER_BYTES)
+        .build(connector);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(Client::new(service, config.default_namespace))
+}
+
 impl Connection {
     /// Unlike kube, kubectl passes over a file of `KUBECONFIG` that is missing. Failing that, kube would turn to the
     /// cluster that it runs in, which may be another.
@@ -126,6 +154,8 @@ impl Connection {
         // Only the planner knows whether a write is still right after a failure.
         config.default_retry = false;
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-        Ok(Cluster::new(&Client::try_from(config).map_err(|e| unusable(&e))?, &namespace))
+        let client =
+            if config.proxy_url.is_some() { Client::try_from(config) } else { direct_client(config) };
+        Ok(Cluster::new(&client.map_err(|e| unusable(&e))?, &namespace))
     }
 }
