@@ -59,8 +59,7 @@ pub fn is_cleared(status: &Status) -> bool {
 /// The rest of a release does not start once a part of it has been aborted.
 pub fn check_release(input: &Input, view: &View) -> Progress {
     let members = input.spec.release.as_ref().map(|release| members(view, release)).transpose()?;
-    let aborted =
-        members.into_iter().flatten().find(|member| Status::from(*member).phase == Some(Phase::Aborted));
+    let aborted = members.into_iter().flatten().find(|member| member.text("/status/phase") == "Aborted");
     aborted.map_or(Ok(()), |aborted| {
         let message = format!("{aborted}, of the same release, was aborted. Run `reselect migrate -f` again, or delete this migration.");
         Err(Reason::ReleaseInterrupted.because(message).into())
