@@ -85,7 +85,6 @@ fail_through_the_hook() {
     return 1
   fi
   grep "has been rolled back" /run/refusal
-  helm get hooks web | grep -o pre-rollback
 }
 
 migrate() {
@@ -186,6 +185,7 @@ target/debug/reselect hook --image localhost/reselect:test > /run/hooked/templat
 install whole_release
 measure_release "release, helm upgrade with the hook" v2 through_the_hook v2
 measure_release "release, the same failing with --atomic" v2 fail_through_the_hook v3
-[ -z "$(kubectl get selectormigrations,jobs,roles -o name)" ]
+timeout 60 bash -c 'while kubectl get selectormigrations,jobs,roles -o name | grep .; do sleep 1; done'
+[ "$(helm get hooks web | grep -c pre-rollback)" = 0 ]
 
 migrate_behind_own_webhook

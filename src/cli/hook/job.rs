@@ -5,8 +5,8 @@ use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::history::History;
-use super::own_objects;
 use super::revision::Revision;
+use super::{own_objects, tidy};
 use crate::api::{Spec, Status, keys};
 use crate::cli::output::{one_line, print};
 use crate::cli::release::{self, MAX_PARALLEL, Manner, claims};
@@ -34,6 +34,9 @@ pub struct Args {
     revision: u32,
     #[arg(long, value_name = "REVISION")]
     rollback_to: Option<u32>,
+    /// The revision that a rollback is making
+    #[arg(long, value_name = "REVISION")]
+    tidy_after: Option<u32>,
     #[arg(long)]
     pod: String,
     #[arg(long, value_name = "KIND/NAME")]
@@ -43,6 +46,8 @@ pub struct Args {
 struct Job {
     args: Args,
     cluster: Cluster,
+    /// The revision that Helm is making, if it is rolling back.
+    rollback: Option<u32>,
     /// All that it has created or followed.
     migrations: Vec<Object>,
     termination: Signal,
@@ -61,7 +66,7 @@ fn unless_stopped(exit: Exit) -> Result<Exit, Error> {
 
 impl Job {
     fn history(&self) -> History<'_> {
-        History { cluster: &self.cluster, release: &self.args.release, own: self.args.revision }
+        History { cluster: &self.cluster, release: &self.args.release, own: self.args.revision, last: None }
     }
 
     /// With no `present`, Helm's marks tell what the release removes.
@@ -190,6 +195,9 @@ impl Job {
 
     async fn play(&mut self, target: &Revision) -> Result<Objection, Error> {
         let goes_back = self.args.rollback_to.is_some();
+        if goes_back {
+            self.rollback = self.history().latest().await?.map(|latest| latest.number);
+        }
         let running = if goes_back { None } else { self.history().running().await? };
         let (present, wanted) = (running.as_ref().map(Revision::manifests).transpose()?, target.manifests()?);
         let present = present.as_deref();
@@ -218,10 +226,9 @@ impl Job {
         if is_needed && self.migrate(&verdict).await? != Exit::Success {
             return self.take_back(present, &wanted).await;
         }
-        if let Some(running) =
-            running.filter(|_| present.is_some_and(|present| changes_a_workload(present, &wanted)))
-        {
-            self.history().freeze(running.number).await?;
+        let left = self.rollback.map(|new| new.saturating_sub(1)).or(running.map(|running| running.number));
+        if let Some(left) = left {
+            self.history().freeze(left, &wanted).await?;
         }
         // The workloads have moved, so Helm has to go on whatever becomes of this.
         self.history().close_ways_back(&wanted).await.ok();
@@ -243,7 +250,10 @@ impl Job {
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let (cluster, termination) =
         (connection.reach().await?.using(Store::ConfigMaps), signal(SignalKind::terminate())?);
-    let mut job = Job { args, cluster, migrations: Vec::new(), termination };
+    let mut job = Job { args, cluster, rollback: None, migrations: Vec::new(), termination };
+    if let Some(rollback) = job.args.tidy_after {
+        return tidy::run(job.history(), rollback).await;
+    }
     let target = job.history().wanted(job.args.rollback_to).await;
     if let Err(why) = own_objects::own_the_rights(&job.cluster, &job.args.release, &job.args.pod).await {
         print(&one_line(&format!("The hook's rights stay until the next upgrade: {why}")))?;
@@ -251,7 +261,14 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let Some(target) = target? else { return Ok(Exit::Success) };
     let objection = job.play(&target).await;
     job.remove_finished_migrations().await.ok();
-    let Some(objection) = objection? else { return Ok(Exit::Success) };
+    let Some(objection) = objection? else {
+        if let Some(rollback) = job.rollback
+            && let Err(why) = own_objects::start_to_tidy(&job.cluster, &job.args.release, rollback).await
+        {
+            print(&one_line(&format!("The rollback hook stays on revisions that don't need it: {why}")))?;
+        }
+        return Ok(Exit::Success);
+    };
     let advice = if job.args.rollback_to.is_some() { IN_A_ROLLBACK } else { IN_HELMS_WORDS };
     print(&format!("\nHelm is stopped before it applies anything. {}\n{advice}", one_line(&objection)))?;
     own_objects::publish(&job.cluster, &job.args.release, &objection).await.ok();

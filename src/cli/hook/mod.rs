@@ -1,9 +1,11 @@
 //! `reselect hook`: the template with which a chart brings its own migration.
 
+mod edited;
 mod history;
 pub mod job;
 mod own_objects;
 mod revision;
+mod tidy;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,7 +27,7 @@ const FOR_ANY_RELEASE: [Need; 8] = [
     ("networkpolicies.networking.k8s.io", EDIT),
     ("horizontalpodautoscalers.autoscaling", EDIT),
     ("cronjobs.batch", &["get", "list", "patch"]),
-    ("jobs.batch", &["list"]),
+    ("jobs.batch", &["get", "list", "create"]),
     ("persistentvolumeclaims", &["get", "list", "patch"]),
     ("resourcequotas", &["list"]),
     ("events", &["create"]),

@@ -1,9 +1,11 @@
-//! The hook's own objects: its rights, and the Event of a failure.
+//! The hook's own objects: its rights, a rollback's second Job, and the Event of a failure.
 
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use kube::Api;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::Patch;
+use kube::{Api, Resource};
 use serde_json::json;
 
 use crate::api::stored_time;
@@ -21,7 +23,34 @@ fn name(release: &str) -> String {
 /// Helm would delete the rights as soon as its timeout ends, when the pod may be in a hand-over.
 pub async fn own_the_rights(cluster: &Cluster, release: &str, pod: &str) -> Result<(), Failure> {
     let Some(pod) = cluster.get(Kind::Pod, pod).await? else { return Ok(()) };
-    let owned = Patch::Merge(json!({"metadata": {"ownerReferences": [pod.as_owner()]}}));
+    give_the_rights(cluster, release, Some(pod.as_owner())).await
+}
+
+/// Starts a copy of the hook's Job that Helm knows nothing of, for [`super::tidy`].
+pub async fn start_to_tidy(cluster: &Cluster, release: &str, rollback: u32) -> Result<(), Failure> {
+    let jobs = Api::<Job>::namespaced(cluster.client.clone(), &cluster.namespace);
+    let mut template = timed(jobs.get(&name(release))).await?.spec.unwrap_or_default().template;
+    for labels in template.metadata.iter_mut().flat_map(|metadata| &mut metadata.labels) {
+        labels.retain(|key, _| !key.ends_with("controller-uid") && !key.ends_with("job-name"));
+    }
+    let containers = template.spec.iter_mut().flat_map(|pod| &mut pod.containers);
+    for container in containers.filter(|container| container.name == "reselect") {
+        container.args.get_or_insert_default().push(format!("--tidy-after={rollback}"));
+    }
+    let job: Job = serde_json::from_value(json!({
+        "metadata": {"generateName": format!("{}-", name(release))},
+        "spec": {"template": template, "backoffLimit": 8, "activeDeadlineSeconds": 1800, "ttlSecondsAfterFinished": 0},
+    }))?;
+    let job = timed(jobs.create(&Default::default(), &job)).await?;
+    give_the_rights(cluster, release, job.owner_ref(&())).await
+}
+
+async fn give_the_rights(
+    cluster: &Cluster,
+    release: &str,
+    owner: Option<OwnerReference>,
+) -> Result<(), Failure> {
+    let owned = Patch::Strategic(json!({"metadata": {"ownerReferences": Vec::from_iter(owner)}}));
     let (client, namespace, name, plain) =
         (&cluster.client, &cluster.namespace, name(release), Default::default());
     timed(Api::<ServiceAccount>::namespaced(client.clone(), namespace).patch(&name, &plain, &owned)).await?;

@@ -8,9 +8,9 @@ use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use serde_json::{Value, json};
 
+use super::edited::Edited;
 use crate::api::keys;
 use crate::cli::{Error, input};
-use crate::engine::Write;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::object::json::{at, items, set};
 use crate::object::{Kind, Object};
@@ -24,6 +24,10 @@ pub struct Revision {
     pub number: u32,
     stored: Object,
     release: Value,
+}
+
+pub fn stored_name(release: &str, number: u32) -> String {
+    format!("sh.helm.release.v1.{release}.v{number}")
 }
 
 /// Helm's own base64, inside a Secret's.
@@ -68,9 +72,7 @@ impl Revision {
     /// `None` if Helm keeps it elsewhere, or no longer.
     pub async fn read(cluster: &Cluster, release: &str, number: u32) -> Result<Option<Self>, Error> {
         for kind in [Kind::Secret, Kind::ConfigMap] {
-            if let Some(stored) =
-                cluster.get(kind, &format!("sh.helm.release.v1.{release}.v{number}")).await?
-            {
+            if let Some(stored) = cluster.get(kind, &stored_name(release, number)).await? {
                 let release =
                     decode(&stored).map_err(|why| Error::Other(format!("{stored} can't be read: {why}")))?;
                 return Ok(Some(Self { number, stored, release }));
@@ -95,21 +97,15 @@ impl Revision {
         items(&self.release, "/hooks")
     }
 
-    fn rewrite(&self, release: &Value, is_final: bool) -> Result<Option<Write>, Error> {
-        let payload = encode(&self.stored, release)?;
-        let write = Write::edit(&self.stored, |stored| {
-            stored.set(PAYLOAD, payload);
-            if is_final {
-                stored.set("/immutable", true);
-                stored.set_label("status", Some("superseded"));
-            }
-        });
-        Ok(write.filter(|_| self.stored.at("/immutable") != true))
+    fn rewrite(&self, release: &Value) -> Result<Edited, Error> {
+        let mut new = self.stored.clone();
+        new.set(PAYLOAD, encode(&self.stored, release)?);
+        Ok(Edited { old: self.stored.clone(), new })
     }
 
-    /// The write that gives this revision the hooks that are running now, as its own for a rollback. Without them a
+    /// Gives this revision the hooks that are running now, as its own for a rollback. Without them a
     /// rollback, that of `--atomic` too, would empty the Services and then fail on the workloads.
-    pub fn way_back(&self, running: &Self) -> Result<Option<Write>, Error> {
+    pub fn way_back(&self, running: &Self) -> Result<Option<Edited>, Error> {
         if self.hooks().iter().any(is_a_way_back) {
             return Ok(None);
         }
@@ -119,11 +115,11 @@ impl Revision {
         let ours = ours.filter_map(|hook| for_the_way_back(hook, self.number));
         let mut release = self.release.clone();
         set(&mut release, "/hooks", Value::from_iter(self.hooks().iter().cloned().chain(ours)));
-        self.rewrite(&release, false)
+        self.rewrite(&release).map(Some)
     }
 
     /// Undoes [`Revision::way_back`].
-    pub fn without_way_back(&self) -> Result<Option<Write>, Error> {
+    pub fn without_way_back(&self) -> Result<Option<Edited>, Error> {
         if !self.hooks().iter().any(is_a_way_back) {
             return Ok(None);
         }
@@ -133,16 +129,20 @@ impl Revision {
             "/hooks",
             Value::from_iter(self.hooks().iter().filter(|hook| !is_a_way_back(hook)).cloned()),
         );
-        self.rewrite(&release, false)
+        self.rewrite(&release).map(Some)
     }
 
-    /// After its hooks, an upgrade writes the previous revision once more from its memory, and goes on if it can't. So
+    /// After its hooks, Helm writes the revision that it leaves once more from its memory, and goes on if it can't. So
     /// this makes it immutable, and marks it superseded in Helm's place. Left as deployed, it would lend its old
     /// values to an upgrade after any failed rollback.
-    pub fn freeze(&self) -> Result<Option<Write>, Error> {
+    pub fn freeze(&self) -> Result<Edited, Error> {
+        let status = if self.status() == "deployed" { "superseded" } else { self.status() };
         let mut release = self.release.clone();
-        set(&mut release, STATUS, "superseded");
-        self.rewrite(&release, true)
+        set(&mut release, STATUS, status);
+        let mut edited = self.rewrite(&release)?;
+        edited.new.set("/immutable", true);
+        edited.new.set_label("status", Some(status));
+        Ok(edited)
     }
 }
 

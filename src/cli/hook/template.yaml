@@ -56,7 +56,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{ toJson $metadata }}
 rules:
-  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson $revisions }}, verbs: [get, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson $revisions }}, verbs: [get, patch, create, delete]}
   - {apiGroups: [""], resources: [serviceaccounts], resourceNames: [{{ quote $name }}], verbs: [patch, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], resourceNames: [{{ quote $name }}], verbs: [patch, delete]}
 RULES

@@ -89,11 +89,17 @@ impl Tenant {
         Self { desk, login: format!("KUBECONFIG={}", user.relay.kubeconfig().display()), _user: user }
     }
 
-    /// With what the Jobs have printed.
+    /// With what the Jobs have printed, once they have gone.
     async fn runs(&self, line: &str) -> (Ran, String) {
         let (mut logs, line) = (Vec::new(), format!("{} {line} -n $NS", self.login));
+        let to_the_end = async {
+            let (ran, scene) = (self.desk.shell(&line).await, &self.desk.scene);
+            let have_gone = async || scene.kubectl("get jobs -o name").await.is_empty().then_some(());
+            scene.eventually("the Jobs to go", have_gone).await;
+            ran
+        };
         let ran = tokio::select! {
-            ran = self.desk.shell(&line) => ran,
+            ran = to_the_end => ran,
             () = run_jobs(&self.desk.scene, &mut logs) => unreachable!(),
         };
         println!("{line}\n{}", logs.concat());
@@ -163,7 +169,7 @@ fn an_atomic_upgrade_that_fails_after_the_migration_is_rolled_back() {
         tenant.installs(&before).await;
         let witness = scene.witness().await;
         // The API server refuses this one only after the others.
-        let late = object("batch/v1", "Job", "late", json!({}));
+        let late = object("networking.k8s.io/v1", "Ingress", "late", json!({}));
         let after = broken(&[service("web", "app=site"), deployment("web", 2, "app=site"), late]);
         let atomic = if tenant.desk.client == Client::Helm3 { "atomic" } else { "rollback-on-failure" };
         let (ran, log) = tenant.sends(&format!("helm upgrade demo ./hooked --{atomic}"), &after).await;
@@ -263,6 +269,52 @@ fn a_rollback_whose_job_never_starts_changes_nothing_and_one_that_needs_none_pas
         tenant.runs("helm rollback demo 2").await.0.exits(0);
         with_no_job(1).await.exits(0);
         scene.assert_as_written(&before).await;
+        Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
+fn after_a_rollback_only_a_rollback_that_changes_selectors_needs_a_role() {
+    with_each(&HELMS, "admin", async |tenant| {
+        let (before, after, scene) = (shop("app=web"), shop("name=web"), &tenant.desk.scene);
+        let editor = User::of(scene, "edit").await;
+        tenant.installs(&before).await;
+        let (pods, witness) = (scene.pod_uids().await, scene.witness().await);
+        tenant.sends("helm upgrade demo ./aimed", &after).await.0.exits(0);
+        tenant.runs("helm rollback demo").await.0.exits(0);
+        tenant.sends("helm upgrade demo ./chart", &before).await.0.exits(0);
+        for revision in [3, 1] {
+            let login = editor.relay.kubeconfig();
+            let line = format!("KUBECONFIG={} helm rollback demo {revision} -n $NS", login.display());
+            tenant.desk.shell(&line).await.exits(0);
+        }
+        assert_eq!(tenant.desk.statuses().await, format!("{}deployed", "superseded ".repeat(5)));
+        for (revision, objects) in [(2, &after), (1, &before)] {
+            tenant.runs(&format!("helm rollback demo {revision}")).await.0.exits(0);
+            scene.assert_as_written(objects).await;
+        }
+        assert_eq!(scene.pod_uids().await, pods);
+        Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+    });
+}
+
+#[test]
+fn a_rollback_that_fails_after_the_migration_can_be_rolled_back() {
+    with_each(&HELMS, "admin", async |tenant| {
+        let (before, after, scene) = (shop("app=web"), shop("name=web"), &tenant.desk.scene);
+        let settings = |mode| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"mode": mode}});
+        tenant.installs(&[&before[..], &[settings("old")]].concat()).await;
+        let (pods, witness) = (scene.pod_uids().await, scene.witness().await);
+        tenant
+            .sends("helm upgrade demo ./aimed", &[&after[..], &[settings("new")]].concat())
+            .await
+            .0
+            .exits(0);
+        scene.patch("ConfigMap", "settings", json!({"immutable": true})).await;
+        tenant.runs("helm rollback demo 1").await.0.exits(1);
+        tenant.runs("helm rollback demo 2").await.0.exits(0);
+        scene.assert_as_written(&after).await;
+        assert_eq!(scene.pod_uids().await, pods);
         Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
     });
 }

@@ -22,7 +22,7 @@ use crate::{Binaries, Process, audit, eventually::within_patience, scratch::Scra
 
 /// The short names, which every supported Kubernetes version accepts.
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,endpoint,endpointslice,\
-    garbagecollector,namespace,disruption,resourcequota,horizontalpodautoscaling,serviceaccount,\
+    garbagecollector,ttl-after-finished,namespace,disruption,resourcequota,horizontalpodautoscaling,serviceaccount,\
     pvc-protection,clusterrole-aggregation";
 
 #[derive(Clone, Copy, PartialEq)]
