@@ -85,6 +85,7 @@ fn direct_client(config: Config) -> kube::Result<Client> {
     tcp.set_nodelay(true);
     let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
     connector.set_connect_timeout(config.connect_timeout);
+    connector.set_write_timeout(config.write_timeout);
     let http = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .http1_max_buf_size(CONNECTION_BUFFER_BYTES)
