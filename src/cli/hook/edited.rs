@@ -6,6 +6,7 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use tokio::time::Instant;
 
+use crate::cli::Error;
 use crate::engine::cluster::{Cluster, Failure, timed};
 use crate::engine::{Propagation, Write, pause};
 use crate::object::Object;
@@ -39,7 +40,7 @@ impl Edited {
     }
 
     /// Deletes a frozen one and creates it as a mutable one, if a dry run under the free name shows that this will pass.
-    pub async fn replace(self, cluster: &Cluster, free_name: &str) -> Result<(), Failure> {
+    pub async fn replace(self, cluster: &Cluster, free_name: &str) -> Result<(), Error> {
         let mut thawed = self.new.fresh();
         thawed.remove("/immutable");
         let mut trial = thawed.clone();
@@ -47,13 +48,18 @@ impl Edited {
         create(cluster, &trial, true).await?;
         match cluster.write(&Write::delete(&self.old, Propagation::Background)).await {
             Ok(_) | Err(Failure::Unavailable(_)) => {}
-            Err(failure) => return Err(failure),
+            Err(failure) => return Err(failure.into()),
         }
         let began = Instant::now();
         loop {
             match create(cluster, &thawed, false).await {
                 Err(_) if began.elapsed() < TIME_TO_CREATE => pause(began).await,
-                created => return created,
+                Err(why) => {
+                    return Err(Error::Other(format!(
+                        "{thawed} was deleted, and can't be created again: {why}"
+                    )));
+                }
+                Ok(()) => return Ok(()),
             }
         }
     }

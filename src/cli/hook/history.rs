@@ -45,31 +45,40 @@ impl History<'_> {
         Ok(None)
     }
 
-    /// `None` where Helm has stored no such release that we can reach. The upgrade then goes as it would with no hook.
+    /// Helm may have pruned the revision that it goes back to, and may be making its copy beyond the Job's reach.
+    async fn target(&self, rollback_to: Option<u32>) -> Result<Option<Revision>, Error> {
+        let Some(earlier) = rollback_to else {
+            return Ok(self.read(self.own).await?.filter(|own| own.status() == "pending-upgrade"));
+        };
+        match self.latest().await?.filter(|latest| self.reach().contains(&latest.number.saturating_add(1))) {
+            Some(copy) if copy.status() == "pending-rollback" => Ok(Some(copy)),
+            _ => self.read(earlier).await,
+        }
+    }
+
+    /// `None` where Helm has stored no such release that we can reach. Helm then goes on as it would with no hook.
     pub async fn wanted(&self, rollback_to: Option<u32>) -> Result<Option<Revision>, Error> {
         let (release, began) = (self.release, Instant::now());
-        let revision = rollback_to.unwrap_or(self.own);
         let why = loop {
-            match self.read(revision).await {
-                Ok(Some(found)) if rollback_to.is_some() || found.status() == "pending-upgrade" => {
-                    return Ok(Some(found));
-                }
-                Ok(_) => break "no Secret or ConfigMap has it as pending".into(),
+            match self.target(rollback_to).await {
+                Ok(Some(found)) => return Ok(Some(found)),
+                Ok(None) => break "no Secret or ConfigMap has it as pending".into(),
                 Err(why) if may_pass(&why) && began.elapsed() < TIME_TO_REACH_THE_RELEASE => {
                     pause(began).await
                 }
                 Err(why) => break why.to_string(),
             }
         };
+        let revision = rollback_to.unwrap_or(self.own);
         print(&one_line(&format!(
             "Nothing is migrated, because revision {revision} of {release} can't be read: {why}."
         )))?;
         Ok(None)
     }
 
-    /// The latest that has not failed.
+    /// The latest before the hook's own that has not failed.
     pub async fn running(&self) -> Result<Option<Revision>, Error> {
-        for number in (1..self.own).rev().take(REVISIONS as usize - 1) {
+        for number in (self.reach().start..self.own).rev() {
             let found = self.read(number).await?;
             if found.as_ref().is_some_and(|found| ["deployed", "superseded"].contains(&found.status())) {
                 return Ok(found);
@@ -78,50 +87,72 @@ impl History<'_> {
         Ok(None)
     }
 
-    async fn store(&self, edited: Edited) -> Result<(), Error> {
-        let next = self.last.map(|last| last.saturating_add(1));
-        if let Some(next) = next
-            && self.read(next).await?.is_some()
-        {
-            return Err(Error::Other("Helm is at work again".into()));
+    /// The revision that Helm has in its memory as the one that it leaves.
+    pub async fn left(
+        &self,
+        target: &Revision,
+        running: Option<&Revision>,
+    ) -> Result<Option<Revision>, Error> {
+        match running {
+            Some(running) if running.status() == "deployed" => self.read(running.number).await,
+            _ if target.is_pending() && target.number > self.reach().start => {
+                self.read(target.number - 1).await
+            }
+            _ => Ok(None),
         }
-        match next {
+    }
+
+    async fn check_rest(&self, last: u32) -> Result<(), Error> {
+        let rests = self.read(last).await?.is_some_and(|last| last.is_at_rest());
+        let is_latest = self.read(last.saturating_add(1)).await?.is_none();
+        if rests && is_latest { Ok(()) } else { Err(Error::Other("Helm is at work again".into())) }
+    }
+
+    async fn store(&self, edited: Edited) -> Result<(), Error> {
+        if let Some(last) = self.last {
+            self.check_rest(last).await?;
+        }
+        match self.last {
             _ if !edited.is_frozen() => Ok(edited.patch(self.cluster).await?),
-            Some(next) => Ok(edited.replace(self.cluster, &stored_name(self.release, next)).await?),
+            Some(last) => {
+                edited.replace(self.cluster, &stored_name(self.release, last.saturating_add(1))).await
+            }
             None => Ok(()),
         }
     }
 
-    /// Gives `edit` each revision in reach, and whether its workloads differ from these.
+    /// Gives `edit` each revision in reach, and whether its workloads differ from these. Returns whether it edited any.
     async fn rewrite_each(
         &self,
         workloads: &[Manifest],
         edit: impl Fn(&Revision, bool) -> Result<Option<Edited>, Error>,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
+        let mut has_edited = false;
         for number in self.reach().rev() {
             if let Some(other) = self.read(number).await?
                 && let Ok(manifests) = other.manifests()
                 && let Some(edited) = edit(&other, changes_a_workload(&manifests, workloads))?
             {
                 self.store(edited).await?;
+                has_edited = true;
             }
         }
-        Ok(())
+        Ok(has_edited)
     }
 
     /// Lets a rollback to any revision with other workloads migrate too.
     pub async fn open_ways_back(&self, target: &Revision, wanted: &[Manifest]) -> Result<(), Error> {
-        self.rewrite_each(wanted, |other, differs| if differs { other.way_back(target) } else { Ok(None) })
-            .await
+        let edit = |other: &Revision, differs| if differs { other.way_back(target) } else { Ok(None) };
+        self.rewrite_each(wanted, edit).await.map(drop)
     }
 
-    /// A rollback that plain Helm could do must not depend on a Job that may fail to start.
-    pub async fn close_ways_back(&self, live: &[Manifest]) -> Result<(), Error> {
+    /// A rollback that plain Helm could do must not depend on a Job that may fail to start. Returns whether one did.
+    pub async fn close_ways_back(&self, live: &[Manifest]) -> Result<bool, Error> {
         self.rewrite_each(live, |other, differs| if differs { Ok(None) } else { other.without_way_back() })
             .await
     }
 
-    /// The revision that Helm is leaving, if a rollback to it would have to migrate.
+    /// If a rollback to it would have to migrate.
     pub async fn freeze(&self, number: u32, wanted: &[Manifest]) -> Result<(), Error> {
         match self.read(number).await? {
             Some(left) if changes_a_workload(&left.manifests()?, wanted) => self.store(left.freeze()?).await,

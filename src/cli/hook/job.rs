@@ -34,7 +34,7 @@ pub struct Args {
     revision: u32,
     #[arg(long, value_name = "REVISION")]
     rollback_to: Option<u32>,
-    /// The revision that a rollback is making
+    /// The revision that Helm was making when this Job was started by another
     #[arg(long, value_name = "REVISION")]
     tidy_after: Option<u32>,
     #[arg(long)]
@@ -46,8 +46,6 @@ pub struct Args {
 struct Job {
     args: Args,
     cluster: Cluster,
-    /// The revision that Helm is making, if it is rolling back.
-    rollback: Option<u32>,
     /// All that it has created or followed.
     migrations: Vec<Object>,
     termination: Signal,
@@ -195,20 +193,20 @@ impl Job {
 
     async fn play(&mut self, target: &Revision) -> Result<Objection, Error> {
         let goes_back = self.args.rollback_to.is_some();
-        if goes_back {
-            self.rollback = self.history().latest().await?.map(|latest| latest.number);
-        }
         let running = if goes_back { None } else { self.history().running().await? };
         let (present, wanted) = (running.as_ref().map(Revision::manifests).transpose()?, target.manifests()?);
         let present = present.as_deref();
         if self.settle_earlier(&wanted).await? != Exit::Success {
             return self.take_back(present, &wanted).await;
         }
-        let would_be_refused = present.map(|present| changes_an_immutable_field(present, &wanted));
+        let left = self.history().left(target, running.as_ref()).await?;
+        let of_the_left = left.as_ref().map(Revision::manifests).transpose()?;
+        let earlier = present.into_iter().chain(of_the_left.as_deref());
+        let would_be_refused = earlier.map(|earlier| changes_an_immutable_field(earlier, &wanted)).max();
         let verdict = match self.plan(present, &wanted, goes_back).await {
             Ok(verdict) if verdict.moves_anything() || would_be_refused == Some(true) => verdict,
             Ok(_) => return print("Nothing to migrate.").map(|()| None),
-            Err(why) if would_be_refused == Some(false) => {
+            Err(why) if would_be_refused == Some(false) && !goes_back => {
                 return print(&one_line(&format!("No selector changes, and there is no plan: {why}")))
                     .map(|()| None);
             }
@@ -226,13 +224,17 @@ impl Job {
         if is_needed && self.migrate(&verdict).await? != Exit::Success {
             return self.take_back(present, &wanted).await;
         }
-        let left = self.rollback.map(|new| new.saturating_sub(1)).or(running.map(|running| running.number));
         if let Some(left) = left {
-            self.history().freeze(left, &wanted).await?;
+            self.history().freeze(left.number, &wanted).await?;
         }
-        // The workloads have moved, so Helm has to go on whatever becomes of this.
-        self.history().close_ways_back(&wanted).await.ok();
         Ok(None)
+    }
+
+    async fn close_ways_back(&self, target: &Revision) -> Result<(), Error> {
+        if self.history().close_ways_back(&target.manifests()?).await? && target.is_pending() {
+            own_objects::start_to_tidy(&self.cluster, &self.args.release, target.number).await?;
+        }
+        Ok(())
     }
 
     async fn remove_finished_migrations(&self) -> Result<(), Failure> {
@@ -250,9 +252,9 @@ impl Job {
 pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let (cluster, termination) =
         (connection.reach().await?.using(Store::ConfigMaps), signal(SignalKind::terminate())?);
-    let mut job = Job { args, cluster, rollback: None, migrations: Vec::new(), termination };
-    if let Some(rollback) = job.args.tidy_after {
-        return tidy::run(job.history(), rollback).await;
+    let mut job = Job { args, cluster, migrations: Vec::new(), termination };
+    if let Some(revision) = job.args.tidy_after {
+        return tidy::run(job.history(), revision).await;
     }
     let target = job.history().wanted(job.args.rollback_to).await;
     if let Err(why) = own_objects::own_the_rights(&job.cluster, &job.args.release, &job.args.pod).await {
@@ -262,9 +264,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
     let objection = job.play(&target).await;
     job.remove_finished_migrations().await.ok();
     let Some(objection) = objection? else {
-        if let Some(rollback) = job.rollback
-            && let Err(why) = own_objects::start_to_tidy(&job.cluster, &job.args.release, rollback).await
-        {
+        // The workloads have moved, so Helm has to go on whatever becomes of this.
+        if let Err(why) = job.close_ways_back(&target).await {
             print(&one_line(&format!("The rollback hook stays on revisions that don't need it: {why}")))?;
         }
         return Ok(Exit::Success);

@@ -1,4 +1,4 @@
-//! The hook's own objects: its rights, a rollback's second Job, and the Event of a failure.
+//! The hook's own objects: its rights, its second Job, and the Event of a failure.
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, ServiceAccount};
@@ -27,7 +27,7 @@ pub async fn own_the_rights(cluster: &Cluster, release: &str, pod: &str) -> Resu
 }
 
 /// Starts a copy of the hook's Job that Helm knows nothing of, for [`super::tidy`].
-pub async fn start_to_tidy(cluster: &Cluster, release: &str, rollback: u32) -> Result<(), Failure> {
+pub async fn start_to_tidy(cluster: &Cluster, release: &str, revision: u32) -> Result<(), Failure> {
     let jobs = Api::<Job>::namespaced(cluster.client.clone(), &cluster.namespace);
     let mut template = timed(jobs.get(&name(release))).await?.spec.unwrap_or_default().template;
     for labels in template.metadata.iter_mut().flat_map(|metadata| &mut metadata.labels) {
@@ -35,11 +35,11 @@ pub async fn start_to_tidy(cluster: &Cluster, release: &str, rollback: u32) -> R
     }
     let containers = template.spec.iter_mut().flat_map(|pod| &mut pod.containers);
     for container in containers.filter(|container| container.name == "reselect") {
-        container.args.get_or_insert_default().push(format!("--tidy-after={rollback}"));
+        container.args.get_or_insert_default().push(format!("--tidy-after={revision}"));
     }
     let job: Job = serde_json::from_value(json!({
         "metadata": {"generateName": format!("{}-", name(release))},
-        "spec": {"template": template, "backoffLimit": 8, "activeDeadlineSeconds": 1800, "ttlSecondsAfterFinished": 0},
+        "spec": {"template": template, "backoffLimit": 6, "activeDeadlineSeconds": 600, "ttlSecondsAfterFinished": 0},
     }))?;
     let job = timed(jobs.create(&Default::default(), &job)).await?;
     give_the_rights(cluster, release, job.owner_ref(&())).await

@@ -85,6 +85,14 @@ impl Revision {
         at(&self.release, STATUS).as_str().unwrap_or_default()
     }
 
+    pub fn is_pending(&self) -> bool {
+        self.status().starts_with("pending")
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        ["deployed", "failed", "uninstalled"].contains(&self.status())
+    }
+
     /// Without those for other namespaces, which the hook can neither read nor change.
     pub fn manifests(&self) -> Result<Vec<Manifest>, Error> {
         let (text, own) = (self.release["manifest"].as_str().unwrap_or_default(), self.stored.namespace());

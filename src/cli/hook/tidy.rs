@@ -1,4 +1,4 @@
-//! The second Job of a rollback. Helm writes revisions from its memory after its hooks, so only a Job that it
+//! The hook's second Job. Helm writes revisions from its memory after its hooks, so only a Job that it
 //! doesn't wait for can take the rollback hook off all that no longer need it.
 
 use std::time::Duration;
@@ -20,7 +20,7 @@ async fn latest_at_rest(history: &History<'_>) -> Result<Option<Revision>, Error
     let (began, mut earlier) = (Instant::now(), None);
     while began.elapsed() < LONGEST_WAIT {
         let latest = history.latest().await?.ok_or_else(|| Error::Other("the release has gone".into()))?;
-        let resting = ["deployed", "failed"].contains(&latest.status()).then_some(latest.number);
+        let resting = latest.is_at_rest().then_some(latest.number);
         if resting.is_some() && resting == earlier {
             return Ok(Some(latest));
         }
@@ -30,21 +30,22 @@ async fn latest_at_rest(history: &History<'_>) -> Result<Option<Revision>, Error
     Ok(None)
 }
 
-async fn tidy(history: History<'_>, rollback: u32) -> Result<Exit, Error> {
+async fn tidy(history: History<'_>, revision: u32) -> Result<Exit, Error> {
     let Some(latest) = latest_at_rest(&history).await? else {
         return print("Helm has not finished, so this Job tries again later.").map(|()| Exit::No);
     };
-    let Some(rollback) = history.read(rollback).await? else { return Ok(Exit::Success) };
-    let (history, live) = (History { last: Some(latest.number), ..history }, rollback.manifests()?);
+    let Some(made) = history.read(revision).await? else { return Ok(Exit::Success) };
+    let (history, live) = (History { last: Some(latest.number), ..history }, made.manifests()?);
     if !changes_a_workload(&latest.manifests()?, &live) {
         history.close_ways_back(&live).await?;
     }
     Ok(Exit::Success)
 }
 
-/// After the rollback that made this revision.
-pub async fn run(history: History<'_>, rollback: u32) -> Result<Exit, Error> {
-    tidy(history, rollback).await.or_else(|why| {
-        print(&one_line(&format!("The revisions stay as they are: {why}"))).map(|()| Exit::Success)
+/// After the upgrade or rollback that made this revision.
+pub async fn run(history: History<'_>, revision: u32) -> Result<Exit, Error> {
+    tidy(history, revision).await.or_else(|why| {
+        print(&one_line(&format!("The rollback hook may stay on revisions that don't need it: {why}")))
+            .map(|()| Exit::Success)
     })
 }

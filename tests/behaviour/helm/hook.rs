@@ -298,23 +298,65 @@ fn after_a_rollback_only_a_rollback_that_changes_selectors_needs_a_role() {
     });
 }
 
+/// Each story begins with an upgrade from `app=web` to `name=web`, and its last command changes the selectors.
 #[test]
-fn a_rollback_that_fails_after_the_migration_can_be_rolled_back() {
-    with_each(&HELMS, "admin", async |tenant| {
-        let (before, after, scene) = (shop("app=web"), shop("name=web"), &tenant.desk.scene);
-        let settings = |mode| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"mode": mode}});
-        tenant.installs(&[&before[..], &[settings("old")]].concat()).await;
+fn a_rollback_migrates_whatever_came_before() {
+    let fails = [r#"kubectl patch configmap settings -p '{"immutable":true}'"#, "! helm rollback demo 1"];
+    let stories = [
+        (Client::Helm3, [&fails[..], &["helm rollback demo 2"]].concat(), "name=web"),
+        (Client::Helm4, [&fails[..], &["helm rollback demo 2"]].concat(), "name=web"),
+        (Client::Helm4, vec!["helm rollback demo 1 --history-max 2"], "app=web"),
+        (
+            Client::Helm3,
+            [
+                &fails[..],
+                &[
+                    "helm upgrade demo ./aimed -f new.json",
+                    "kubectl delete configmap settings",
+                    "kubectl create configmap settings",
+                    "helm rollback demo",
+                ],
+            ]
+            .concat(),
+            "app=web",
+        ),
+    ];
+    run(futures::future::join_all(stories.iter().enumerate().map(async |(number, (client, lines, labels))| {
+        let tenant = Tenant::new(*client, &format!("came-before-{number}"), "admin").await;
+        let release = |labels| {
+            let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": {"for": labels}});
+            [service("web", labels), deployment("web", 2, labels), settings]
+        };
+        let (desk, scene) = (&tenant.desk, &tenant.desk.scene);
+        tenant.installs(&release("app=web")).await;
         let (pods, witness) = (scene.pod_uids().await, scene.witness().await);
-        tenant
-            .sends("helm upgrade demo ./aimed", &[&after[..], &[settings("new")]].concat())
-            .await
-            .0
-            .exits(0);
-        scene.patch("ConfigMap", "settings", json!({"immutable": true})).await;
-        tenant.runs("helm rollback demo 1").await.0.exits(1);
+        desk.write_values("new.json", &release("name=web"));
+        for line in ["helm upgrade demo ./aimed -f new.json"].iter().chain(lines) {
+            let failing = line.strip_prefix("! ");
+            tenant.runs(failing.unwrap_or(line)).await.0.exits(failing.is_some().into());
+        }
+        scene.assert_as_written(&release(labels)[..2]).await;
+        assert_eq!(scene.pod_uids().await, pods);
+        Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
+    })));
+}
+
+#[test]
+fn a_rollback_that_moves_nothing_keeps_the_way_forth_and_an_upgrade_back_needs_no_hook_to_return() {
+    with_each(&[Client::Helm3], "admin", async |tenant| {
+        let (before, after, scene) = (shop("app=web"), shop("name=web"), &tenant.desk.scene);
+        tenant.installs(&before).await;
+        tenant.sends("helm upgrade demo ./aimed", &after).await.0.exits(0);
+        tenant.runs("helm uninstall demo --keep-history").await.0.exits(0);
+        scene.eventually("its pods to go", async || scene.pods().await.is_empty().then_some(())).await;
+        tenant.runs("helm rollback demo 1").await.0.exits(0);
+        scene.until_up(&before).await;
+        let witness = scene.witness().await;
         tenant.runs("helm rollback demo 2").await.0.exits(0);
         scene.assert_as_written(&after).await;
-        assert_eq!(scene.pod_uids().await, pods);
+        tenant.sends("helm upgrade demo ./aimed", &before).await.0.exits(0);
+        let (ran, log) = tenant.runs("helm rollback demo 3").await;
+        assert_eq!((ran.code, log.as_str()), (0, ""));
         Seen::by(&witness, scene).await.endpoints_at_least("web", 2);
     });
 }
