@@ -15,7 +15,7 @@ use crate::dependents::kinds::installed;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Propagation, Store, Write};
 use crate::object::Object;
-use crate::release::revisions::{changes_a_workload, changes_an_immutable_field, dropped};
+use crate::release::revisions::{changes_an_immutable_field, dropped};
 use crate::release::{Manifest, Named, Options, Verdict, Workload};
 
 /// Helm gives a hook five minutes, and going back has to fit in those too.
