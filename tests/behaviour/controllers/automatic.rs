@@ -6,7 +6,7 @@ use stage::manifests::*;
 use super::Namespace::{Automatic, Plain};
 use super::{Application, Tool, argo, flux, with_each};
 use crate::gitops::release;
-use crate::helm::hook::run_jobs;
+use crate::helm::hook::{run_jobs, until_jobs_have_gone};
 use crate::{BINARY, Seen, assert_mentions};
 
 async fn there_and_back(application: &Application) {
@@ -114,11 +114,23 @@ async fn with_the_hook(application: &Application, jobs: usize, play: impl Future
     assert_eq!(logs.len(), jobs, "{logs:?}");
 }
 
+/// On each return to earlier selectors a second Job edits Helm's history, and Flux has to go on from there.
 #[test]
 #[ignore = "`make test-gitops` runs it"]
 fn a_helm_release_runs_the_charts_hook() {
     with_each(Plain, [Tool::HelmRelease(json!({}))], async |application| {
-        with_the_hook(&application, 2, there_and_back(&application)).await;
+        let [old, new] = ["app", "name"].map(release);
+        let play = async {
+            application.deploy(&old).await;
+            for (from, to, jobs) in [(&old, &new, 1), (&new, &old, 2), (&old, &new, 2)] {
+                let upgrade = async || {
+                    application.deploy(to).await;
+                    until_jobs_have_gone(&application.scene).await;
+                };
+                application.with_no_loss_beside_jobs(jobs, [from, to], upgrade).await;
+            }
+        };
+        with_the_hook(&application, 5, play).await;
     });
 }
 

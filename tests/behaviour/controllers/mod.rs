@@ -34,8 +34,18 @@ impl Application {
     }
 
     /// Judges what happens on the way from one release, which is up, to another.
-    async fn with_no_loss(&self, [before, after]: [&[Value]; 2], change: impl AsyncFnOnce()) {
-        let (scene, jobs) = (&self.scene, usize::from(self.runs_a_hook()));
+    async fn with_no_loss(&self, releases: [&[Value]; 2], change: impl AsyncFnOnce()) {
+        self.with_no_loss_beside_jobs(0, releases, change).await;
+    }
+
+    /// Those Jobs' pods are the only ones to come and go.
+    async fn with_no_loss_beside_jobs(
+        &self,
+        jobs: usize,
+        [before, after]: [&[Value]; 2],
+        change: impl AsyncFnOnce(),
+    ) {
+        let scene = &self.scene;
         scene.until_up(before).await;
         let (witness, promise) = (scene.witness().await, Promise::watch(scene, before, after).await);
         change().await;

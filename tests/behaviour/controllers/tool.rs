@@ -78,11 +78,6 @@ impl Application {
         self.write(&format!("{}/templates/{file}", self.name()), text);
     }
 
-    pub fn runs_a_hook(&self) -> bool {
-        matches!(self.tool, Tool::HelmRelease(_))
-            && self.folder.join(self.name()).join("templates/reselect.yaml").exists()
-    }
-
     /// Makes these objects all that the repository has, and tells the tool.
     pub async fn commit(&self, objects: &[Value]) {
         let (name, number) = (self.name(), self.commits.replace(self.commits.get() + 1) + 1);

@@ -66,6 +66,11 @@ pub async fn run_jobs(scene: &Scene, logs: &mut Vec<String>) {
     }
 }
 
+pub async fn until_jobs_have_gone(scene: &Scene) {
+    let have_gone = async || scene.kubectl("get jobs -o name").await.is_empty().then_some(());
+    scene.eventually("the Jobs to go", have_gone).await;
+}
+
 /// Helm's user, who is no more than the admin of a namespace that enforces the level `restricted` on its hooks.
 struct Tenant {
     desk: Desk,
@@ -93,9 +98,8 @@ impl Tenant {
     async fn runs(&self, line: &str) -> (Ran, String) {
         let (mut logs, line) = (Vec::new(), format!("{} {line} -n $NS", self.login));
         let to_the_end = async {
-            let (ran, scene) = (self.desk.shell(&line).await, &self.desk.scene);
-            let have_gone = async || scene.kubectl("get jobs -o name").await.is_empty().then_some(());
-            scene.eventually("the Jobs to go", have_gone).await;
+            let ran = self.desk.shell(&line).await;
+            until_jobs_have_gone(&self.desk.scene).await;
             ran
         };
         let ran = tokio::select! {
