@@ -19,7 +19,7 @@ use crate::engine::cluster::Cluster;
 use crate::release::{Manifest, Options};
 
 const PERSON: Caller = Caller::named("kubectl");
-const FAULTS_LAST: Duration = Duration::from_secs(120);
+pub const FAULTS_LAST: Duration = Duration::from_secs(120);
 /// From the last write of a user or the end of the faults. It outlasts a pin twice over.
 const TIME_TO_END: Duration = Duration::from_secs(300);
 /// With nothing of reselect's left, this long without a write means that nothing more will come.

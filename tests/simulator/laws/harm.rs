@@ -24,6 +24,19 @@ impl Story {
         });
         Duration::from_millis(if rolls { 2 * self.start_ms } else { 0 })
     }
+
+    /// Forcing a Deployment's selector deletes its history, which makes room in a full quota for an added workload.
+    fn wait_for_room(&self, service: &str) -> Duration {
+        let is_served = |fact: &Fact| matches!(fact, Fact::Selects(name, _) if name == service);
+        let is_new =
+            !facts::of_manifests(&[self.release(0), self.outsiders()].concat()).iter().any(is_served);
+        let frees_room =
+            self.workloads.iter().any(|workload| workload.kind == "Deployment" && workload.has_history);
+        match is_new && frees_room && self.troubles.contains(&Trouble::QuotaFills("replicasets")) {
+            true => play::FAULTS_LAST,
+            false => Duration::ZERO,
+        }
+    }
 }
 
 /// For how long each fact held, and those that hold at the end.
@@ -95,8 +108,9 @@ pub fn never_worse_than_without(story: &Story, run: &Run) -> Held {
     for (fact, time) in &ours {
         let plain_time = plain.get(fact).copied();
         let is_worse = match fact {
-            Fact::HasNoEndpoint(_) => {
-                *time > plain_time.unwrap_or_default() + SLACK + story.lag() + story.second_rollout()
+            Fact::HasNoEndpoint(service) => {
+                let allowed = SLACK + story.lag() + story.second_rollout() + story.wait_for_room(service);
+                *time > plain_time.unwrap_or_default() + allowed
             }
             Fact::Misses(name, _)
                 if name == "fence"

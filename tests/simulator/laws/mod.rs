@@ -102,13 +102,21 @@ impl Story {
         })
     }
 
+    /// Whether the release's dependents come again after its rollback, and the migrations that tell of it were deleted.
+    fn resends_what_nothing_remembers(&self, run: &Run) -> bool {
+        let is_resent =
+            |write: &Write| matches!(write, Write::Deploy(last, _) if self.dependents(1).contains(last));
+        self.rolls_back
+            && [Act::SendDependents, Act::DeleteMigrations].iter().all(|one| self.has_act(|act| act == one))
+            && run.landed.last().is_some_and(|(_, write)| is_resent(write))
+    }
+
     /// The webhook sees one object at a time, and so can carry only what is relabelled.
     fn is_promised(&self, run: &Run) -> bool {
         let goes_by_webhook = self.way == Way::Webhook || self.has_act(|act| *act == Act::SendDependents);
         // Dependents whose workloads are never sent are a user's own change of selector.
-        let ends_on_them = matches!(run.landed.last(), Some((_, Write::Act(Act::SendDependents))));
-        let is_half_a_release =
-            goes_by_webhook && self.way != Way::Webhook && !run.is_sent || self.rolls_back && ends_on_them;
+        let is_half_a_release = goes_by_webhook && self.way != Way::Webhook && !run.is_sent
+            || self.resends_what_nothing_remembers(run);
         !self.is_meddled_with()
             && !is_half_a_release
             && run.unanswered.iter().all(|resource| *resource == "pods")
