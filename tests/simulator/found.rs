@@ -14,7 +14,7 @@ fn twisted(mut story: Story, twist: Twist) -> Story {
 
 #[track_caller]
 fn assert_keeps_the_laws(story: Story) {
-    for seed in 0..3 {
+    for seed in story.seed..story.seed + 3 {
         let story = Story { seed, ..story.clone() };
         if let Some(breach) = breach_in(&story) {
             panic!("{}", report(&story, &breach));
@@ -281,4 +281,32 @@ fn a_pod_that_is_made_while_its_service_is_being_pinned_is_covered() {
         let (acts, troubles) = (vec![(time, Act::Deploy("web"))], vec![Trouble::MirrorLag(None, 200)]);
         assert_keeps_the_laws(Story { acts, troubles, ..story(Way::Webhook, "Service") });
     }
+}
+
+#[test]
+fn a_policy_stays_pinned_through_a_roll_whose_first_pod_is_a_new_one() {
+    let (acts, troubles) =
+        (vec![(28, Act::Evict("web")), (573, Act::SendDependents)], vec![Trouble::PodsRefused]);
+    let mut story =
+        Story { seed: 20626, schemes: [3, 2], acts, troubles, ..story(Way::RollingUpdate, "NetworkPolicy") };
+    story.dependents[0].scope = Scope::One(Group::Shop, "web");
+    (story.workloads[0].replicas, story.client.applies) = (1, true);
+    assert_keeps_the_laws(story);
+}
+
+#[test]
+fn a_renamed_workload_may_be_deployed_while_its_service_waits_for_another() {
+    let mut story = Story::plain(Way::Command, &["Service", "NetworkPolicy"]).with_sibling(Twist::Renamed);
+    story.dependents[1].scope = Scope::One(Group::Shop, "web");
+    assert_keeps_the_laws(Story { schemes: [0, 2], acts: vec![(5000, Act::Deploy("api"))], ..story });
+}
+
+#[test]
+fn a_pin_that_is_overtaken_in_its_admission_leaves_no_label() {
+    let mut story = Story::plain(Way::Webhook, &["Service", "NetworkPolicy"]).with_sibling(Twist::None);
+    story.workloads.iter_mut().for_each(|workload| workload.replicas = 1);
+    (story.workloads[0].kind, story.client.at_once) = ("DaemonSet", true);
+    story.dependents[1].scope = Scope::One(Group::Shop, "api");
+    let troubles = vec![Trouble::MirrorLag(Some("controllerrevisions"), 200)];
+    assert_keeps_the_laws(Story { seed: 32614, schemes: [5, 6], troubles, ..story });
 }

@@ -262,9 +262,14 @@ impl Admission<'_> {
             let pinned = &pin.pinned(number, &entry, &old.site, selector);
             // If it has changed meanwhile, the API server drops this answer and asks again.
             let present = view.get(dependent.kind, dependent.name())?.map(|now| now.text(RESOURCE_VERSION));
-            if !self.update.dry_run && present == Some(self.update.old.text(RESOURCE_VERSION)) {
+            let is_current = present == Some(self.update.old.text(RESOURCE_VERSION));
+            if !self.update.dry_run {
+                // Even then: the record may have been swept while our labels were on their way to the pods.
                 record.create(view, dependent)?;
-                Tending { view, record, dependent, pin, pinned, clock: *clock }.label_pods()?;
+                record.note_label(view, number)?;
+                if is_current {
+                    Tending { view, record, dependent, pin, pinned, clock: *clock }.label_pods()?;
+                }
             }
             selector = self.pin.label(number);
         }

@@ -67,7 +67,7 @@ pub struct Writer {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Plan {
-    /// Those whose pods it had.
+    /// Those whose pods it had, also under the names that they are to get.
     pub(super) workloads: Vec<WorkloadRef>,
     /// The wish is meant for when each of these has that selector.
     pub(super) movers: Vec<(WorkloadRef, Selector)>,

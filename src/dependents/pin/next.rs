@@ -6,7 +6,7 @@ use crate::labels::Selector;
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub is_opted_out: bool,
-    /// It is a policy and has pods, so a late end of its pin is a late revocation.
+    /// It is a policy and has pods that its wish lacks, so a late end of its pin is a late revocation.
     pub is_policy: bool,
     /// A migration of its pods is under way.
     pub is_migrating: bool,

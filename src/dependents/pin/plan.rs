@@ -9,7 +9,7 @@ use serde_json::json;
 use super::activity::migrations;
 use super::entry::Plan;
 use super::state::{Pin, is_hash, live};
-use crate::api::{WorkloadRef, keys};
+use crate::api::{Spec, WorkloadRef, keys};
 use crate::dependents::kinds::Site;
 use crate::dependents::makers;
 use crate::engine::{Progress, View};
@@ -44,14 +44,14 @@ impl Plan {
         site: &Site,
         narrows: bool,
     ) -> Progress<(Self, Vec<Selector>)> {
-        let mut plan = Self { narrows, ..Self::default() };
-        for migration in migrations(view, Kind::Service)?.into_iter().filter(|m| m.ended().is_none()) {
-            let spec = migration.spec;
-            let is_concerned =
-                spec.release.iter().flat_map(|r| &r.wishes).any(|wish| wish.is_for(dependent, &site.pointer));
-            plan.movers
-                .extend(spec.selector.filter(|_| is_concerned).map(|selector| (spec.workload_ref, selector)));
-        }
+        let is_concerned = |spec: &Spec| {
+            spec.release.iter().flat_map(|r| &r.wishes).any(|wish| wish.is_for(dependent, &site.pointer))
+        };
+        let running = migrations(view, Kind::Service)?.into_iter().filter(|m| m.ended().is_none());
+        let specs = Vec::from_iter(running.map(|migration| migration.spec).filter(is_concerned));
+        let movers =
+            specs.iter().filter_map(|spec| Some((spec.workload_ref.clone(), spec.selector.clone()?)));
+        let mut plan = Self { narrows, movers: movers.collect(), ..Self::default() };
         let revision = |pod: &&Pod| {
             let hash = Selector::from(pod.labels.clone()).only(|key| is_hash(key));
             if hash.is_empty() { pod.labels.clone() } else { hash.match_labels }
@@ -63,6 +63,12 @@ impl Plan {
             match WorkloadRef::deserialize(json!({"kind": maker.kind, "name": maker.name()})) {
                 Ok(workload) => plan.workloads.push(workload),
                 Err(_) => drop(members.insert(maker.template_labels())),
+            }
+        }
+        for Spec { workload_ref: old, targets, .. } in &specs {
+            if plan.workloads.contains(old) {
+                plan.workloads
+                    .extend(targets.iter().map(|new| WorkloadRef { name: new.name.clone(), ..old.clone() }));
             }
         }
         let members = members.into_iter().map(Into::into).chain(revisions(view, &plan.workloads)?).collect();
