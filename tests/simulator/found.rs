@@ -310,3 +310,11 @@ fn a_pin_that_is_overtaken_in_its_admission_leaves_no_label() {
     let troubles = vec![Trouble::MirrorLag(Some("controllerrevisions"), 200)];
     assert_keeps_the_laws(Story { seed: 32614, schemes: [5, 6], troubles, ..story });
 }
+
+#[test]
+fn an_apply_that_a_whole_migration_overtakes_leaves_no_term_of_ours_in_a_policy() {
+    let mut story = twisted(story(Way::Webhook, "NetworkPolicy"), Twist::Added).with_sibling(Twist::None);
+    story.workloads.iter_mut().for_each(|workload| workload.replicas = 1);
+    (story.dependents[0].peer, story.client.at_once) = (Some(Scope::All(Group::Shop)), true);
+    assert_keeps_the_laws(Story { seed: 43037, troubles: vec![Trouble::PodsRefused], ..story });
+}

@@ -4,7 +4,7 @@ use super::activity::{are_all_moved_in, is_being_given};
 use super::entry::{Carrier, Clock, Entry, Goal, Writer};
 use super::facts::Tending;
 use super::join::Mover;
-use super::meaning::applied;
+use super::meaning::{applied, without_dropped_terms};
 use super::record::Record;
 use super::state::{Pin, Pinned, is_hash, is_ours_or_a_hash, live};
 use crate::api::keys;
@@ -79,6 +79,7 @@ impl Admission<'_> {
         let is_applied = before.annotation(keys::LAST_APPLIED) != after.annotation(keys::LAST_APPLIED);
         let manifest = applied(after, &new.site.pointer).filter(|_| is_applied);
         let Some(pinned) = &old.pinned else {
+            let sent = &without_dropped_terms(sent, applied(before, &old.site.pointer), manifest.as_ref());
             if *sent == old.site.selector {
                 return Ok(None);
             }

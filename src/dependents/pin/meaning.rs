@@ -15,6 +15,17 @@ pub(super) fn applied(object: &Object, pointer: &str) -> Option<Selector> {
     site_at(&manifest, pointer).filter(|_| manifest.annotation(keys::PIN).is_none()).map(|site| site.selector)
 }
 
+/// An apply removes the terms that the last one had and it lacks. It misses those that a migration has recorded as
+/// applied while the request was on its way.
+pub(super) fn without_dropped_terms(
+    sent: &Selector,
+    last: Option<Selector>,
+    manifest: Option<&Selector>,
+) -> Selector {
+    let has = |selector: &Selector, key: &String| selector.keys().any(|own| own == key);
+    sent.only(|key| last.iter().zip(manifest).all(|(last, manifest)| has(manifest, key) || !has(last, key)))
+}
+
 fn unchanged(had: &Selector, hidden: &Selector) -> Selector {
     hidden.only(|key| had.match_labels.get(key) == hidden.match_labels.get(key))
 }
