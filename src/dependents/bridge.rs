@@ -159,15 +159,13 @@ fn is_same(one: &Selector, other: &Selector) -> bool {
     one.as_labels() == other.as_labels()
 }
 
-/// kubectl removes only the keys that it believes it wrote. With ours beside its own, the manifest that
-/// follows replaces our translation whole, and any old term that was put back meanwhile.
+/// kubectl removes only the keys that it believes it wrote. With this, the manifest that follows
+/// the workload's in the same apply replaces our translation whole.
 fn record_as_applied(object: &mut Object, pointer: &str) {
     if let Some(mut applied) =
         object.annotation(keys::LAST_APPLIED).and_then(|text| text.parse::<Value>().ok())
     {
-        let mut both = json::at(&applied, pointer).clone();
-        json_patch::merge(&mut both, object.at(pointer));
-        json::set(&mut applied, pointer, both);
+        json::set(&mut applied, pointer, object.at(pointer).clone());
         object.set_annotation(keys::LAST_APPLIED, Some(&format!("{applied}\n")));
     }
 }

@@ -54,21 +54,6 @@ fn a_release_whose_dependents_span_workloads_is_migrated_and_leaves_no_pin() {
     });
 }
 
-/// With no operator there is no guard to refuse that patch.
-#[test]
-fn the_apply_that_follows_removes_an_old_term_that_somebody_has_put_back() {
-    story(async |scene, user| {
-        let [before, after] = ["app=web", "name=web"]
-            .map(|selector| [service("web", selector), deployment("web", 1, selector)]);
-        scene.kubectl_with("apply", &before).await.unwrap();
-        scene.until_up(&before).await;
-        user.sends(&scene, "migrate", &after).await.exits(0);
-        scene.patch("Service", "web", json!({"spec": {"selector": {"app": "web"}}})).await;
-        scene.kubectl_with("apply", &after).await.unwrap();
-        assert_eq!(scene.get("Service", "web").await["spec"]["selector"], labels("name=web"));
-    });
-}
-
 #[test]
 fn a_missing_right_is_named_before_anything_is_written() {
     story(async |scene, editor| {
