@@ -135,7 +135,9 @@ impl Tending<'_> {
             return Ok(facts);
         }
         let pods = pinned.pods(view)?;
-        facts.is_policy &= entry.wish().is_some_and(|wish| pods.iter().any(|pod| !wish.matches(&pod.labels)));
+        let is_unwished = |pod: &&Pod| entry.wish().is_some_and(|wish| !wish.matches(&pod.labels));
+        facts.is_policy =
+            facts.is_policy && pods.iter().chain(&live(view, &pinned.selector)?).any(is_unwished);
         facts.is_migrating |= (entry.plan.is_some() || pods.is_empty()) && is_awaited(view, self.dependent)?;
         // During a migration the bridge has them, and the two reads may just disagree.
         facts.is_short |= !is_relied_on

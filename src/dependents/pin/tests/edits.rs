@@ -139,3 +139,28 @@ fn a_wait_for_the_network_that_was_broken_off_begins_again() {
         assert_eq!(in_force(&cluster, Kind::NetworkPolicy) != "app=site", is_pinned, "at {second}");
     }
 }
+
+#[test]
+fn during_a_migration_a_peers_pin_expires_only_if_it_admits_a_pod_that_its_wish_lacks() {
+    let (kind, token) = (Kind::NetworkPolicy, token("SelectorMigration/theirs"));
+    let mut snapshot = object(Kind::ControllerRevision, "snapshot", "", json!({}));
+    snapshot.set_label(keys::MIGRATION, Some(&token));
+    snapshot.set_annotation(keys::MIGRATION_NAME, Some("theirs"));
+    let pinned = after(shop(), &[policy(&[(80, "app=web")]), policy(&[(80, "name=web")])]);
+    let pinned = tended(pinned.and([pod("new", "name=web")]), kind, 1);
+    let pinned = tended(pinned, kind, 7);
+    let mut fence = pinned.get(kind, "d");
+    let mut pin = Pin::of(&fence).unwrap();
+    pin.migrations.insert(token);
+    pin.store(&mut fence);
+    let pinned = pinned.and([fence, snapshot, object(Kind::SelectorMigration, "theirs", "", json!({}))]);
+    let ours = pin.label(0);
+    for (old_pod, expected) in [
+        (pod("web", &format!("name=web,{ours}")), "pinned LABEL=true"),
+        (pod("web", &format!("app=web,{ours}")), "name=web"),
+        (object(Kind::Pod, "web", &format!("quarantined=yes,{ours}"), json!({})), "name=web"),
+    ] {
+        let cluster = tended(pinned.clone().and([old_pod.clone()]), kind, 62);
+        assert_eq!(in_force(&cluster, kind), expected, "{:?}", old_pod.labels());
+    }
+}
