@@ -6,13 +6,14 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::ListParams;
 use serde_json::json;
+use tokio::time::Instant;
 
-use super::{Error, rights};
+use super::{Error, PATIENCE, rights};
 use crate::api::keys::RUNNER;
 use crate::api::{Status, stored_time};
 use crate::controller::runner::{LEASE_LASTS, Runner, leased_by_another};
-use crate::engine::cluster::{Cluster, Failure, persistently, timed};
-use crate::engine::{Store, Write, clock};
+use crate::engine::cluster::{Cluster, Failure, timed};
+use crate::engine::{Store, Write, clock, pause};
 use crate::object::{Kind, Object};
 use crate::runtime::lease;
 
@@ -116,7 +117,13 @@ pub async fn take_or_follow(cluster: &Cluster, runner: &Runner) -> Result<Taken,
         return Ok(Taken::No);
     }
     rights::check(cluster, &all).await?;
-    let taken = persistently(|| take(cluster, runner)).await?;
+    let began = Instant::now();
+    let taken = loop {
+        match take(cluster, runner).await {
+            Err(Failure::Unavailable(_)) if began.elapsed() < PATIENCE => pause(began).await,
+            taken => break taken?,
+        }
+    };
     if taken == Taken::No {
         eprintln!(
             "Another reselect command has this migration. If that has ended, this one takes over within {} seconds.",

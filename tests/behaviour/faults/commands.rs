@@ -60,6 +60,8 @@ enum Trouble {
     None,
     AtWrite(usize, Fault),
     AtEachFirstTry,
+    /// So many writes are refused, before any lands.
+    AtTheStart(usize),
 }
 
 async fn play(stage: &Arc<Stage>, protocol: &Protocol, trouble: Trouble) {
@@ -69,6 +71,11 @@ async fn play(stage: &Arc<Stage>, protocol: &Protocol, trouble: Trouble) {
     store(&run).await;
     if let Trouble::AtEachFirstTry = trouble {
         fail_first_tries(&user.relay);
+    }
+    if let Trouble::AtTheStart(writes) = trouble {
+        let mut refusals = std::iter::repeat_n(Fault::Refuse(429), writes);
+        user.relay
+            .meanwhile(move |write| if write.path.ends_with("reviews") { None } else { refusals.next() });
     }
     if let Trouble::AtWrite(write, fault) = trouble {
         let mut seen = 0;
@@ -84,7 +91,8 @@ async fn play(stage: &Arc<Stage>, protocol: &Protocol, trouble: Trouble) {
             let kills = !user.relay.has_fired() && matches!(trouble, Trouble::AtWrite(_, Fault::CutOffAfter));
             let is_aborting = aborts || status(&run).await["phase"] == "Aborting";
             let said = attend(&run, &user, if is_aborting { "abort web" } else { "resume web" }, kills).await;
-            assert!(!(matches!(trouble, Trouble::AtEachFirstTry) && said.contains("error: ")), "{said}");
+            let must_outlast = matches!(trouble, Trouble::AtEachFirstTry | Trouble::AtTheStart(_));
+            assert!(!(must_outlast && said.contains("error: ")), "{said}");
         }
     }
     assert_eq!(user.relay.has_fired(), matches!(trouble, Trouble::AtWrite(..)));
@@ -133,4 +141,9 @@ fn every_write_of_a_command_may_fail_at_first() {
         let runs = runs.map(|one| (one.name.into(), play(&stage, one, Trouble::AtEachFirstTry)));
         campaign("a command and every write", RUNS_AT_ONCE, runs).await;
     });
+}
+
+#[test]
+fn a_command_takes_a_migration_over_through_a_run_of_refusals() {
+    run(async { play(&stage_for_many_runs().await, &Protocol::all()[0], Trouble::AtTheStart(12)).await });
 }
