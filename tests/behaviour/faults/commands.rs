@@ -145,5 +145,5 @@ fn every_write_of_a_command_may_fail_at_first() {
 
 #[test]
 fn a_command_takes_a_migration_over_through_a_run_of_refusals() {
-    run(async { play(&stage_for_many_runs().await, &Protocol::all()[0], Trouble::AtTheStart(12)).await });
+    run(async { play(&stage_for_many_runs().await, Protocol::all()[0], Trouble::AtTheStart(12)).await });
 }
