@@ -108,6 +108,10 @@ impl Selector {
         self.match_labels.keys().chain(self.match_expressions.iter().map(|r| &r.key))
     }
 
+    pub fn has_key(&self, key: &str) -> bool {
+        self.keys().any(|own| own == key)
+    }
+
     /// Whether every term on `key` holds for this value.
     pub fn admits(&self, key: &str, value: Option<&String>) -> bool {
         self.match_labels.get(key).is_none_or(|wanted| value == Some(wanted))

@@ -14,7 +14,7 @@ pub fn added_keys(deployment: &Object) -> Vec<String> {
 /// Its selector before it was split by keys that the manifest lacks, if it was.
 fn unsplit(deployment: &Object, manifest: &Selector) -> Option<Selector> {
     let mut keys = added_keys(deployment);
-    keys.retain(|key| manifest.keys().all(|known| known != key));
+    keys.retain(|key| !manifest.has_key(key));
     Some(deployment.selector().only(|key| !keys.contains(key)))
         .filter(|whole| !keys.is_empty() && !whole.is_empty())
 }

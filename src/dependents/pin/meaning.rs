@@ -22,8 +22,9 @@ pub(super) fn without_dropped_terms(
     last: Option<Selector>,
     manifest: Option<&Selector>,
 ) -> Selector {
-    let has = |selector: &Selector, key: &String| selector.keys().any(|own| own == key);
-    sent.only(|key| last.iter().zip(manifest).all(|(last, manifest)| has(manifest, key) || !has(last, key)))
+    sent.only(|key| {
+        last.iter().zip(manifest).all(|(last, manifest)| manifest.has_key(key) || !last.has_key(key))
+    })
 }
 
 fn unchanged(had: &Selector, hidden: &Selector) -> Selector {
@@ -70,7 +71,7 @@ impl Entry {
 
     /// The wish in terms that a patch has put beside ours.
     pub(super) fn patched(&self, kind: Kind, terms: &Selector, writer: &Writer, clock: Clock) -> Selector {
-        let lasts = |key: &String| self.members.iter().all(|member| member.keys().any(|other| other == key));
+        let lasts = |key: &String| self.members.iter().all(|member| member.has_key(key));
         // A patch can't be seen to remove a hidden term. One that names the pods' new labels has meant to.
         let lasting = self.had.only(lasts);
         let renames = self.members.iter().any(|m| terms.completed_by(&lasting).matches(&m.match_labels));

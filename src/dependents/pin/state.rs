@@ -184,7 +184,7 @@ impl Pin {
             maps().find(|(number, _)| has_label(number)).or_else(|| maps().find(|(_, e)| is_here(e)))?;
         let (term, sent) = (Selector::from(entry.term.clone()), &site.selector);
         // A patch leaves a term of ours in place. Beside the user's own former terms, a new one tells nothing.
-        let ours = term.only(|key| is_ours_or_a_hash(key) && entry.had.keys().all(|own| own != key));
+        let ours = term.only(|key| is_ours_or_a_hash(key) && !entry.had.has_key(key));
         let merged = sent.only(|key| *sent != term && !ours.match_labels.contains_key(key));
         let is_intact = *sent == term || !ours.is_empty() && ours.matches(&sent.match_labels);
         is_intact.then(|| found(*number, entry, term, merged.match_labels))

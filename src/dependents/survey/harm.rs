@@ -12,7 +12,7 @@ use crate::object::{Object, Pod};
 impl Surveyor<'_> {
     /// How the edit would change which pods are selected, if it would.
     pub(super) fn harm(&self, site: &Site, edit: &Edit) -> Progress<Option<String>> {
-        if edit.last.keys().any(|key| key == keys::POD_TEMPLATE_HASH) && self.change.changes_hash {
+        if edit.last.has_key(keys::POD_TEMPLATE_HASH) && self.change.changes_hash {
             let why = if self.change.untouched.is_some() {
                 "names a hash, which a merge changes"
             } else {

@@ -29,7 +29,7 @@ pub(super) fn follow(guard: &mut GuardSpec, workloads: &[&Object], now: Timestam
     guard.retired.retain(|old| old.expiry_time.0 > now);
     guard.workloads = workloads.iter().map(|workload| workload.name().into()).collect();
     guard.labels = workloads.iter().map(|workload| workload.template_labels()).collect();
-    let is_fixed = |key: &String| workloads.iter().any(|w| w.selector().keys().any(|own| own == key));
+    let is_fixed = |key: &String| workloads.iter().any(|w| w.selector().has_key(key));
     let with_values_of = |old: &Retired| {
         let earlier = |(key, value): (String, String)| {
             let value = old.labels.get(&key).filter(|_| !is_fixed(&key)).cloned().unwrap_or(value);
