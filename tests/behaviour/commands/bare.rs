@@ -118,7 +118,7 @@ fn the_example_job_migrates_with_its_own_role() {
         let job = objects.pop().unwrap();
         scene.kubectl_with("create", &objects).await.unwrap();
         scene.kubectl_with("create --dry-run=server", std::slice::from_ref(&job)).await.unwrap();
-        crate::helm::hook::run_as_its_pod(&scene, &job).await.exits(0);
+        crate::helm::jobs::run_as_its_pod(&scene, &job).await.exits(0);
         scene.assert_no_traces().await;
         let selector = &scene.settled("Deployment", "web").await["spec"]["selector"]["matchLabels"];
         assert_eq!(*selector, labels("app.kubernetes.io/name=web"));

@@ -6,7 +6,7 @@ use stage::manifests::*;
 use super::Namespace::{Automatic, Plain};
 use super::{Application, Tool, argo, flux, with_each};
 use crate::gitops::release;
-use crate::helm::hook::{run_jobs, until_jobs_have_gone};
+use crate::helm::jobs::{run_jobs, until_jobs_have_gone};
 use crate::{BINARY, Seen, assert_mentions};
 
 async fn there_and_back(application: &Application) {

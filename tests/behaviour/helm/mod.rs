@@ -1,7 +1,8 @@
 //! `reselect helm`, with the real Helm 3 and 4.
 
 mod failures;
-pub mod hook;
+mod hook;
+pub mod jobs;
 mod rollbacks;
 mod upgrades;
 
