@@ -258,7 +258,7 @@ impl Admission<'_> {
             (pointer, entry.is_spare) = (spare, true);
         }
         let number = old.number().unwrap_or_else(|| self.pin.add(entry.clone()));
-        if old.pinned.is_none() && entry.carrier == Carrier::Label {
+        if entry.carrier == Carrier::Label && old.pinned.iter().all(|pinned| !pinned.is_labelled) {
             let (Self { view, record, pin, clock, .. }, dependent) = (&*self, self.update.new);
             let pinned = &pin.pinned(number, &entry, &old.site, selector);
             // If it has changed meanwhile, the API server drops this answer and asks again.
