@@ -2148,6 +2148,9 @@ metadata:
   namespace: "reselect-system"
   labels:
     app.kubernetes.io/name: reselect
+  annotations:
+    # The webhook must never stand in the way of its own repair.
+    reselect.io/automatic: disabled
 spec:
   replicas: 2
   selector:
@@ -2222,7 +2225,7 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       service: {name: reselect, namespace: "reselect-system", port: 443}
-    # With the operator down, Kubernetes behaves as it does without it.
+    # With the operator down, Kubernetes behaves as it does without it. Only an entry that a pin adds refuses anything then.
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     namespaceSelector:
@@ -2253,7 +2256,7 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       service: {name: reselect, namespace: "reselect-system", port: 443}
-    # With the operator down, Kubernetes behaves as it does without it.
+    # With the operator down, Kubernetes behaves as it does without it. Only an entry that a pin adds refuses anything then.
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     namespaceSelector:
@@ -2277,7 +2280,7 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       service: {name: reselect, namespace: "reselect-system", port: 443}
-    # With the operator down, Kubernetes behaves as it does without it.
+    # With the operator down, Kubernetes behaves as it does without it. Only an entry that a pin adds refuses anything then.
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     namespaceSelector:
@@ -2324,7 +2327,7 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       service: {name: reselect, namespace: "reselect-system", port: 443}
-    # With the operator down, Kubernetes behaves as it does without it.
+    # With the operator down, Kubernetes behaves as it does without it. Only an entry that a pin adds refuses anything then.
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     namespaceSelector:
@@ -2345,7 +2348,7 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       service: {name: reselect, namespace: "reselect-system", port: 443}
-    # With the operator down, Kubernetes behaves as it does without it.
+    # With the operator down, Kubernetes behaves as it does without it. Only an entry that a pin adds refuses anything then.
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     namespaceSelector:
@@ -2381,7 +2384,7 @@ webhooks:
     admissionReviewVersions: [v1]
     clientConfig:
       service: {name: reselect, namespace: "reselect-system", port: 443}
-    # With the operator down, Kubernetes behaves as it does without it.
+    # With the operator down, Kubernetes behaves as it does without it. Only an entry that a pin adds refuses anything then.
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     namespaceSelector:
@@ -2688,6 +2691,35 @@ spec:
         !has(oldObject.metadata.deletionTimestamp) || !('reselect.io/hold' in oldObject.metadata.?finalizers.orValue([]))
       message: >-
         a SelectorMigration holds this workload and may create it again; delete it once `kubectl get selmig` shows that the migration has ended
+      reason: Forbidden
+---
+# Source: reselect/templates/hand-over-policy.yaml
+# With its migration gone, nothing would create a held workload again. A stalled one may be finished by hand.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: reselect.finish
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [reselect.io], apiVersions: [v1], operations: [UPDATE], resources: [selectormigrations]}
+  matchConditions:
+    - name: takes-the-finalizer-off
+      expression: >-
+        'reselect.io/finish' in oldObject.metadata.?finalizers.orValue([]) &&
+        !('reselect.io/finish' in object.metadata.?finalizers.orValue([]))
+    - name: not-from-reselect
+      expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
+  validations:
+    - expression: >-
+        !oldObject.?status.?handOverTime.hasValue() || has(oldObject.status.completionTime) ||
+        oldObject.status.?conditions.orValue([]).exists(condition, condition.type == 'Stalled' && condition.status == 'True') ||
+        has(namespaceObject.metadata.deletionTimestamp)
+      messageExpression: >-
+        'SelectorMigration ' + request.name + ' is replacing ' + oldObject.spec.workloadRef.kind + ' ' + oldObject.spec.workloadRef.name +
+        ', which would be left deleted. Wait for it to end; if the operator is down, run `reselect resume ' + request.name +
+        ' -n ' + request.namespace + ' --local`'
       reason: Forbidden
 ---
 # Source: reselect/templates/merge-policy.yaml
@@ -3215,6 +3247,15 @@ metadata:
   name: reselect.hand-over
 spec:
   policyName: reselect.hand-over
+  validationActions: [Deny]
+---
+# Source: reselect/templates/hand-over-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: reselect.finish
+spec:
+  policyName: reselect.finish
   validationActions: [Deny]
 
 ---

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::change::workload;
 use super::output::{age, one_line, print, table};
-use super::{Error, Exit};
+use super::{Error, Exit, traces};
 use crate::controller::Operator;
-use crate::dependents::pin::{self, Record};
+use crate::dependents::pin::{self, Record, newborn};
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, Store};
 use crate::object::{Kind, Object};
@@ -110,6 +110,7 @@ pub async fn finish(cluster: &Cluster, kind: &str, name: &str) -> Result<Exit, E
         let mut announced = false;
         loop {
             if record().await?.is_none() {
+                let_workloads_pass(cluster).await;
                 print(&format!("{kind} {name} is not pinned"))?;
                 return Ok(Exit::Success);
             }
@@ -133,6 +134,20 @@ pub async fn await_unpinning(cluster: &Cluster) {
     let operator = Operator::of(cluster);
     let step = |view: &_| pin::until_unpinned(view, None, operator.clock());
     Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await.ok();
+    let_workloads_pass(cluster).await;
+}
+
+/// An operator that went down during a pin has left the webhook entry that refuses deploys.
+async fn let_workloads_pass(cluster: &Cluster) {
+    let hooks = if cluster.store == Store::Resources { traces::pod_hooks(cluster).await.ok() } else { None };
+    for (name, namespace) in hooks.iter().flatten().filter(|(_, namespace)| *namespace == cluster.namespace) {
+        let step = |view: &_| newborn::let_go_unless_pinned(view, name, namespace);
+        if let Err(why) = Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await {
+            eprintln!(
+                "warning: MutatingWebhookConfiguration {name} still refuses deploys here while the operator is down: {why}"
+            );
+        }
+    }
 }
 
 /// For a command that ends, where no operator tends its pins.

@@ -81,14 +81,14 @@ fn render(rows: &[Row]) -> String {
 }
 
 /// The configurations with an entry for a namespace's pods, each with that namespace.
-async fn pod_hooks(cluster: &Cluster) -> Result<Vec<(String, String)>, Failure> {
+pub async fn pod_hooks(cluster: &Cluster) -> Result<Vec<(String, String)>, Failure> {
     let all = match cluster.list(Kind::MutatingWebhookConfiguration, None, &Selector::everything()).await {
         Err(Failure::Refused(_)) => Vec::new(),
         all => all?,
     };
-    let hooks = all
-        .iter()
-        .flat_map(|one| newborn::watched(one).map(|namespace| (one.name().into(), namespace.into())));
+    let hooks = all.iter().flat_map(|one| {
+        newborn::watched(one).into_iter().map(|namespace| (one.name().into(), namespace.into()))
+    });
     Ok(hooks.collect())
 }
 

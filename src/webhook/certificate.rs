@@ -11,7 +11,9 @@ use std::time::{Duration, SystemTime};
 use axum_server::tls_rustls::RustlsConfig;
 use futures::StreamExt;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration as Configuration;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhook, MutatingWebhookConfiguration as Configuration,
+};
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
@@ -19,6 +21,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::json;
 use tokio::sync::watch;
 
+use crate::dependents::pin::gate;
 use crate::engine::cluster::{Failure, timed};
 use crate::object::digest;
 use crate::object::managed_fields::MANAGER;
@@ -110,15 +113,18 @@ impl Certificates {
         let path = self.path_in(configuration, issued);
         self.path.send_replace(path.clone());
         let mut hooks = configuration.webhooks.clone().unwrap_or_default();
-        for client in hooks.iter_mut().map(|hook| &mut hook.client_config) {
+        for MutatingWebhook { name, client_config: client, .. } in &mut hooks {
+            let address = |ours: String| {
+                if name.starts_with(gate::NAME_PREFIX) { gate::path_of(&ours) } else { ours }
+            };
             let present = String::from_utf8_lossy(client.ca_bundle.as_ref().map_or(&[], |bytes| &bytes.0));
             client.ca_bundle =
                 Some(ByteString(bundle(&present, &ours, Timestamp::now().as_second()).into_bytes()));
             if let Some(service) = &mut client.service {
-                service.path = Some(path.clone());
+                service.path = Some(address(path.clone()));
             }
             if let Some(url) = &self.url {
-                (client.url, client.service) = (Some(url.to_string()), None);
+                (client.url, client.service) = (Some(address(url.to_string())), None);
             }
         }
         if Some(&hooks) == configuration.webhooks.as_ref() {

@@ -176,6 +176,11 @@ fn a_migration_that_has_lost_its_snapshot_can_be_finished_by_hand() {
                     !in_use.is_empty() && in_use.iter().all(|trace| trace["state"] == "InUse"),
                     "{in_use:?}"
                 );
+                let snapshot = &scene.get("SelectorMigration", "web").await["status"]["snapshot"]["name"];
+                scene.delete("ControllerRevision", snapshot.as_str().unwrap()).await;
+                scene.operator().restart().await;
+                scene.stalled("web", "SnapshotUnusable").await;
+                scene.operator().kill().await;
 
                 finish_by_hand(&scene, [&old, &new], kind).await;
                 scene.until_no_traces().await;
@@ -188,4 +193,26 @@ fn a_migration_that_has_lost_its_snapshot_can_be_finished_by_hand() {
         })
     });
     crate::run(crate::faults::campaign("by hand", 4, plays));
+}
+
+#[test]
+fn a_migration_can_not_be_removed_by_force_while_its_workload_is_deleted() {
+    story(async |mut scene| {
+        scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
+        let witness = scene.witness().await;
+        let asked = migration("web", "app=site").with_strategy("InPlace");
+        scene.migrate_until_name_is_free(&asked, "Deployment", "web").await;
+        scene.operator().kill().await;
+        let strip = async |flag| {
+            let patch = r#"--patch={"metadata":{"finalizers":null}}"#;
+            scene.attempt("kubectl", &["patch", "selmig", "web", "--type=merge", patch, flag], "").await
+        };
+        scene.eventually("the policy to hold", async || strip("--dry-run=server").await.err()).await;
+        let cure = format!("reselect resume web -n {} --local", scene.namespace);
+        assert_mentions(&strip("--dry-run=none").await.unwrap_err(), &["Deployment web", &cure]);
+
+        scene.shell(&cure).await;
+        scene.completed("web").await;
+        Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
+    });
 }

@@ -19,6 +19,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "reselect.labels" . | nindent 4 }}
+  annotations:
+    # The webhook must never stand in the way of its own repair.
+    reselect.io/automatic: disabled
 spec:
   replicas: {{ .Values.replicas }}
   {{- if .Values.hostNetwork }}

@@ -2,7 +2,7 @@
 admissionReviewVersions: [v1]
 clientConfig:
   service: {name: reselect, namespace: {{ .Release.Namespace | quote }}, port: 443}
-# With the operator down, Kubernetes behaves as it does without it.
+# With the operator down, Kubernetes behaves as it does without it. Only an entry that a pin adds refuses anything then.
 failurePolicy: Ignore
 sideEffects: NoneOnDryRun
 namespaceSelector:

@@ -11,6 +11,7 @@ mod ending;
 mod entry;
 mod expiry;
 mod facts;
+pub mod gate;
 mod join;
 mod meaning;
 pub mod newborn;

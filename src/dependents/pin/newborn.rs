@@ -1,10 +1,13 @@
 //! Covers a new pod from its first moment. A webhook on pods is too costly to have everywhere, so a
 //! namespace has one only while it has a pin.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::entry::{Carrier, Clock};
 use super::facts::Tending;
+use super::gate;
 use super::record::Record;
 use super::state::pinned;
 use crate::engine::{Progress, Query, View, Write, apply};
@@ -23,12 +26,12 @@ fn has_pins(view: &View) -> Progress<bool> {
     Ok(!view.list(view.records(), Record::any())?.is_empty())
 }
 
-/// Adds the namespace's entry to the webhook configuration of this name, or removes it.
+/// Adds the namespace's entries to the webhook configuration of this name, or removes them.
 pub fn watch_while_pinned(view: &View, name: &str, namespace: &str) -> Progress {
     if !has_pins(view)? {
         return let_go_unless_pinned(view, name, namespace);
     }
-    apply(configuration(view, name)?.and_then(|configuration| addition(configuration, namespace)))
+    configuration(view, name)?.map_or(Ok(()), |configuration| add(view, configuration, namespace))
 }
 
 pub fn let_go_unless_pinned(view: &View, name: &str, namespace: &str) -> Progress {
@@ -40,34 +43,40 @@ pub fn let_go_unless_pinned(view: &View, name: &str, namespace: &str) -> Progres
 
 pub type Upkeep = fn(&View, &str, &str) -> Progress;
 
-fn hook_name(namespace: &str) -> String {
-    format!("pods.{namespace}.reselect.io")
+const NAME_PREFIXES: [&str; 2] = ["pods.", gate::NAME_PREFIX];
+
+fn hook_names(namespace: &str) -> [String; 2] {
+    NAME_PREFIXES.map(|prefix| format!("{prefix}{namespace}.reselect.io"))
 }
 
 /// The namespaces that the configuration has an entry for.
-pub fn watched(configuration: &Object) -> impl Iterator<Item = &str> {
+pub fn watched(configuration: &Object) -> BTreeSet<&str> {
     let names = configuration.items("/webhooks").iter().filter_map(|hook| hook["name"].as_str());
-    names.filter_map(|name| name.strip_prefix("pods.")?.strip_suffix(".reselect.io"))
+    let rests = names.flat_map(|name| NAME_PREFIXES.map(|prefix| name.strip_prefix(prefix)));
+    rests.filter_map(|rest| rest?.strip_suffix(".reselect.io")).collect()
 }
 
-fn is_watched(configuration: &Object, namespace: &str) -> bool {
-    watched(configuration).any(|other| other == namespace)
-}
-
-/// All namespaces share the list, so each patches only its own entry. Writes of the whole list would
+/// All namespaces share the list, so each patches only its own entries. Writes of the whole list would
 /// conflict, and one could lose to the others until its admission ran out of time.
-fn addition(configuration: &Object, namespace: &str) -> Option<Write> {
-    let hooks = configuration.items("/webhooks");
-    // A certificate that changes meanwhile is published again, to this entry too.
-    let new = hook(&hook_name(namespace), namespace, &hooks.first()?["clientConfig"]);
-    let order = Vec::from_iter(hooks.iter().chain([&new]).map(|hook| json!({"name": hook["name"]})));
-    let patch = json!({"$setElementOrder/webhooks": order, "webhooks": [new]});
-    (!is_watched(configuration, namespace)).then(|| Write::by_key(configuration, patch))
+fn add(view: &View, configuration: &Object, namespace: &str) -> Progress {
+    let (hooks, [name, gates_name]) = (configuration.items("/webhooks"), hook_names(namespace));
+    let Some(first) = hooks.first() else { return Ok(()) };
+    // A certificate that changes meanwhile is published again, to these entries too.
+    let pods = hook(&name, namespace, &first["clientConfig"]);
+    let new = [pods.clone(), gate::hook(view, &gates_name, pods)?];
+    let is_there = |new: &Value| {
+        hooks.iter().any(|hook| ["name", "matchConditions"].iter().all(|field| hook[field] == new[field]))
+    };
+    let others = hooks.iter().filter(|hook| new.iter().all(|new| new["name"] != hook["name"]));
+    let order = Vec::from_iter(others.chain(&new).map(|hook| json!({"name": hook["name"]})));
+    let patch = json!({"$setElementOrder/webhooks": order, "webhooks": new});
+    apply((!new.iter().all(is_there)).then(|| Write::by_key(configuration, patch)))
 }
 
 pub fn removal(configuration: &Object, namespace: &str) -> Option<Write> {
-    let patch = json!({"webhooks": [{"$patch": "delete", "name": hook_name(namespace)}]});
-    is_watched(configuration, namespace).then(|| Write::by_key(configuration, patch))
+    let patch =
+        json!({"webhooks": hook_names(namespace).map(|name| json!({"$patch": "delete", "name": name}))});
+    watched(configuration).contains(namespace).then(|| Write::by_key(configuration, patch))
 }
 
 fn hook(name: &str, namespace: &str, client: &Value) -> Value {

@@ -11,6 +11,20 @@ use super::{Caller, NAMESPACE, Read, Refusal, Resource, Server, WEBHOOKS};
 
 const PIN: &str = "reselect.io/pin";
 
+/// The chart's policy, which keeps a migration from being removed by force in its hand-over.
+pub(super) fn keep_finalizer(caller: Caller, old: &Value, new: &Value) -> Result<(), Refusal> {
+    let status = &old["status"];
+    let is_stalled = |condition: &Value| condition["type"] == "Stalled" && condition["status"] == "True";
+    let is_handing_over = status["handOverTime"].is_string()
+        && status["completionTime"].is_null()
+        && !status["conditions"].items().iter().any(is_stalled);
+    let strips = old.has_finalizer("reselect.io/finish") && !new.has_finalizer("reselect.io/finish");
+    match is_handing_over && strips && caller.manager != "reselect" {
+        true => Err(Refusal::new(403, "this migration is in its hand-over")),
+        false => Ok(()),
+    }
+}
+
 impl Server {
     /// The seconds that the webhook has, if it is called.
     fn patience(&self, resource: Resource, old: Option<&Value>, new: &Value) -> Option<u64> {
@@ -49,6 +63,33 @@ impl Server {
             _ => false,
         };
         is_called.then_some(30)
+    }
+
+    /// The one entry that refuses a request if it gets no answer.
+    pub(super) fn gate(&self, caller: Caller, old: Option<&Value>, new: &Value) -> Result<(), Refusal> {
+        let (template, is_down) = (&new["spec"]["template"], self.webhook.borrow().is_none());
+        let makes_pods = ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| new["kind"] == *kind)
+            && old.is_none_or(|old| old["spec"]["template"] != *template);
+        if !(is_down && makes_pods) || caller.manager == "reselect" {
+            return Ok(());
+        }
+        let is_concerned = |expression: &str| match expression.split_once(".exists(") {
+            Some((list, _)) => list.parse::<Value>().unwrap().items().iter().any(|terms| {
+                terms.as_object().unwrap().iter().all(|(key, value)| template.labels()[key] == *value)
+            }),
+            None => expression.parse().unwrap(),
+        };
+        let configuration = self.get("mutatingwebhookconfigurations", WEBHOOKS).unwrap();
+        let refuses = |hook: &Value| {
+            hook["failurePolicy"] == "Fail"
+                && is_concerned(
+                    hook["matchConditions"].items().last().unwrap()["expression"].as_str().unwrap(),
+                )
+        };
+        match configuration["webhooks"].items().iter().any(refuses) {
+            true => Err(Refusal::new(500, "failed calling webhook")),
+            false => Ok(()),
+        }
     }
 
     /// With no answer, the request passes as it is.

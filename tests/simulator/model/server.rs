@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::store::{Store, normalise, timestamp, validate};
 use super::turns::Turns;
-use super::{Change, NAMESPACE, Object, Read, Refusal, Resource, WEBHOOKS, fields, resource_of};
+use super::{Change, NAMESPACE, Object, Read, Refusal, Resource, WEBHOOKS, admission, fields, resource_of};
 
 #[derive(Clone, Copy)]
 pub struct Caller {
@@ -115,6 +115,7 @@ impl Server {
         let resource = resource_of(&object);
         fields::track(resource, caller.manager, &Value::Null, &mut object);
         self.admit(caller, resource, None, &mut object).await?;
+        self.gate(caller, None, &object)?;
         self.turns.wait((caller.manager, resource, object.name(), object.controller())).await;
         let prepared = self.store().prepare(resource, object)?;
         Ok(self.put(caller, resource, prepared, false))
@@ -144,6 +145,8 @@ impl Server {
         fields::track(resource, caller.manager, old, &mut new);
         normalise(resource, &mut new);
         self.admit(caller, resource, Some(old), &mut new).await?;
+        self.gate(caller, Some(old), &new)?;
+        admission::keep_finalizer(caller, old, &new)?;
         is_current(&new)?;
         for field in ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "generation"] {
             new["metadata"][field] = old["metadata"][field].clone();
