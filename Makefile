@@ -39,6 +39,7 @@ matrix:
 	RESELECT_FULL=1 RESELECT_K8S_VERSION=1.30.3 $(BEHAVIOUR) automatic:: --skip faults:: --test-threads=2
 
 # DURATION=<seconds> or RUNS=<n> says how long, FIRST_SEED=<n> where to begin, and SEED=<n> tells that one story write by write.
+# ONLY=<word> plays just the stories that have that word.
 simulate:
 	$(SIMULATOR) simulator::campaign
 

@@ -5,7 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::laws::{self, Breach};
+use super::laws::{self, Breach, Law};
+use super::play::Run;
 use super::story::{Story, Way};
 use super::{draw, play};
 
@@ -77,7 +78,13 @@ fn tell(seed: u64) {
     let Some(breach) = breach_in(&story) else { return println!("{story}It keeps the laws.") };
     let (story, breach) = shrink(story, breach);
     let run = play::with_reselect(&story);
-    run.log[run.set_up..].iter().for_each(|change| println!("{}", laws::describe(&run, change)));
+    let print = |run: &Run, margin| {
+        run.log[run.set_up..].iter().for_each(|change| println!("{margin}{}", laws::describe(run, change)))
+    };
+    if breach.law == Law::NeverWorseThanWithout {
+        print(&play::without_reselect(&story, &run), "without reselect, ");
+    }
+    print(&run, "");
     panic!("{:?}, {:?}\n{}", run.outcome, run.refused, report(&story, &breach));
 }
 
@@ -91,13 +98,15 @@ fn for_as_long_as_told() {
     let (first, began) = (setting("FIRST_SEED").unwrap_or_default(), Instant::now());
     let (next, time) =
         (AtomicU64::new(first), Duration::from_secs(setting("DURATION").or(setting("RUNS")).unwrap_or(60)));
-    let found = Mutex::new(BTreeMap::<_, Vec<_>>::new());
+    let (found, only) = (Mutex::new(BTreeMap::<_, Vec<_>>::new()), std::env::var("ONLY").unwrap_or_default());
     std::thread::scope(|threads| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             threads.spawn(|| {
                 while began.elapsed() < time && next.load(Ordering::Relaxed) - first < most {
                     let story = draw::story(next.fetch_add(1, Ordering::Relaxed));
-                    if let Some(breach) = breach_in(&story) {
+                    if let Some(breach) =
+                        story.to_string().contains(&only).then(|| breach_in(&story)).flatten()
+                    {
                         println!("Seed {}: {}", story.seed, breach.sort);
                         let sort = (story.is_automatic, breach.law, breach.sort, story.way == Way::Webhook);
                         found.lock().unwrap().entry(sort).or_default().push((story, breach));

@@ -17,6 +17,7 @@ mod model;
 mod operator;
 mod play;
 mod races;
+mod relabels;
 mod sabotage;
 mod story;
 mod sweeps;

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::model::{self, Caller, Change, Conditions, NAMESPACE, Read, Refusal, Resource, Server};
 use super::operator::{self, Troubles};
+use super::relabels;
 use super::story::{Story, Trouble, Way};
 use super::user::{User, Write};
 use crate::api::Spec;
@@ -271,9 +272,11 @@ pub fn without_reselect(story: &Story, with: &Run) -> Run {
             with.log.iter().find(|change| is_held(&change.object)).map(|hold| hold.time - with.began),
         );
         let (user, start) = (User::new(&scene.server, story, true), (scene.server.version(), Instant::now()));
-        for (time, write) in &with.landed {
-            sleep_until(start.1 + (*time - with.began)).await;
-            user.write(write.clone()).await;
+        let mut writes = [with.landed.clone(), relabels::in_run(story, with)].concat();
+        writes.sort_by_key(|(time, _)| *time);
+        for (time, write) in writes {
+            sleep_until(start.1 + (time - with.began)).await;
+            user.write(write).await;
         }
         sleep_until(start.1 + (with.ended - with.began)).await;
         scene.end(user, start, Outcome::Passed)

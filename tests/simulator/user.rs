@@ -55,7 +55,7 @@ fn title(object: &Value) -> String {
     format!("{} {}", object["kind"].as_str().unwrap(), object.name())
 }
 
-fn earlier(release: &[Value], new: &Value) -> Value {
+pub fn earlier(release: &[Value], new: &Value) -> Value {
     release.iter().find(|old| is_same_object(old, new)).cloned().unwrap_or_default()
 }
 
@@ -297,7 +297,8 @@ impl<'a> User<'a> {
                     return self.write(write).await;
                 }
                 // Where no migration has made that change already, it would be sent.
-                self.landed.borrow_mut().push((Instant::now(), write));
+                let is_still_there = self.server.get(resource_of(new), new.name()).is_some();
+                self.landed.borrow_mut().extend(is_still_there.then(|| (Instant::now(), write)));
                 true
             });
             has_passed &= join_all(writes).await.into_iter().all(|passed| passed);
