@@ -101,7 +101,7 @@ impl Operator {
             cache: cluster.cache.clone(),
             pool: cluster.pool.clone(),
             metrics: Default::default(),
-            timing: Timing::DEFAULT,
+            timing: Timing::from_now(),
             webhook_configuration: None,
             runner: None,
         }
@@ -144,7 +144,9 @@ impl Operator {
         }
         let pod_hooks = async {
             if self.webhook_configuration.is_some() {
-                self.reconcile_each::<ControllerRevision, _>(records.clone(), "", pod_hook::reconcile).await;
+                let each =
+                    self.reconcile_each::<ControllerRevision, _>(records.clone(), "", pod_hook::reconcile);
+                tokio::join!(each, pod_hook::sweep(self));
             }
         };
         tokio::join!(

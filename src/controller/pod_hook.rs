@@ -5,22 +5,23 @@ use std::time::Duration;
 
 use tracing::Instrument;
 
-use super::{Next, Pass};
+use super::{Next, Operator, Pass};
 use crate::dependents::pin::newborn;
 use crate::engine::cluster::Failure;
 use crate::engine::{Driver, Outcome, Refusal, View};
 
 /// An installer, or an earlier pin's late removal, can take the entry away.
 const RECHECK: Duration = Duration::from_secs(15);
+const SWEEP: Duration = Duration::from_secs(600);
 
 pub async fn reconcile(pass: Pass) -> Next {
-    keep_up(pass, newborn::watch_while_pinned).await
+    keep_up(&pass.operator, &pass.key.namespace, newborn::watch_while_pinned).await
 }
 
-async fn keep_up(pass: Pass, upkeep: newborn::Upkeep) -> Next {
-    let Some(configuration) = &pass.operator.webhook_configuration else { return Ok(None) };
-    let step = |view: &View| upkeep(view, configuration, &pass.key.namespace);
-    match Driver::new(&pass.cluster).mirrored().ask(step).await? {
+async fn keep_up(operator: &Operator, namespace: &str, upkeep: newborn::Upkeep) -> Next {
+    let Some(configuration) = &operator.webhook_configuration else { return Ok(None) };
+    let step = |view: &View| upkeep(view, configuration, namespace);
+    match Driver::new(&operator.cluster(namespace)).mirrored().ask(step).await? {
         Outcome::Blocked(blocker) | Outcome::Refused(blocker) => {
             Err(Failure::Refused(Refusal { code: 403, message: blocker.message }))
         }
@@ -28,12 +29,27 @@ async fn keep_up(pass: Pass, upkeep: newborn::Upkeep) -> Next {
     }
 }
 
-/// For a pin that has ended, whose record gets no more passes. If this fails, the namespace's next pod sees to it.
+async fn try_to_let_go(operator: &Operator, namespace: &str) {
+    if let Err(failure) = keep_up(operator, namespace, newborn::let_go_unless_pinned).await {
+        tracing::warn!("can't change the webhook on pods: {failure}");
+    }
+}
+
+/// For a pin that has ended, whose record gets no more passes.
 pub fn let_go(pass: Pass) {
-    let last_pass = async {
-        if let Err(failure) = keep_up(pass, newborn::let_go_unless_pinned).await {
-            tracing::warn!("can't change the webhook on pods: {failure}");
+    tokio::spawn(async move { try_to_let_go(&pass.operator, &pass.key.namespace).await }.in_current_span());
+}
+
+/// A record gets no last pass if it goes with its namespace, or while the operator is down.
+pub async fn sweep(operator: &Operator) {
+    let Some(configuration) = &operator.webhook_configuration else { return };
+    loop {
+        let step = |view: &View| newborn::namespaces(view, configuration);
+        if let Ok(Outcome::Done(namespaces)) = Driver::new(&operator.cluster("")).ask(step).await {
+            for namespace in namespaces {
+                try_to_let_go(operator, &namespace).await;
+            }
         }
-    };
-    tokio::spawn(last_pass.in_current_span());
+        tokio::time::sleep(SWEEP).await;
+    }
 }

@@ -318,3 +318,41 @@ fn an_apply_that_a_whole_migration_overtakes_leaves_no_term_of_ours_in_a_policy(
     (story.dependents[0].peer, story.client.at_once) = (Some(Scope::All(Group::Shop)), true);
     assert_keeps_the_laws(Story { seed: 43037, troubles: vec![Trouble::PodsRefused], ..story });
 }
+
+#[test]
+fn a_policy_that_goes_over_to_a_label_isolates_an_added_workload_from_its_first_pod() {
+    let mut story = story(Way::Webhook, "NetworkPolicy").with_sibling(Twist::None);
+    story.workloads.push(Workload { name: "db", twist: Twist::Added, ..story.workloads[0].clone() });
+    (story.client.applies, story.client.at_once) = (true, true);
+    assert_keeps_the_laws(Story {
+        seed: 26360,
+        schemes: [1, 6],
+        acts: vec![(234, Act::SendDependents)],
+        ..story
+    });
+}
+
+/// The longer outage outlasts the user's retries, so the release stays half done.
+#[test]
+fn a_service_keeps_its_pods_if_the_operator_dies_between_it_and_its_workload() {
+    for twist in [Twist::ForgetsItsSelector, Twist::Renamed] {
+        for down in [15_000, 45_000] {
+            // It dies when the first Service is pinned and the second is not.
+            let mut story = twisted(Story::plain(Way::Webhook, &["Service", "Service"]), twist);
+            story.dependents[1].name = "side";
+            assert_keeps_the_laws(Story {
+                schemes: [0, 4],
+                troubles: vec![Trouble::Crash(4, down)],
+                ..story
+            });
+        }
+    }
+}
+
+#[test]
+fn a_migration_that_is_stripped_at_any_moment_leaves_its_workload_standing() {
+    for time in (100..1500).step_by(100) {
+        let acts = vec![(time, Act::StripAndDeleteMigrations), (10_000, Act::Evict("web"))];
+        assert_keeps_the_laws(Story { acts, ..story(Way::InPlace, "Service") });
+    }
+}

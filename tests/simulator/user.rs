@@ -12,7 +12,9 @@ use tokio::time::Instant;
 
 use super::budgets;
 use super::manifests::workload_of;
-use super::model::{Caller, Edit, NAMESPACE, Read, Refusal, Resource, STUCK, Server, resource_of};
+use super::model::{
+    Caller, Edit, NAMESPACE, Read, Refusal, Resource, STUCK, Server, UNANSWERED, resource_of,
+};
 use super::story::{Act, Client, Habit, Scope, Story};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -257,14 +259,11 @@ impl<'a> User<'a> {
                 None => return true,
             },
         };
-        match result {
-            Ok(()) => self.landed.borrow_mut().push((Instant::now(), write)),
-            Err(refusal) => {
-                self.refused.borrow_mut().push((title, refusal));
-                return false;
-            }
+        // Without reselect nothing would have called the gate.
+        if result.as_ref().err().is_none_or(|refusal| refusal.message == UNANSWERED) {
+            self.landed.borrow_mut().push((Instant::now(), write));
         }
-        true
+        result.map_err(|refusal| self.refused.borrow_mut().push((title, refusal))).is_ok()
     }
 
     /// Those whose dry run differs from the live object. `None` if one is refused.

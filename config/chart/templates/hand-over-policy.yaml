@@ -53,7 +53,7 @@ spec:
         has(namespaceObject.metadata.deletionTimestamp)
       messageExpression: >-
         'SelectorMigration ' + request.name + ' is replacing ' + oldObject.spec.workloadRef.kind + ' ' + oldObject.spec.workloadRef.name +
-        ', which would be left deleted. Wait for it to end; if the operator is down, run `reselect resume ' + request.name +
+        ', which could be left deleted. Wait for it to end; if the operator is down, run `reselect resume ' + request.name +
         ' -n ' + request.namespace + ' --local`'
       reason: Forbidden
 ---

@@ -1,7 +1,6 @@
 //! With the operator down nothing covers a new pod, so a rollout would take a pinned Service's pods away one by one.
-//! This entry of the webhook configuration then refuses the write that would start it.
-
-use std::collections::BTreeSet;
+//! This entry of the webhook configuration then stops the namespace's releases. It stops all of one, because a
+//! Service that passed without its workload would be empty.
 
 use serde_json::{Value, json};
 
@@ -9,7 +8,7 @@ use super::entry::{Carrier, Entry};
 use super::record::Record;
 use super::state::pinned;
 use crate::api::keys;
-use crate::engine::{Progress, View, clock};
+use crate::engine::{Progress, View};
 use crate::object::Kind;
 use crate::workload::WORKLOADS;
 
@@ -17,50 +16,44 @@ use crate::workload::WORKLOADS;
 pub const NAME_PREFIX: &str = "a-selector-is-pinned.start-the-operator.";
 /// It is called here, after the webhook's own path, and any answer will do.
 pub const PATH: &str = "/running";
-/// Most pins end sooner, and so cost the shared configuration no write to narrow the entry.
-const YOUNG_SECONDS: i64 = 10;
-/// Every namespace's entry has to fit in one object.
-const LONGEST_LIST: usize = 2000;
 
-/// An expression for whether a pin needs the operator for the pods of the workload in `object`.
-fn concerns(view: &View) -> Progress<String> {
-    let entries = Vec::from_iter(pinned(view)?.into_iter().flat_map(|(_, pin)| pin.entries.into_values()));
-    let records = view.list(view.records(), Record::any())?.iter().filter_map(Record::open);
-    let latest = records.map(|record| record.began).chain(entries.iter().map(|entry| entry.since)).max();
-    let members = |entry: &&Entry| entry.carrier != Carrier::Own;
-    let members = entries.iter().filter(members).flat_map(|entry| &entry.members);
-    let terms = entries.iter().filter_map(Entry::wish).chain(members).map(|selector| &selector.match_labels);
-    let terms = BTreeSet::from_iter(terms);
-    let list = json!(terms).to_string();
-    let is_young = latest.is_some_and(|time| clock::now().as_second() < time.saturating_add(YOUNG_SECONDS));
-    Ok(if is_young || list.len() > LONGEST_LIST || terms.iter().any(|terms| terms.is_empty()) {
-        "true".into()
-    } else if terms.is_empty() {
-        "false".into()
-    } else {
-        format!(
-            "{list}.exists(terms, terms.all(key, object.spec.template.?metadata.?labels[?key] == optional.of(terms[key])))"
-        )
-    })
+/// A deletion counts, as the creation after it would be refused. Ours and the garbage collector's have
+/// preconditions, and a namespace's has no name.
+const MOVES_PODS: &str = "object == null ? has(request.name) && !has(request.options.preconditions) : oldObject == null \
+    || ['template', 'updateStrategy', 'selector', 'podSelector'].exists(field, object.spec[?field] != oldObject.spec[?field]) \
+    || oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false)";
+
+/// A pin that stays on its pods' own labels may last for weeks, and covers their replacements by itself.
+pub(super) fn is_needed(view: &View) -> Progress<bool> {
+    let rests = |entry: &Entry| entry.carrier == Carrier::Own && entry.stay.is_some();
+    let resting = pinned(view)?.into_iter().filter(|(_, pin)| pin.entries.values().all(rests));
+    Ok(resting.count() < view.list(view.records(), Record::any())?.len())
 }
 
 /// Made from the namespace's entry for pods.
-pub(super) fn hook(view: &View, name: &str, mut hook: Value) -> Progress<Value> {
+pub(super) fn hook(name: &str, mut hook: Value) -> Value {
+    let dependents = [Kind::Service, Kind::PodDisruptionBudget, Kind::NetworkPolicy];
+    let opted_out =
+        format!("(object == null ? oldObject : object).metadata.?annotations[?'{}']", keys::AUTOMATIC);
     hook["name"] = name.into();
     hook["failurePolicy"] = "Fail".into();
-    hook["rules"] = json!([{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": WORKLOADS.map(Kind::plural)}]);
+    // Elsewhere nobody may have noticed that the API server can't reach the webhook.
+    hook["namespaceSelector"]["matchLabels"][keys::AUTOMATIC] = "enabled".into();
+    hook["rules"] = json!([
+        {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE", "DELETE"], "resources": WORKLOADS.map(Kind::plural)},
+        {"apiGroups": ["", "policy", "networking.k8s.io"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": dependents.map(Kind::plural)},
+    ]);
     hook["matchConditions"] = json!([
         hook["matchConditions"][0],
-        {"name": "not-opted-out", "expression": format!("object.metadata.?annotations[?'{}'].orValue('') != 'disabled'", keys::AUTOMATIC)},
-        {"name": "makes-new-pods", "expression": "oldObject == null || object.spec.template != oldObject.spec.template"},
-        {"name": "for-a-pin", "expression": concerns(view)?},
+        {"name": "not-opted-out", "expression": format!("{opted_out}.orValue('') != 'disabled'")},
+        {"name": "moves-pods", "expression": MOVES_PODS},
     ]);
     for pointer in ["/clientConfig/url", "/clientConfig/service/path"] {
         if let Some(Value::String(address)) = hook.pointer_mut(pointer) {
             *address = path_of(address);
         }
     }
-    Ok(hook)
+    hook
 }
 
 pub fn path_of(webhook: &str) -> String {

@@ -63,20 +63,37 @@ fn add(view: &View, configuration: &Object, namespace: &str) -> Progress {
     let Some(first) = hooks.first() else { return Ok(()) };
     // A certificate that changes meanwhile is published again, to these entries too.
     let pods = hook(&name, namespace, &first["clientConfig"]);
-    let new = [pods.clone(), gate::hook(view, &gates_name, pods)?];
-    let is_there = |new: &Value| {
-        hooks.iter().any(|hook| ["name", "matchConditions"].iter().all(|field| hook[field] == new[field]))
-    };
-    let others = hooks.iter().filter(|hook| new.iter().all(|new| new["name"] != hook["name"]));
-    let order = Vec::from_iter(others.chain(&new).map(|hook| json!({"name": hook["name"]})));
+    let mut new = vec![pods.clone()];
+    if gate::is_needed(view)? {
+        new.push(gate::hook(&gates_name, pods));
+    } else {
+        apply(without(configuration, &[gates_name]))?;
+    }
+    new.retain(|new| hooks.iter().all(|hook| hook["name"] != new["name"]));
+    let order = Vec::from_iter(hooks.iter().chain(&new).map(|hook| json!({"name": hook["name"]})));
     let patch = json!({"$setElementOrder/webhooks": order, "webhooks": new});
-    apply((!new.iter().all(is_there)).then(|| Write::by_key(configuration, patch)))
+    apply((!new.is_empty()).then(|| Write::by_key(configuration, patch)))
+}
+
+fn without(configuration: &Object, names: &[String]) -> Option<Write> {
+    let is_there = |name: &String| configuration.items("/webhooks").iter().any(|hook| hook["name"] == *name);
+    let deletions = Vec::from_iter(names.iter().map(|name| json!({"$patch": "delete", "name": name})));
+    names.iter().any(is_there).then(|| Write::by_key(configuration, json!({"webhooks": deletions})))
 }
 
 pub fn removal(configuration: &Object, namespace: &str) -> Option<Write> {
-    let patch =
-        json!({"webhooks": hook_names(namespace).map(|name| json!({"$patch": "delete", "name": name}))});
-    watched(configuration).contains(namespace).then(|| Write::by_key(configuration, patch))
+    without(configuration, &hook_names(namespace))
+}
+
+/// For a command that tends the pins in the operator's place, and can't be called.
+pub fn lift_gate(view: &View, name: &str, namespace: &str) -> Progress {
+    let [_, gate] = hook_names(namespace);
+    apply(configuration(view, name)?.and_then(|configuration| without(configuration, &[gate])))
+}
+
+/// The namespaces that the configuration of this name has an entry for.
+pub fn namespaces(view: &View, name: &str) -> Progress<Vec<String>> {
+    Ok(configuration(view, name)?.into_iter().flat_map(watched).map(String::from).collect())
 }
 
 fn hook(name: &str, namespace: &str, client: &Value) -> Value {

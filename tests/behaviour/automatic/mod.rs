@@ -1,6 +1,7 @@
 //! Automatic mode: an ordinary upgrade changes a selector.
 
 pub mod client;
+mod gate;
 mod guards;
 mod jaeger;
 mod operations;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use stage::manifests::*;
 use stage::{Operator, Scene, Stage};
 
-use crate::{BINARY, Seen, assert_mentions, run};
+use crate::{BINARY, Seen, run};
 
 const LONG_PINS: &str = "--service-hold-seconds=300";
 const WISH: &str = "app=web,name=web";
@@ -168,41 +168,5 @@ fn a_pod_is_admitted_when_its_review_runs_out_of_time() {
 
         operator.relay.on_reads(|_| Some(Fault::Hang));
         scene.kubectl_with("create", &[pod("late", "app=web")]).await.unwrap();
-    });
-}
-
-#[test]
-fn while_the_operator_is_down_a_rollout_that_a_pin_would_miss_is_refused() {
-    run(async {
-        let stage = Stage::start(BINARY).await;
-        let mut operator = stage.webhook_operator("down", &[LONG_PINS]).await;
-        let scene = serving(stage.automatic("down").await).await;
-        scene.given(&[deployment("db", 1, "app=db")]).await;
-        let witness = scene.witness().await;
-        pin(&scene).await;
-        let is_narrowed = |configuration: &Value| configuration.to_string().contains("terms.all");
-        scene.until("MutatingWebhookConfiguration", "reselect", "to name the pods", is_narrowed).await;
-        let kubectl = async |line: &str| scene.attempt("kubectl", &Vec::from_iter(line.split(' ')), "").await;
-        let deploy = "set image deploy/web *=app:2 --dry-run=server";
-        kubectl(deploy).await.unwrap();
-        operator.kill().await;
-
-        let cause = format!("a-selector-is-pinned.start-the-operator.{}", scene.namespace);
-        assert_mentions(&kubectl("rollout restart deploy/web").await.unwrap_err(), &[&cause]);
-        let wished_for = [deployment("next", 1, WISH)];
-        assert_mentions(&scene.kubectl_with("create", &wished_for).await.unwrap_err(), &[&cause]);
-        scene.eventually("others to pass", async || kubectl("rollout restart deploy/db").await.ok()).await;
-        kubectl("annotate deploy/web note=kept").await.unwrap();
-        kubectl("scale deploy/web --replicas=2").await.unwrap();
-        kubectl("annotate deploy/web reselect.io/automatic=disabled").await.unwrap();
-        kubectl(deploy).await.unwrap();
-        kubectl("annotate deploy/web reselect.io/automatic-").await.unwrap();
-
-        scene.settled("Deployment", "web").await;
-        scene.kubectl("label pods -l app=web name=web").await;
-        scene.shell("reselect resume service/web --local").await;
-        assert!(!has_entry(&scene).await);
-        scene.eventually("the deploy to pass", async || kubectl(deploy).await.ok()).await;
-        Seen::by(&witness, &scene).await.endpoints_at_least("web", 1);
     });
 }

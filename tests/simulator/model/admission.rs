@@ -10,6 +10,7 @@ use tower::ServiceExt;
 use super::{Caller, NAMESPACE, Read, Refusal, Resource, Server, WEBHOOKS};
 
 const PIN: &str = "reselect.io/pin";
+pub const UNANSWERED: &str = "failed calling webhook";
 
 /// The chart's policy, which keeps a migration from being removed by force in its hand-over.
 pub(super) fn keep_finalizer(caller: Caller, old: &Value, new: &Value) -> Result<(), Refusal> {
@@ -65,31 +66,41 @@ impl Server {
         is_called.then_some(30)
     }
 
-    /// The one entry that refuses a request if it gets no answer.
-    pub(super) fn gate(&self, caller: Caller, old: Option<&Value>, new: &Value) -> Result<(), Refusal> {
-        let (template, is_down) = (&new["spec"]["template"], self.webhook.borrow().is_none());
-        let makes_pods = ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| new["kind"] == *kind)
-            && old.is_none_or(|old| old["spec"]["template"] != *template);
-        if !(is_down && makes_pods) || caller.manager == "reselect" {
-            return Ok(());
-        }
-        let is_concerned = |expression: &str| match expression.split_once(".exists(") {
-            Some((list, _)) => list.parse::<Value>().unwrap().items().iter().any(|terms| {
-                terms.as_object().unwrap().iter().all(|(key, value)| template.labels()[key] == *value)
-            }),
-            None => expression.parse().unwrap(),
+    /// The one entry that refuses a request if it gets no answer. For a deletion, `new` is `None`.
+    pub(super) fn gate(
+        &self,
+        has_gate: bool,
+        caller: Caller,
+        old: Option<&Value>,
+        new: Option<&Value>,
+    ) -> Result<(), Refusal> {
+        let Some(object) = new.or(old) else { return Ok(()) };
+        let is_of = |kinds: [&str; 3]| kinds.iter().any(|kind| object["kind"] == *kind);
+        let differs =
+            |field: &&str| old.zip(new).is_some_and(|(old, new)| old["spec"][field] != new["spec"][field]);
+        let moves_pods = match is_of(["Deployment", "StatefulSet", "DaemonSet"]) {
+            true => {
+                old.is_none()
+                    || new.is_none()
+                    || ["template", "updateStrategy", "selector"].iter().any(differs)
+            }
+            false => {
+                is_of(["Service", "PodDisruptionBudget", "NetworkPolicy"])
+                    && ["selector", "podSelector"].iter().any(differs)
+            }
         };
-        let configuration = self.get("mutatingwebhookconfigurations", WEBHOOKS).unwrap();
-        let refuses = |hook: &Value| {
-            hook["failurePolicy"] == "Fail"
-                && is_concerned(
-                    hook["matchConditions"].items().last().unwrap()["expression"].as_str().unwrap(),
-                )
-        };
-        match configuration["webhooks"].items().iter().any(refuses) {
-            true => Err(Refusal::new(500, "failed calling webhook")),
+        let is_down = self.is_automatic && self.webhook.borrow().is_none();
+        match is_down && moves_pods && caller.manager != "reselect" && has_gate {
+            true => Err(Refusal::new(500, UNANSWERED)),
             false => Ok(()),
         }
+    }
+
+    /// A request goes by the configuration that it finds when it arrives.
+    pub(super) fn has_gate(&self) -> bool {
+        let configuration = self.get("mutatingwebhookconfigurations", WEBHOOKS);
+        configuration
+            .is_some_and(|one| one["webhooks"].items().iter().any(|hook| hook["failurePolicy"] == "Fail"))
     }
 
     /// With no answer, the request passes as it is.

@@ -13,6 +13,7 @@ mod turns;
 
 use serde_json::Value;
 
+pub use self::admission::UNANSWERED;
 pub use self::controllers::{Conditions, start};
 pub use self::http::{Mishap, connect};
 pub use self::server::{Caller, Edit, Server};
