@@ -124,7 +124,6 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Exit, Error> {
         timing: Timing {
             pin: Duration::from_secs(args.service_hold_seconds),
             network: Duration::from_secs(args.network_delay_seconds),
-            ..Timing::from_now()
         },
         webhook_configuration: args.webhook_listen.map(|_| args.webhook_configuration.clone()),
         runner: None,

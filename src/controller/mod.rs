@@ -101,7 +101,7 @@ impl Operator {
             cache: cluster.cache.clone(),
             pool: cluster.pool.clone(),
             metrics: Default::default(),
-            timing: Timing::from_now(),
+            timing: Timing::DEFAULT,
             webhook_configuration: None,
             runner: None,
         }

@@ -332,20 +332,21 @@ fn a_policy_that_goes_over_to_a_label_isolates_an_added_workload_from_its_first_
     });
 }
 
-/// The longer outage outlasts the user's retries, so the release stays half done.
 #[test]
-fn a_service_keeps_its_pods_if_the_operator_dies_between_it_and_its_workload() {
+fn a_pinned_service_keeps_its_pods_through_a_restart_that_is_sent_while_the_operator_is_down() {
+    let (acts, troubles) = (vec![(3000, Act::Deploy("web"))], vec![Trouble::Crash(5, 15_000)]);
+    assert_keeps_the_laws(Story { schemes: [0, 4], acts, troubles, ..story(Way::Webhook, "Service") });
+}
+
+#[test]
+fn a_service_that_the_operator_died_in_pinning_gets_the_pods_of_its_release() {
     for twist in [Twist::ForgetsItsSelector, Twist::Renamed] {
-        for down in [15_000, 45_000] {
-            // It dies when the first Service is pinned and the second is not.
-            let mut story = twisted(Story::plain(Way::Webhook, &["Service", "Service"]), twist);
-            story.dependents[1].name = "side";
-            assert_keeps_the_laws(Story {
-                schemes: [0, 4],
-                troubles: vec![Trouble::Crash(4, down)],
-                ..story
-            });
-        }
+        let troubles = vec![Trouble::Crash(2, 45_000)];
+        assert_keeps_the_laws(Story {
+            schemes: [0, 4],
+            troubles,
+            ..twisted(story(Way::Webhook, "Service"), twist)
+        });
     }
 }
 

@@ -30,7 +30,7 @@ pub fn operator(client: kube::Client, webhook_configuration: Option<String>) -> 
         fence: Default::default(),
         pool: Default::default(),
         metrics: Default::default(),
-        timing: Timing::from_now(),
+        timing: Timing::DEFAULT,
         webhook_configuration,
         runner: None,
     }

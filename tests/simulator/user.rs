@@ -288,7 +288,7 @@ impl<'a> User<'a> {
             _ => Some(new.into()),
         };
         let Some(drifted) = drifted else { return false };
-        let mut has_passed = true;
+        let (mut has_passed, refused_before) = (true, self.refused.borrow().len());
         for batch in new.chunks(if self.story.client.at_once { usize::MAX } else { 1 }) {
             let writes = batch.iter().map(async |new| {
                 let write = Write::Deploy(new.clone(), earlier(old, new));
@@ -302,8 +302,14 @@ impl<'a> User<'a> {
             });
             has_passed &= join_all(writes).await.into_iter().all(|passed| passed);
         }
-        for gone in old.iter().filter(|old| has_passed && !new.iter().any(|new| is_same_object(old, new))) {
-            self.write(Write::Prune(gone.clone())).await;
+        let would_pass =
+            self.refused.borrow()[refused_before..].iter().all(|(_, why)| why.message == UNANSWERED);
+        for gone in old.iter().filter(|old| !new.iter().any(|new| is_same_object(old, new))) {
+            if has_passed {
+                self.write(Write::Prune(gone.clone())).await;
+            } else if would_pass {
+                self.landed.borrow_mut().push((Instant::now(), Write::Prune(gone.clone())));
+            }
         }
         has_passed
     }

@@ -6,7 +6,6 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::api::WorkloadRef;
-use crate::engine::clock;
 use crate::labels::{Labels, Selector};
 use crate::object::Pod;
 
@@ -16,17 +15,10 @@ pub struct Timing {
     pub pin: Duration,
     /// How long a network plugin may take to see a pod's label. It gives no evidence.
     pub network: Duration,
-    /// The second in which this process started. Before that, the operator may have been down.
-    pub started: i64,
 }
 
 impl Timing {
-    pub const DEFAULT: Self =
-        Self { pin: Duration::from_secs(60), network: Duration::from_secs(6), started: 0 };
-
-    pub fn from_now() -> Self {
-        Self { started: clock::now().as_second(), ..Self::DEFAULT }
-    }
+    pub const DEFAULT: Self = Self { pin: Duration::from_secs(60), network: Duration::from_secs(6) };
 }
 
 #[derive(Clone, Copy)]

@@ -2,22 +2,27 @@
 
 use super::activity::{Migration, may_prolong, migrations};
 use super::entry::Stay;
-use super::facts::Tending;
 use super::refusal::{self, Refused};
+use super::state::Pinned;
 use crate::api::{Phase, WorkloadRef};
 use crate::dependents::kinds::DependentKind;
 use crate::dependents::makers::workloads;
-use crate::engine::Progress;
+use crate::engine::{Progress, View};
 use crate::labels::Selector;
-use crate::object::{Object, Pod};
+use crate::object::{Kind, Object, Pod};
 
 /// For how long a refusal or a migration explains a selector that is written after it.
 const MEMORY_SECONDS: i64 = 600;
 
 /// A policy's pin delays a revocation, so it stays only for a reason that is plainly its own, and only for
 /// as long as that lasts. For any other, staying is the safe side.
-pub(super) fn reason_to_stay(site: &Tending, wish: &Selector, pods: &[&Pod]) -> Progress<Option<Stay>> {
-    let (view, kind, pinned) = (site.view, site.dependent.kind, site.pinned);
+pub(super) fn reason_to_stay(
+    view: &View,
+    kind: Kind,
+    pinned: &Pinned,
+    wish: &Selector,
+    pods: &[&Pod],
+) -> Progress<Option<Stay>> {
     let (is_policy, since) =
         (DependentKind::is_policy(kind), pinned.entry.since.saturating_sub(MEMORY_SECONDS));
     let stay = |awaits, for_good| Ok(Some(Stay { awaits, for_good }));
@@ -51,12 +56,5 @@ pub(super) fn reason_to_stay(site: &Tending, wish: &Selector, pods: &[&Pod]) -> 
         wish.matches(&workload.template_labels())
             && lost.iter().any(|pod| workload.selector().matches(&pod.labels))
     });
-    if let Some(workload) = rolling {
-        return stay(format!("the rollout of {workload}"), false);
-    }
-    // The gate's refusals leave no trace. Any restart might be one, which must not hold up a revocation.
-    if may_await_rollout && site.record.has_gate() && pinned.entry.since < site.clock.timing.started {
-        return stay("a deploy that may have been refused while the operator was down".into(), !is_policy);
-    }
-    Ok(None)
+    rolling.map_or(Ok(None), |workload| stay(format!("the rollout of {workload}"), false))
 }

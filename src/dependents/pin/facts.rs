@@ -151,7 +151,7 @@ impl Tending<'_> {
         if has_expired {
             let for_good = entry.stay.clone().filter(|stay| stay.for_good);
             facts.reason = match &entry.goal {
-                Goal::Written(wish) => reason_to_stay(self, wish, &pods)?,
+                Goal::Written(wish) => reason_to_stay(view, kind, pinned, wish, &pods)?,
                 Goal::Planned(_) => straggler.map(|awaits| Stay { awaits, for_good: false }),
                 Goal::Rescued(_) | Goal::Follow => None,
             }

@@ -1,6 +1,5 @@
 //! With the operator down nothing covers a new pod, so a rollout would take a pinned Service's pods away one by one.
-//! This entry of the webhook configuration then stops the namespace's releases. It stops all of one, because a
-//! Service that passed without its workload would be empty.
+//! This entry of the webhook configuration then refuses the write that would start it.
 
 use serde_json::{Value, json};
 
@@ -17,11 +16,9 @@ pub const NAME_PREFIX: &str = "a-selector-is-pinned.start-the-operator.";
 /// It is called here, after the webhook's own path, and any answer will do.
 pub const PATH: &str = "/running";
 
-/// A deletion counts, as the creation after it would be refused. Ours and the garbage collector's have
-/// preconditions, and a namespace's has no name.
-const MOVES_PODS: &str = "object == null ? has(request.name) && !has(request.options.preconditions) : oldObject == null \
-    || ['template', 'updateStrategy', 'selector', 'podSelector'].exists(field, object.spec[?field] != oldObject.spec[?field]) \
-    || oldObject.spec.?paused.orValue(false) && !object.spec.?paused.orValue(false)";
+/// New labels pass, and so does a new workload: a selector that is not pinned may be waiting for those pods.
+const ONLY_REPLACES_PODS: &str = "object.spec.template != oldObject.spec.template \
+    && object.spec.template.?metadata.?labels == oldObject.spec.template.?metadata.?labels";
 
 /// A pin that stays on its pods' own labels may last for weeks, and covers their replacements by itself.
 pub(super) fn is_needed(view: &View) -> Progress<bool> {
@@ -32,21 +29,15 @@ pub(super) fn is_needed(view: &View) -> Progress<bool> {
 
 /// Made from the namespace's entry for pods.
 pub(super) fn hook(name: &str, mut hook: Value) -> Value {
-    let dependents = [Kind::Service, Kind::PodDisruptionBudget, Kind::NetworkPolicy];
-    let opted_out =
-        format!("(object == null ? oldObject : object).metadata.?annotations[?'{}']", keys::AUTOMATIC);
     hook["name"] = name.into();
     hook["failurePolicy"] = "Fail".into();
     // Elsewhere nobody may have noticed that the API server can't reach the webhook.
     hook["namespaceSelector"]["matchLabels"][keys::AUTOMATIC] = "enabled".into();
-    hook["rules"] = json!([
-        {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE", "DELETE"], "resources": WORKLOADS.map(Kind::plural)},
-        {"apiGroups": ["", "policy", "networking.k8s.io"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": dependents.map(Kind::plural)},
-    ]);
+    hook["rules"] = json!([{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": WORKLOADS.map(Kind::plural)}]);
     hook["matchConditions"] = json!([
         hook["matchConditions"][0],
-        {"name": "not-opted-out", "expression": format!("{opted_out}.orValue('') != 'disabled'")},
-        {"name": "moves-pods", "expression": MOVES_PODS},
+        {"name": "not-opted-out", "expression": format!("object.metadata.?annotations[?'{}'].orValue('') != 'disabled'", keys::AUTOMATIC)},
+        {"name": "only-replaces-pods", "expression": ONLY_REPLACES_PODS},
     ]);
     for pointer in ["/clientConfig/url", "/clientConfig/service/path"] {
         if let Some(Value::String(address)) = hook.pointer_mut(pointer) {

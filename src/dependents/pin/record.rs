@@ -65,10 +65,6 @@ impl Record {
         }
     }
 
-    pub(super) fn has_gate(&self) -> bool {
-        self.version >= 3
-    }
-
     /// The pin that the dependent is under, or else a new one with its record stored.
     pub(super) fn found_or_begun(
         view: &View,

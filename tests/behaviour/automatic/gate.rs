@@ -30,55 +30,32 @@ async fn until_entries(scene: &Scene, count: usize) {
     scene.until("MutatingWebhookConfiguration", "reselect", "to have just those entries", has_them).await;
 }
 
-/// The rest of the release: its pods get the label that the Service waits for.
-async fn deploy_the_rest(scene: &Scene) {
-    let labelled = json!({"template": {"metadata": {"labels": labels(WISH)}}});
-    let workload = [deployment("web", 1, "app=web").with_spec(labelled)];
-    scene.eventually("the deploy to pass", async || scene.kubectl_with("apply", &workload).await.ok()).await;
-}
-
 #[test]
-fn every_write_of_a_release_is_refused_and_the_others_pass() {
+fn a_rollout_is_refused_unless_a_selector_may_be_waiting_for_it() {
     run(async {
         let stage = Stage::start(BINARY).await;
         let mut operator = stage.webhook_operator("down", &["--service-hold-seconds=300"]).await;
         let scene = pinned(stage.automatic("down").await).await;
-        scene.given(&[service("db", "app=db"), deployment("db", 1, "app=db")]).await;
-        scene.kubectl("create pdb db --selector=app=db --min-available=1").await;
-        scene.kubectl("rollout pause deploy/db").await;
         let witness = scene.witness().await;
-        let refused = [
-            "rollout restart deploy/web",
-            "rollout resume deploy/db",
-            "create deployment next --image=app:1",
-            "delete deploy/web",
-            "set selector service/db name=db",
-            "set selector service/web name=site",
-            r#"patch pdb/db --type=merge -p {"spec":{"selector":{"matchLabels":{"name":"db"}}}}"#,
-        ];
-        for line in refused.iter().filter(|line| !line.starts_with("rollout")) {
-            kubectl(&scene, &format!("{line} --dry-run=server")).await.unwrap();
-        }
+        until_entries(&scene, 2).await;
+        kubectl(&scene, DEPLOY).await.unwrap();
         operator.kill().await;
 
         until_closed(&scene).await;
         let cause = format!("a-selector-is-pinned.start-the-operator.{}", scene.namespace);
-        for line in refused {
-            assert_mentions(&kubectl(&scene, line).await.unwrap_err(), &[&cause]);
-        }
+        assert_mentions(&kubectl(&scene, "rollout restart deploy/web").await.unwrap_err(), &[&cause]);
         for line in [
-            "annotate deploy/web service/web note=kept",
+            r#"patch deploy/web --dry-run=server -p {"spec":{"template":{"metadata":{"labels":{"name":"web"}}}}}"#,
+            "create deployment next --image=app:1",
+            "delete deploy/next",
             "scale deploy/web --replicas=2",
-            "rollout pause deploy/web",
-            "annotate deploy/web deploy/db reselect.io/automatic=disabled",
+            "annotate deploy/web reselect.io/automatic=disabled",
             DEPLOY,
-            "delete deploy/db",
         ] {
             kubectl(&scene, line).await.unwrap();
         }
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 1);
 
-        scene.kubectl("annotate deploy/web reselect.io/automatic-").await;
         scene.kubectl(&format!("delete namespace {} --timeout=60s", scene.namespace)).await;
         until_entries(&scene, 2).await;
         operator.restart().await;
@@ -87,30 +64,30 @@ fn every_write_of_a_release_is_refused_and_the_others_pass() {
 }
 
 #[test]
-fn a_service_waits_for_the_deploy_that_was_refused() {
+fn a_pin_that_stays_on_its_old_selector_stops_no_rollout() {
     run(async {
         let stage = Stage::start(BINARY).await;
-        let mut operator = stage.webhook_operator("back", &["--service-hold-seconds=8"]).await;
-        let scene = pinned(stage.automatic("back").await).await;
-        operator.kill().await;
+        let mut operator = stage.webhook_operator("rest", &["--service-hold-seconds=8"]).await;
+        let scene = stage.automatic("rest").await;
+        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+        let blocked =
+            deployment("web", 1, WISH).with(json!({"metadata": {"finalizers": ["example.com/keep"]}}));
+        scene.kubectl(r#"patch deploy/web -p {"metadata":{"finalizers":["example.com/keep"]}}"#).await;
+        scene.kubectl_with("apply", &[service("web", WISH), blocked]).await.unwrap_err();
         let witness = scene.witness().await;
-        until_closed(&scene).await;
-        // Times are kept in seconds.
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-        operator.restart().await;
-
-        // On its old selector it needs no gate.
         until_entries(&scene, 1).await;
-        assert_mentions(&scene.shell("reselect status").await, &["service/web", "may have been refused"]);
-        deploy_the_rest(&scene).await;
-        until_entries(&scene, 0).await;
-        assert_eq!(scene.get("Service", "web").await["spec"]["selector"], labels(WISH));
+        operator.kill().await;
+
+        scene
+            .eventually("a deploy to pass", async || kubectl(&scene, "rollout restart deploy/web").await.ok())
+            .await;
+        scene.settled("Deployment", "web").await;
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 1);
     });
 }
 
 #[test]
-fn a_release_passes_while_a_local_process_tends_the_pin() {
+fn a_rollout_passes_while_a_local_process_tends_the_pin() {
     run(async {
         let stage = Stage::start(BINARY).await;
         let mut operator = stage.webhook_operator("local", &[]).await;
@@ -118,7 +95,12 @@ fn a_release_passes_while_a_local_process_tends_the_pin() {
         operator.kill().await;
         until_closed(&scene).await;
 
-        tokio::join!(scene.shell("reselect resume service/web --local"), deploy_the_rest(&scene));
+        let deploy = async {
+            scene.eventually("the deploy to pass", async || kubectl(&scene, DEPLOY).await.ok()).await;
+            assert_ne!(scene.get("Service", "web").await["spec"]["selector"], labels(WISH));
+            scene.kubectl("label pods --all name=web").await;
+        };
+        tokio::join!(scene.shell("reselect resume service/web --local"), deploy);
         assert_eq!(scene.get("Service", "web").await["spec"]["selector"], labels(WISH));
         until_entries(&scene, 0).await;
     });

@@ -66,41 +66,22 @@ impl Server {
         is_called.then_some(30)
     }
 
-    /// The one entry that refuses a request if it gets no answer. For a deletion, `new` is `None`.
-    pub(super) fn gate(
-        &self,
-        has_gate: bool,
-        caller: Caller,
-        old: Option<&Value>,
-        new: Option<&Value>,
-    ) -> Result<(), Refusal> {
-        let Some(object) = new.or(old) else { return Ok(()) };
-        let is_of = |kinds: [&str; 3]| kinds.iter().any(|kind| object["kind"] == *kind);
-        let differs =
-            |field: &&str| old.zip(new).is_some_and(|(old, new)| old["spec"][field] != new["spec"][field]);
-        let moves_pods = match is_of(["Deployment", "StatefulSet", "DaemonSet"]) {
-            true => {
-                old.is_none()
-                    || new.is_none()
-                    || ["template", "updateStrategy", "selector"].iter().any(differs)
-            }
-            false => {
-                is_of(["Service", "PodDisruptionBudget", "NetworkPolicy"])
-                    && ["selector", "podSelector"].iter().any(differs)
-            }
-        };
+    /// The one entry that refuses a request if it gets no answer.
+    pub(super) fn gate(&self, caller: Caller, old: &Value, new: &Value) -> Result<(), Refusal> {
+        let [old_pods, new_pods] = [old, new].map(|workload| &workload["spec"]["template"]);
+        let only_replaces_pods =
+            ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| new["kind"] == *kind)
+                && old_pods != new_pods
+                && old_pods.labels() == new_pods.labels();
         let is_down = self.is_automatic && self.webhook.borrow().is_none();
-        match is_down && moves_pods && caller.manager != "reselect" && has_gate {
+        let has_gate = || {
+            let configuration = self.get("mutatingwebhookconfigurations", WEBHOOKS).unwrap();
+            configuration["webhooks"].items().iter().any(|hook| hook["failurePolicy"] == "Fail")
+        };
+        match is_down && only_replaces_pods && caller.manager != "reselect" && has_gate() {
             true => Err(Refusal::new(500, UNANSWERED)),
             false => Ok(()),
         }
-    }
-
-    /// A request goes by the configuration that it finds when it arrives.
-    pub(super) fn has_gate(&self) -> bool {
-        let configuration = self.get("mutatingwebhookconfigurations", WEBHOOKS);
-        configuration
-            .is_some_and(|one| one["webhooks"].items().iter().any(|hook| hook["failurePolicy"] == "Fail"))
     }
 
     /// With no answer, the request passes as it is.

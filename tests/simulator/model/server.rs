@@ -114,9 +114,7 @@ impl Server {
     pub async fn create(&self, caller: Caller, mut object: Value) -> Result<Object, Refusal> {
         let resource = resource_of(&object);
         fields::track(resource, caller.manager, &Value::Null, &mut object);
-        let has_gate = self.has_gate();
         self.admit(caller, resource, None, &mut object).await?;
-        self.gate(has_gate, caller, None, Some(&object))?;
         self.turns.wait((caller.manager, resource, object.name(), object.controller())).await;
         let prepared = self.store().prepare(resource, object)?;
         Ok(self.put(caller, resource, prepared, false))
@@ -145,9 +143,8 @@ impl Server {
         }
         fields::track(resource, caller.manager, old, &mut new);
         normalise(resource, &mut new);
-        let has_gate = self.has_gate();
         self.admit(caller, resource, Some(old), &mut new).await?;
-        self.gate(has_gate, caller, Some(old), Some(&new))?;
+        self.gate(caller, old, &new)?;
         admission::keep_finalizer(caller, old, &new)?;
         is_current(&new)?;
         for field in ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "generation"] {
@@ -207,9 +204,6 @@ impl Server {
         };
         if is_unmet("uid") || is_unmet("resourceVersion") {
             return Err(Refusal::conflict());
-        }
-        if options["preconditions"].is_null() {
-            self.gate(self.has_gate(), caller, Some(&old), None)?;
         }
         let (mut new, mut finalizers) = ((*old).clone(), old["metadata"]["finalizers"].items().to_vec());
         if options["propagationPolicy"].is_string() {
