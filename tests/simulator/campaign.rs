@@ -125,10 +125,8 @@ fn for_as_long_as_told() {
             println!("{}", report(&story, &breach));
         }
     }
-    let sorts = Vec::from_iter(found.values().flatten().map(|(_, breach)| breach.sort));
-    for uncured in laws::UNCURED {
-        println!("In {} runs {uncured}.", sorts.iter().filter(|sort| **sort == uncured).count());
-    }
-    let others = Vec::from_iter(sorts.iter().filter(|sort| !laws::UNCURED.contains(sort)));
+    let (uncured, others): (Vec<_>, Vec<_>) =
+        found.values().flatten().partition(|(_, breach)| breach.sort == laws::UNATTENDED);
+    println!("In {} runs {}.", uncured.len(), laws::UNATTENDED);
     assert!(others.is_empty(), "{} other runs broke a law", others.len());
 }

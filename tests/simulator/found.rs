@@ -333,9 +333,15 @@ fn a_policy_that_goes_over_to_a_label_isolates_an_added_workload_from_its_first_
 }
 
 #[test]
-fn a_pinned_service_keeps_its_pods_through_a_restart_that_is_sent_while_the_operator_is_down() {
-    let (acts, troubles) = (vec![(3000, Act::Deploy("web"))], vec![Trouble::Crash(5, 15_000)]);
-    assert_keeps_the_laws(Story { schemes: [0, 4], acts, troubles, ..story(Way::Webhook, "Service") });
+fn a_new_image_waits_if_the_operator_dies_before_it_has_ended_the_pin() {
+    let mut story = twisted(story(Way::Webhook, "Service"), Twist::NewImage);
+    (story.workloads[0].replicas, story.dependents[0].scope) = (1, Scope::One(Group::Shop, "web"));
+    assert_keeps_the_laws(Story {
+        seed: 42137,
+        schemes: [3, 0],
+        troubles: vec![Trouble::Crash(47, 15_000)],
+        ..story
+    });
 }
 
 #[test]
@@ -354,6 +360,8 @@ fn a_service_that_the_operator_died_in_pinning_gets_the_pods_of_its_release() {
 fn a_migration_that_is_stripped_at_any_moment_leaves_its_workload_standing() {
     for time in (100..1500).step_by(100) {
         let acts = vec![(time, Act::StripAndDeleteMigrations), (10_000, Act::Evict("web"))];
-        assert_keeps_the_laws(Story { acts, ..story(Way::InPlace, "Service") });
+        let mut story = Story { acts, is_automatic: false, ..story(Way::InPlace, "Service") };
+        (story.workloads[0].kind, story.workloads[0].replicas) = ("StatefulSet", 1);
+        assert_keeps_the_laws(story);
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::uncured::UNCURED;
+pub use self::uncured::UNATTENDED;
 use super::facts::{Fact, State, ready_endpoints};
 use super::model::{Change, Read};
 use super::play::Run;
@@ -137,6 +137,8 @@ pub fn judge(story: &Story, run: &Run) -> Held {
     } else {
         Ok(())
     };
-    kept.and_then(|()| harm::never_worse_than_without(story, run))
-        .map_err(|breach| Breach { sort: uncured::sort_in(run).unwrap_or(breach.sort), ..breach })
+    kept.and_then(|()| harm::never_worse_than_without(story, run)).map_err(|breach| Breach {
+        sort: if uncured::is_unattended(run) { UNATTENDED } else { breach.sort },
+        ..breach
+    })
 }
