@@ -2695,6 +2695,7 @@ spec:
 ---
 # Source: reselect/templates/hand-over-policy.yaml
 # With its migration gone, nothing would create a held workload again. A stalled one may be finished by hand.
+# The step that deletes the workload comes before `handOverTime` is set.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -2713,7 +2714,8 @@ spec:
       expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
   validations:
     - expression: >-
-        !oldObject.?status.?handOverTime.hasValue() || has(oldObject.status.completionTime) ||
+        !oldObject.?status.?handOverTime.hasValue() && !oldObject.?status.?step.orValue('').startsWith('Hold') ||
+        has(oldObject.status.completionTime) ||
         oldObject.status.?conditions.orValue([]).exists(condition, condition.type == 'Stalled' && condition.status == 'True') ||
         has(namespaceObject.metadata.deletionTimestamp)
       messageExpression: >-

@@ -36,8 +36,8 @@ networkDelaySeconds: 6
 
 admissionPolicy:
   # Refuses a SelectorMigration from anyone who couldn't make its changes themselves, the deletion
-  # of a workload or its migration in the middle of the hand-over, the workload's return with the old
-  # labels, and a write that would take a dependent off its pods.
+  # of a workload or the removal of its migration's finalizer in the middle of the hand-over, the
+  # workload's return with the old labels, and a write that would take a dependent off its pods.
   enabled: true
 
 # Where the pod listens. Use "[::]" in an IPv6 cluster.

@@ -106,12 +106,15 @@ pub async fn finish(cluster: &Cluster, kind: &str, name: &str) -> Result<Exit, E
     };
     let kept_in = record().await?.map(|record| record.kind);
     let store = STORES.into_iter().find(|store| Some(store.records()) == kept_in).unwrap_or(cluster.store);
-    let_releases_pass(cluster, newborn::lift_gate).await;
+    // This process covers new pods while it runs, but can't answer for the webhook.
+    if kept_in.is_some() {
+        keep_up_gate(cluster, newborn::lift_gate).await;
+    }
     let ended = async {
         let mut announced = false;
         loop {
             if record().await?.is_none() {
-                let_releases_pass(cluster, newborn::let_go_unless_pinned).await;
+                keep_up_gate(cluster, newborn::watch_and_gate).await;
                 print(&format!("{kind} {name} is not pinned"))?;
                 return Ok(Exit::Success);
             }
@@ -135,17 +138,17 @@ pub async fn await_unpinning(cluster: &Cluster) {
     let operator = Operator::of(cluster);
     let step = |view: &_| pin::until_unpinned(view, None, operator.clock());
     Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await.ok();
-    let_releases_pass(cluster, newborn::let_go_unless_pinned).await;
+    keep_up_gate(cluster, newborn::watch_and_gate).await;
 }
 
 /// An operator that went down during a pin has left the webhook entry that refuses deploys.
-async fn let_releases_pass(cluster: &Cluster, upkeep: newborn::Upkeep) {
+async fn keep_up_gate(cluster: &Cluster, upkeep: newborn::Upkeep) {
     let hooks = if cluster.store == Store::Resources { traces::pod_hooks(cluster).await.ok() } else { None };
     for (name, namespace) in hooks.iter().flatten().filter(|(_, namespace)| *namespace == cluster.namespace) {
         let step = |view: &_| upkeep(view, name, namespace);
         if let Err(why) = Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await {
             eprintln!(
-                "warning: MutatingWebhookConfiguration {name} still refuses deploys here while the operator is down: {why}"
+                "warning: MutatingWebhookConfiguration {name} may still refuse deploys here while the operator is down: {why}"
             );
         }
     }

@@ -12,20 +12,26 @@ use crate::engine::{Driver, Outcome, Refusal, View};
 
 /// An installer, or an earlier pin's late removal, can take the entry away.
 const RECHECK: Duration = Duration::from_secs(15);
+/// The gate follows a pin by this much, so that the quickest cost no write for it.
+const SOON: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(600);
 
 pub async fn reconcile(pass: Pass) -> Next {
-    keep_up(&pass.operator, &pass.key.namespace, newborn::watch_while_pinned).await
+    keep_up(&pass.operator, &pass.key.namespace, newborn::watch_and_gate).await
 }
 
 async fn keep_up(operator: &Operator, namespace: &str, upkeep: newborn::Upkeep) -> Next {
     let Some(configuration) = &operator.webhook_configuration else { return Ok(None) };
-    let step = |view: &View| upkeep(view, configuration, namespace);
+    let step = |view: &View| {
+        upkeep(view, configuration, namespace)?;
+        newborn::is_changing(view)
+    };
     match Driver::new(&operator.cluster(namespace)).mirrored().ask(step).await? {
         Outcome::Blocked(blocker) | Outcome::Refused(blocker) => {
             Err(Failure::Refused(Refusal { code: 403, message: blocker.message }))
         }
-        _ => Ok(Some(RECHECK)),
+        Outcome::Done(false) => Ok(Some(RECHECK)),
+        _ => Ok(Some(SOON)),
     }
 }
 

@@ -178,9 +178,8 @@ fn a_migration_that_has_lost_its_snapshot_can_be_finished_by_hand() {
                 );
                 let snapshot = &scene.get("SelectorMigration", "web").await["status"]["snapshot"]["name"];
                 scene.delete("ControllerRevision", snapshot.as_str().unwrap()).await;
-                scene.operator().restart().await;
-                scene.stalled("web", "SnapshotUnusable").await;
-                scene.operator().kill().await;
+                let said = scene.shell("! reselect resume web --local").await;
+                assert_mentions(&said, &["SnapshotUnusable"]);
 
                 finish_by_hand(&scene, [&old, &new], kind).await;
                 scene.until_no_traces().await;
@@ -195,13 +194,15 @@ fn a_migration_that_has_lost_its_snapshot_can_be_finished_by_hand() {
     crate::run(crate::faults::campaign("by hand", 4, plays));
 }
 
-#[test]
-fn a_migration_can_not_be_removed_by_force_while_its_workload_is_deleted() {
+fn can_not_be_removed_by_force(is_name_free: bool) {
     story(async |mut scene| {
         scene.given(&[service("web", "app=web"), deployment("web", 2, "app=web")]).await;
         let witness = scene.witness().await;
         let asked = migration("web", "app=site").with_strategy("InPlace");
-        scene.migrate_until_name_is_free(&asked, "Deployment", "web").await;
+        match is_name_free {
+            true => scene.migrate_until_name_is_free(&asked, "Deployment", "web").await,
+            false => scene.migrate_until_held(&asked).await,
+        }
         scene.operator().kill().await;
         let strip = async |flag| {
             let patch = r#"--patch={"metadata":{"finalizers":null}}"#;
@@ -215,4 +216,14 @@ fn a_migration_can_not_be_removed_by_force_while_its_workload_is_deleted() {
         scene.completed("web").await;
         Seen::by(&witness, &scene).await.endpoints_at_least("web", 2).replaced(0);
     });
+}
+
+#[test]
+fn a_migration_can_not_be_removed_by_force_just_after_it_has_deleted_its_workload() {
+    can_not_be_removed_by_force(false);
+}
+
+#[test]
+fn a_migration_can_not_be_removed_by_force_while_its_workload_is_gone() {
+    can_not_be_removed_by_force(true);
 }

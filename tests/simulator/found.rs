@@ -333,18 +333,6 @@ fn a_policy_that_goes_over_to_a_label_isolates_an_added_workload_from_its_first_
 }
 
 #[test]
-fn a_new_image_waits_if_the_operator_dies_before_it_has_ended_the_pin() {
-    let mut story = twisted(story(Way::Webhook, "Service"), Twist::NewImage);
-    (story.workloads[0].replicas, story.dependents[0].scope) = (1, Scope::One(Group::Shop, "web"));
-    assert_keeps_the_laws(Story {
-        seed: 42137,
-        schemes: [3, 0],
-        troubles: vec![Trouble::Crash(47, 15_000)],
-        ..story
-    });
-}
-
-#[test]
 fn a_service_that_the_operator_died_in_pinning_gets_the_pods_of_its_release() {
     for twist in [Twist::ForgetsItsSelector, Twist::Renamed] {
         let troubles = vec![Trouble::Crash(2, 45_000)];

@@ -29,6 +29,7 @@ spec:
   validationActions: [Deny]
 ---
 # With its migration gone, nothing would create a held workload again. A stalled one may be finished by hand.
+# The step that deletes the workload comes before `handOverTime` is set.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -48,7 +49,8 @@ spec:
       expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"
   validations:
     - expression: >-
-        !oldObject.?status.?handOverTime.hasValue() || has(oldObject.status.completionTime) ||
+        !oldObject.?status.?handOverTime.hasValue() && !oldObject.?status.?step.orValue('').startsWith('Hold') ||
+        has(oldObject.status.completionTime) ||
         oldObject.status.?conditions.orValue([]).exists(condition, condition.type == 'Stalled' && condition.status == 'True') ||
         has(namespaceObject.metadata.deletionTimestamp)
       messageExpression: >-

@@ -26,12 +26,30 @@ fn has_pins(view: &View) -> Progress<bool> {
     Ok(!view.list(view.records(), Record::any())?.is_empty())
 }
 
-/// Adds the namespace's entries to the webhook configuration of this name, or removes them.
+/// Adds the namespace's entry to the webhook configuration of this name, or removes it.
 pub fn watch_while_pinned(view: &View, name: &str, namespace: &str) -> Progress {
     if !has_pins(view)? {
         return let_go_unless_pinned(view, name, namespace);
     }
-    configuration(view, name)?.map_or(Ok(()), |configuration| add(view, configuration, namespace))
+    apply(configuration(view, name)?.and_then(|one| with(one, hook(one, namespace)?)))
+}
+
+/// The gate too, which goes by the pins that are stored, and so can't be made during their admission.
+pub fn watch_and_gate(view: &View, name: &str, namespace: &str) -> Progress {
+    watch_while_pinned(view, name, namespace)?;
+    let Some(configuration) = configuration(view, name)? else { return Ok(()) };
+    let ([_, gates_name], Some(pods)) = (hook_names(namespace), hook(configuration, namespace)) else {
+        return Ok(());
+    };
+    match gate::hook(view, &gates_name, pods)? {
+        Some(gate) => apply(with(configuration, gate)),
+        None => lift_gate(view, name, namespace),
+    }
+}
+
+/// Whether a record is ahead of its pin, or has outlived it.
+pub fn is_changing(view: &View) -> Progress<bool> {
+    Ok(pinned(view)?.len() < view.list(view.records(), Record::any())?.len())
 }
 
 pub fn let_go_unless_pinned(view: &View, name: &str, namespace: &str) -> Progress {
@@ -58,21 +76,14 @@ pub fn watched(configuration: &Object) -> BTreeSet<&str> {
 
 /// All namespaces share the list, so each patches only its own entries. Writes of the whole list would
 /// conflict, and one could lose to the others until its admission ran out of time.
-fn add(view: &View, configuration: &Object, namespace: &str) -> Progress {
-    let (hooks, [name, gates_name]) = (configuration.items("/webhooks"), hook_names(namespace));
-    let Some(first) = hooks.first() else { return Ok(()) };
-    // A certificate that changes meanwhile is published again, to these entries too.
-    let pods = hook(&name, namespace, &first["clientConfig"]);
-    let mut new = vec![pods.clone()];
-    if gate::is_needed(view)? {
-        new.push(gate::hook(&gates_name, pods));
-    } else {
-        apply(without(configuration, &[gates_name]))?;
-    }
-    new.retain(|new| hooks.iter().all(|hook| hook["name"] != new["name"]));
-    let order = Vec::from_iter(hooks.iter().chain(&new).map(|hook| json!({"name": hook["name"]})));
-    let patch = json!({"$setElementOrder/webhooks": order, "webhooks": new});
-    apply((!new.is_empty()).then(|| Write::by_key(configuration, patch)))
+fn with(configuration: &Object, new: Value) -> Option<Write> {
+    let hooks = configuration.items("/webhooks");
+    let is_there =
+        hooks.iter().any(|hook| ["name", "matchConditions"].iter().all(|field| hook[field] == new[field]));
+    let others = hooks.iter().filter(|hook| hook["name"] != new["name"]);
+    let order = Vec::from_iter(others.chain([&new]).map(|hook| json!({"name": hook["name"]})));
+    let patch = json!({"$setElementOrder/webhooks": order, "webhooks": [new]});
+    (!is_there).then(|| Write::by_key(configuration, patch))
 }
 
 fn without(configuration: &Object, names: &[String]) -> Option<Write> {
@@ -85,7 +96,6 @@ pub fn removal(configuration: &Object, namespace: &str) -> Option<Write> {
     without(configuration, &hook_names(namespace))
 }
 
-/// For a command that tends the pins in the operator's place, and can't be called.
 pub fn lift_gate(view: &View, name: &str, namespace: &str) -> Progress {
     let [_, gate] = hook_names(namespace);
     apply(configuration(view, name)?.and_then(|configuration| without(configuration, &[gate])))
@@ -96,9 +106,12 @@ pub fn namespaces(view: &View, name: &str) -> Progress<Vec<String>> {
     Ok(configuration(view, name)?.into_iter().flat_map(watched).map(String::from).collect())
 }
 
-fn hook(name: &str, namespace: &str, client: &Value) -> Value {
+fn hook(configuration: &Object, namespace: &str) -> Option<Value> {
+    // A certificate that changes meanwhile is published again, to this entry too.
+    let ([name, _], client) =
+        (hook_names(namespace), &configuration.items("/webhooks").first()?["clientConfig"]);
     let creation = |group, resources: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": resources});
-    json!({
+    Some(json!({
         "name": name,
         "clientConfig": client,
         "admissionReviewVersions": ["v1"],
@@ -108,7 +121,7 @@ fn hook(name: &str, namespace: &str, client: &Value) -> Value {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
         "matchConditions": [{"name": "not-from-reselect", "expression": "!has(request.options.fieldManager) || request.options.fieldManager != 'reselect'"}],
         "rules": [creation("", &["pods"]), creation("apps", &WORKLOADS.map(Kind::plural))],
-    })
+    }))
 }
 
 /// The labels to add to a pod that is being created. A site that should have the pod and would miss it

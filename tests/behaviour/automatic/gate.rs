@@ -16,11 +16,14 @@ async fn kubectl(scene: &Scene, line: &str) -> Result<String, String> {
 async fn pinned(scene: Scene) -> Scene {
     scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
     scene.kubectl_with("apply", &[service("web", WISH)]).await.unwrap();
+    until_entries(&scene, 2).await;
     scene
 }
 
 async fn until_closed(scene: &Scene) {
-    scene.eventually("a deploy to be refused", async || kubectl(scene, DEPLOY).await.err()).await;
+    let cause = format!("a-selector-is-pinned.start-the-operator.{}", scene.namespace);
+    let refusal = async || kubectl(scene, DEPLOY).await.err().filter(|said| said.contains(&cause));
+    scene.eventually("a deploy to be refused", refusal).await;
 }
 
 async fn until_entries(scene: &Scene, count: usize) {
@@ -36,16 +39,20 @@ fn a_rollout_is_refused_unless_a_selector_may_be_waiting_for_it() {
         let stage = Stage::start(BINARY).await;
         let mut operator = stage.webhook_operator("down", &["--service-hold-seconds=300"]).await;
         let scene = pinned(stage.automatic("down").await).await;
+        scene.given(&[deployment("db", 1, "app=db"), deployment("idle", 0, "app=web,name=idle")]).await;
         let witness = scene.witness().await;
+        operator.kill().await;
+        until_closed(&scene).await;
+        operator.restart().await;
+        scene.eventually("the operator to answer", async || kubectl(&scene, DEPLOY).await.ok()).await;
         until_entries(&scene, 2).await;
-        kubectl(&scene, DEPLOY).await.unwrap();
         operator.kill().await;
 
-        until_closed(&scene).await;
-        let cause = format!("a-selector-is-pinned.start-the-operator.{}", scene.namespace);
-        assert_mentions(&kubectl(&scene, "rollout restart deploy/web").await.unwrap_err(), &[&cause]);
+        assert_mentions(&scene.shell("reselect resume service/typo --local").await, &["not pinned"]);
+        assert_mentions(&kubectl(&scene, "rollout restart deploy/web").await.unwrap_err(), &["is-pinned"]);
         for line in [
             r#"patch deploy/web --dry-run=server -p {"spec":{"template":{"metadata":{"labels":{"name":"web"}}}}}"#,
+            "rollout restart deploy/db deploy/idle",
             "create deployment next --image=app:1",
             "delete deploy/next",
             "scale deploy/web --replicas=2",
@@ -73,7 +80,9 @@ fn a_pin_that_stays_on_its_old_selector_stops_no_rollout() {
         let blocked =
             deployment("web", 1, WISH).with(json!({"metadata": {"finalizers": ["example.com/keep"]}}));
         scene.kubectl(r#"patch deploy/web -p {"metadata":{"finalizers":["example.com/keep"]}}"#).await;
-        scene.kubectl_with("apply", &[service("web", WISH), blocked]).await.unwrap_err();
+        scene.kubectl_with("apply", &[blocked, service("web", WISH)]).await.unwrap_err();
+        let rests = |service: &Value| service["spec"]["selector"] == labels("app=web");
+        scene.until("Service", "web", "to wait on its old selector", rests).await;
         let witness = scene.witness().await;
         until_entries(&scene, 1).await;
         operator.kill().await;

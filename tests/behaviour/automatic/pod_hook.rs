@@ -68,8 +68,14 @@ fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
         let (installed, requests_before) = (hooks().await, stage.audit().await.unwrap().len());
 
         send(WISH).await;
-        let pinned = hooks().await;
-        assert_eq!(pinned.len(), installed.len() + 2 * scenes.len());
+        let for_pods = hooks()
+            .await
+            .into_iter()
+            .filter(|hook| hook["name"].as_str().unwrap().starts_with("pods.crowd-"));
+        assert_eq!(for_pods.count(), scenes.len());
+        let with_gates =
+            async || Some(hooks().await).filter(|all| all.len() == installed.len() + 2 * scenes.len());
+        let pinned = scenes[0].eventually("the gates", with_gates).await;
         assert_eq!(pinned[..installed.len()], installed);
         send("app=web").await;
         scenes[0].eventually("the entries to go", async || (hooks().await == installed).then_some(())).await;
@@ -82,8 +88,9 @@ fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
             assert!(patch["metadata"]["resourceVersion"].is_null(), "it can conflict: {patch}");
             let names =
                 patch["webhooks"].as_array().unwrap().iter().map(|hook| hook["name"].as_str().unwrap());
-            let namespaces = Vec::from_iter(names.map(|name| name.rsplit('.').nth(2)));
-            assert_eq!(namespaces, [namespaces[0]; 2], "{patch}");
+            let mut namespaces = Vec::from_iter(names.map(|name| name.rsplit('.').nth(2)));
+            namespaces.dedup();
+            assert_eq!(namespaces.len(), 1, "{patch}");
         }
         // At once they would make each other start over inside the API server.
         let audit = stage.audit().await.unwrap().into_iter().skip(requests_before);

@@ -16,7 +16,8 @@ pub const UNANSWERED: &str = "failed calling webhook";
 pub(super) fn keep_finalizer(caller: Caller, old: &Value, new: &Value) -> Result<(), Refusal> {
     let status = &old["status"];
     let is_stalled = |condition: &Value| condition["type"] == "Stalled" && condition["status"] == "True";
-    let is_handing_over = status["handOverTime"].is_string()
+    let is_handing_over = (status["handOverTime"].is_string()
+        || status["step"].as_str().is_some_and(|step| step.starts_with("Hold")))
         && status["completionTime"].is_null()
         && !status["conditions"].items().iter().any(is_stalled);
     let strips = old.has_finalizer("reselect.io/finish") && !new.has_finalizer("reselect.io/finish");
@@ -73,12 +74,24 @@ impl Server {
             ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| new["kind"] == *kind)
                 && old_pods != new_pods
                 && old_pods.labels() == new_pods.labels();
+        let serves =
+            ["readyReplicas", "numberReady"].iter().any(|field| old["status"][field].as_u64() > Some(0));
         let is_down = self.is_automatic && self.webhook.borrow().is_none();
+        let is_listed = |hook: &Value| {
+            let expression = hook["matchConditions"].items().last().unwrap()["expression"].as_str().unwrap();
+            let list: Value = expression.split_once(".exists(").unwrap().0.parse().unwrap();
+            list.items().iter().any(|terms| {
+                terms.as_object().unwrap().iter().all(|(key, value)| new_pods.labels()[key] == *value)
+            })
+        };
         let has_gate = || {
             let configuration = self.get("mutatingwebhookconfigurations", WEBHOOKS).unwrap();
-            configuration["webhooks"].items().iter().any(|hook| hook["failurePolicy"] == "Fail")
+            configuration["webhooks"]
+                .items()
+                .iter()
+                .any(|hook| hook["failurePolicy"] == "Fail" && is_listed(hook))
         };
-        match is_down && only_replaces_pods && caller.manager != "reselect" && has_gate() {
+        match is_down && only_replaces_pods && serves && caller.manager != "reselect" && has_gate() {
             true => Err(Refusal::new(500, UNANSWERED)),
             false => Ok(()),
         }
