@@ -128,8 +128,14 @@ impl<'a> Passage<'a> {
 
     /// What the release has written, if the pods have its labels once they are migrated, and whom it strands.
     fn as_written(&self) -> Option<(Selector, BTreeSet<&'a str>)> {
-        let wanted = &self.link.wanted.as_ref()?.selector;
-        let soon = self.effect(wanted, Stage::Migrated);
+        let site = self.link.wanted.as_ref()?;
+        let (wanted, soon) = (&site.selector, self.effect(&site.selector, Stage::Migrated));
+        // Until the upgrade, a pod that it takes in would get the ports that the release closes.
+        if self.link.live.as_ref()?.grants_more_than(site)
+            && !(soon.gained.is_empty() && self.effect(wanted, Stage::End).gained.is_empty())
+        {
+            return None;
+        }
         let is_wanted = |cohort: &&Cohort| cohort.is_in(wanted, Stage::End);
         let is_in_order =
             !soon.kept.is_empty() && !soon.lost.iter().any(is_wanted) && soon.gained.iter().all(is_wanted);

@@ -353,3 +353,14 @@ fn a_migration_that_is_stripped_at_any_moment_leaves_its_workload_standing() {
         assert_keeps_the_laws(story);
     }
 }
+
+#[test]
+fn a_peer_that_a_release_widens_never_gets_a_port_that_it_closes() {
+    let mut story = story(Way::Command, "NetworkPolicy").with_sibling(Twist::None);
+    story.dependents[0].peer = Some(Scope::All(Group::Shop));
+    story.workloads.iter_mut().for_each(|workload| workload.replicas = 1);
+    (story.workloads[1].kind, story.client.applies) = ("DaemonSet", true);
+    let acts = vec![(50, Act::ChangePeer("fence", Scope::One(Group::Shop, "api")))];
+    let troubles = vec![Trouble::Lag("services", 300)];
+    assert_keeps_the_laws(Story { seed: 39860, schemes: [5, 0], acts, troubles, ..story });
+}

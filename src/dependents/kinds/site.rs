@@ -71,6 +71,10 @@ impl Site {
         !self.alternatives.is_empty()
     }
 
+    pub fn grants_more_than(&self, other: &Self) -> bool {
+        self.is_peer() && self.grants.without_gains(&other.grants).is_some()
+    }
+
     /// For a peer, the list that its rule is in, and the rule's place there.
     fn rule(&self) -> Option<(&str, usize)> {
         let (rule, _) = self.grants_at.as_ref().filter(|_| self.is_peer())?.rsplit_once('/')?;
