@@ -12,12 +12,12 @@ use crate::engine::{Driver, Outcome, Refusal, View};
 
 /// An installer, or an earlier pin's late removal, can take the entry away.
 const RECHECK: Duration = Duration::from_secs(15);
-/// The gate follows a pin by this much, so that the quickest cost no write for it.
+/// The brake follows a pin by this much, so that the quickest cost no write for it.
 const SOON: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(600);
 
 pub async fn reconcile(pass: Pass) -> Next {
-    keep_up(&pass.operator, &pass.key.namespace, newborn::watch_and_gate).await
+    keep_up(&pass.operator, &pass.key.namespace, newborn::watch_and_brake).await
 }
 
 async fn keep_up(operator: &Operator, namespace: &str, upkeep: newborn::Upkeep) -> Next {

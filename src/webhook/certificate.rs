@@ -21,7 +21,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::json;
 use tokio::sync::watch;
 
-use crate::dependents::pin::gate;
+use crate::dependents::pin::brake;
 use crate::engine::cluster::{Failure, timed};
 use crate::object::digest;
 use crate::object::managed_fields::MANAGER;
@@ -115,7 +115,7 @@ impl Certificates {
         let mut hooks = configuration.webhooks.clone().unwrap_or_default();
         for MutatingWebhook { name, client_config: client, .. } in &mut hooks {
             let address = |ours: String| {
-                if name.starts_with(gate::NAME_PREFIX) { gate::path_of(&ours) } else { ours }
+                if name.starts_with(brake::NAME_PREFIX) { brake::path_of(&ours) } else { ours }
             };
             let present = String::from_utf8_lossy(client.ca_bundle.as_ref().map_or(&[], |bytes| &bytes.0));
             client.ca_bundle =

@@ -25,7 +25,7 @@ use tracing::Instrument;
 use self::deadline::OVERTIME;
 use crate::api::{WorkloadKind, keys};
 use crate::dependents::kinds::{DependentKind, installed};
-use crate::dependents::pin::{Clock, Timing, gate};
+use crate::dependents::pin::{Clock, Timing, brake};
 use crate::engine::cluster::{Cache, Cluster, Failure};
 use crate::engine::{Driver, Progress, Unfinished, View, clock};
 use crate::labels::Labels;
@@ -268,7 +268,7 @@ async fn answer(
     Json(Envelope { request }): Json<Envelope>,
 ) -> Result<Json<Value>, http::StatusCode> {
     // Being there is all that this entry asks, and tells a stranger nothing.
-    if uri.path().ends_with(gate::PATH) {
+    if uri.path().ends_with(brake::PATH) {
         return Ok(reviewed(json!({"uid": request.uid, "allowed": true})));
     }
     // Comparing digests takes a time that says nothing about the path.

@@ -259,7 +259,7 @@ impl<'a> User<'a> {
                 None => return true,
             },
         };
-        // Without reselect nothing would have called the gate.
+        // Without reselect nothing would have called the brake.
         if result.as_ref().err().is_none_or(|refusal| refusal.message == UNANSWERED) {
             self.landed.borrow_mut().push((Instant::now(), write));
         }

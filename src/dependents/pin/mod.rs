@@ -6,12 +6,12 @@
 
 mod activity;
 mod admit;
+pub mod brake;
 mod earlier;
 mod ending;
 mod entry;
 mod expiry;
 mod facts;
-pub mod gate;
 mod join;
 mod meaning;
 pub mod newborn;

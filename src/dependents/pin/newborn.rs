@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::brake;
 use super::entry::{Carrier, Clock};
 use super::facts::Tending;
-use super::gate;
 use super::record::Record;
 use super::state::pinned;
 use crate::engine::{Progress, Query, View, Write, apply};
@@ -34,16 +34,16 @@ pub fn watch_while_pinned(view: &View, name: &str, namespace: &str) -> Progress 
     apply(configuration(view, name)?.and_then(|one| with(one, hook(one, namespace)?)))
 }
 
-/// The gate too, which goes by the pins that are stored, and so can't be made during their admission.
-pub fn watch_and_gate(view: &View, name: &str, namespace: &str) -> Progress {
+/// The brake too, which goes by the pins that are stored, and so can't be made during their admission.
+pub fn watch_and_brake(view: &View, name: &str, namespace: &str) -> Progress {
     watch_while_pinned(view, name, namespace)?;
     let Some(configuration) = configuration(view, name)? else { return Ok(()) };
-    let ([_, gates_name], Some(pods)) = (hook_names(namespace), hook(configuration, namespace)) else {
+    let ([_, brakes_name], Some(pods)) = (hook_names(namespace), hook(configuration, namespace)) else {
         return Ok(());
     };
-    match gate::hook(view, &gates_name, pods)? {
-        Some(gate) => apply(with(configuration, gate)),
-        None => lift_gate(view, name, namespace),
+    match brake::hook(view, &brakes_name, pods)? {
+        Some(brake) => apply(with(configuration, brake)),
+        None => lift_brake(view, name, namespace),
     }
 }
 
@@ -61,7 +61,7 @@ pub fn let_go_unless_pinned(view: &View, name: &str, namespace: &str) -> Progres
 
 pub type Upkeep = fn(&View, &str, &str) -> Progress;
 
-const NAME_PREFIXES: [&str; 2] = ["pods.", gate::NAME_PREFIX];
+const NAME_PREFIXES: [&str; 2] = ["pods.", brake::NAME_PREFIX];
 
 fn hook_names(namespace: &str) -> [String; 2] {
     NAME_PREFIXES.map(|prefix| format!("{prefix}{namespace}.reselect.io"))
@@ -96,9 +96,9 @@ pub fn removal(configuration: &Object, namespace: &str) -> Option<Write> {
     without(configuration, &hook_names(namespace))
 }
 
-pub fn lift_gate(view: &View, name: &str, namespace: &str) -> Progress {
-    let [_, gate] = hook_names(namespace);
-    apply(configuration(view, name)?.and_then(|configuration| without(configuration, &[gate])))
+pub fn lift_brake(view: &View, name: &str, namespace: &str) -> Progress {
+    let [_, brake] = hook_names(namespace);
+    apply(configuration(view, name)?.and_then(|configuration| without(configuration, &[brake])))
 }
 
 /// The namespaces that the configuration of this name has an entry for.

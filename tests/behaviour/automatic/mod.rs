@@ -1,7 +1,7 @@
 //! Automatic mode: an ordinary upgrade changes a selector.
 
+mod brake;
 pub mod client;
-mod gate;
 mod guards;
 mod jaeger;
 mod operations;

@@ -73,9 +73,9 @@ fn namespaces_that_pin_at_once_do_not_compete_for_the_webhook_on_pods() {
             .into_iter()
             .filter(|hook| hook["name"].as_str().unwrap().starts_with("pods.crowd-"));
         assert_eq!(for_pods.count(), scenes.len());
-        let with_gates =
+        let with_brakes =
             async || Some(hooks().await).filter(|all| all.len() == installed.len() + 2 * scenes.len());
-        let pinned = scenes[0].eventually("the gates", with_gates).await;
+        let pinned = scenes[0].eventually("the brakes", with_brakes).await;
         assert_eq!(pinned[..installed.len()], installed);
         send("app=web").await;
         scenes[0].eventually("the entries to go", async || (hooks().await == installed).then_some(())).await;

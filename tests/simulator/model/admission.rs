@@ -68,7 +68,7 @@ impl Server {
     }
 
     /// The one entry that refuses a request if it gets no answer.
-    pub(super) fn gate(&self, caller: Caller, old: &Value, new: &Value) -> Result<(), Refusal> {
+    pub(super) fn brake(&self, caller: Caller, old: &Value, new: &Value) -> Result<(), Refusal> {
         let [old_pods, new_pods] = [old, new].map(|workload| &workload["spec"]["template"]);
         let only_replaces_pods =
             ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| new["kind"] == *kind)
@@ -84,14 +84,14 @@ impl Server {
                 terms.as_object().unwrap().iter().all(|(key, value)| new_pods.labels()[key] == *value)
             })
         };
-        let has_gate = || {
+        let has_brake = || {
             let configuration = self.get("mutatingwebhookconfigurations", WEBHOOKS).unwrap();
             configuration["webhooks"]
                 .items()
                 .iter()
                 .any(|hook| hook["failurePolicy"] == "Fail" && is_listed(hook))
         };
-        match is_down && only_replaces_pods && serves && caller.manager != "reselect" && has_gate() {
+        match is_down && only_replaces_pods && serves && caller.manager != "reselect" && has_brake() {
             true => Err(Refusal::new(500, UNANSWERED)),
             false => Ok(()),
         }

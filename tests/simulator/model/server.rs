@@ -144,7 +144,7 @@ impl Server {
         fields::track(resource, caller.manager, old, &mut new);
         normalise(resource, &mut new);
         self.admit(caller, resource, Some(old), &mut new).await?;
-        self.gate(caller, old, &new)?;
+        self.brake(caller, old, &new)?;
         admission::keep_finalizer(caller, old, &new)?;
         is_current(&new)?;
         for field in ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "generation"] {
