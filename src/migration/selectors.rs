@@ -9,7 +9,7 @@ use crate::api::{OrphanPolicy, Reason, keys};
 use crate::dependents::edits::Dependent;
 use crate::dependents::evidence::Prober;
 use crate::dependents::{self, Origin, Relabelling, Survey, evidence, pin};
-use crate::engine::{Progress, Write, apply, apply_then, until_time};
+use crate::engine::{Progress, Write, apply, apply_then, has_passed, until_time};
 use crate::object::{Identity, Kind, Object, Pod, SELECTOR};
 
 pub fn survey(cx: &Context) -> Progress<Survey> {
@@ -228,12 +228,29 @@ pub fn release_pins(cx: &Context) -> Progress {
 }
 
 /// A network plugin sees a label later than the API server does, and gives no evidence.
-pub fn await_network(cx: &Context) -> Progress {
+fn await_network(cx: &Context) -> Progress {
     let delay = i64::try_from(cx.timing.network.as_secs()).unwrap_or_default();
     // That is when this step began, rounded down.
     let began = cx.status.last_progress_time.as_ref().map_or(0, |time| time.0.as_second() + 1);
     let end = if delay == 0 { 0 } else { (began + delay).saturating_mul(1000) };
     until_time(end, cx.now, || "the network plugin to see the pods' labels".into())
+}
+
+/// A policy that has got the new labels meanwhile lacks the pods for as long as this waits.
+pub fn await_network_on_bridge(cx: &Context) -> Progress {
+    if has_passed(await_network(cx))? || !survey(cx)?.edits.iter().any(Dependent::is_seen_by_the_network) {
+        return Ok(());
+    }
+    await_network(cx)
+}
+
+pub fn await_network_on_labels(cx: &Context) -> Progress {
+    let mut policies = cx.snapshot.dependents.iter().filter(|one| one.is_seen_by_the_network());
+    let exits = cx.bridge().exits(|edit| &edit.last)?;
+    let is_to_move = |Dependent { identity, .. }: &Dependent| {
+        exits.iter().any(|exit| exit.kind == identity.kind && exit.name == identity.name)
+    };
+    if policies.any(is_to_move) { await_network(cx) } else { Ok(()) }
 }
 
 #[cfg(test)]

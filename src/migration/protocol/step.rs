@@ -85,9 +85,9 @@ steps! {
         "see that each Service, budget and policy that waits for the new labels will keep the pods";
     AwaitLastChecks: TurnBack, hold::await_last_checks,
         "wait until the old workload can be deleted safely";
-    AwaitNetworkOnBridge: GoOn, selectors::await_network,
+    AwaitNetworkOnBridge: GoOn, selectors::await_network_on_bridge,
         "give the network plugin time to see the temporary label";
-    AwaitNetworkOnLabels: GoOn, selectors::await_network,
+    AwaitNetworkOnLabels: GoOn, selectors::await_network_on_labels,
         "give the network plugin time to see the new labels";
     AwaitRollout: Rest, roll::await_rollout,
         "let a rollout that is under way finish";
