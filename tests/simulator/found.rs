@@ -364,3 +364,35 @@ fn a_peer_that_a_release_widens_never_gets_a_port_that_it_closes() {
     let troubles = vec![Trouble::Lag("services", 300)];
     assert_keeps_the_laws(Story { seed: 39860, schemes: [5, 0], acts, troubles, ..story });
 }
+
+#[test]
+fn a_patch_of_helms_that_crosses_a_pin_keeps_the_hidden_terms_that_the_pods_keep() {
+    let mut story = story(Way::Webhook, "Service").with_sibling(Twist::None);
+    story.dependents[0].scope = Scope::One(Group::Shop, "web");
+    for (schemes, version) in [([6, 4], "1"), ([4, 5], "2")] {
+        for time in [41, 44, 47] {
+            let acts = vec![(time, Act::PatchTerm("front", "version", version))];
+            assert_keeps_the_laws(Story { schemes, acts, ..story.clone() });
+        }
+    }
+}
+
+#[test]
+fn a_patch_does_not_bring_a_plans_selector_to_pods_that_never_get_its_labels() {
+    let mut story = Story::plain(Way::Command, &["Service", "NetworkPolicy"]).with_sibling(Twist::None);
+    story.dependents[1].peer = Some(Scope::All(Group::Shop));
+    let patch = |version| Act::PatchTerm("front", "version", version);
+    let acts = vec![(600, patch("1")), (800, Act::DeleteMigrations), (3500, patch("2"))];
+    assert_keeps_the_laws(Story { schemes: [6, 4], acts, ..story });
+}
+
+#[test]
+fn pods_do_not_wait_for_the_network_once_their_policy_has_the_new_labels() {
+    let mut story = Story::plain(Way::Webhook, &["NetworkPolicy"]).with_sibling(Twist::Added);
+    (story.schemes, story.client.applies, story.client.at_once) = ([0, 2], true, true);
+    story.workloads.iter_mut().for_each(|workload| workload.replicas = 1);
+    story.acts = vec![(278, Act::Delete("web"))];
+    for write in 20..40 {
+        assert_keeps_the_laws(Story { troubles: vec![Trouble::Crash(write, 100)], ..story.clone() });
+    }
+}

@@ -89,7 +89,7 @@ impl Admission<'_> {
             };
             let patched = || {
                 manifest.unwrap_or_else(|| {
-                    writer.means(after.kind, &sent.without(key), &edit.original, &edit.last)
+                    writer.means(after.kind.is_optional(), &sent.without(key), &edit.original, &edit.last)
                 })
             };
             let is_patch = edit

@@ -102,6 +102,8 @@ pub struct Entry {
     pub(super) pointer: String,
     /// The site is in a rule that we added, because its user's rule grants more than the old pods had.
     pub(super) is_spare: bool,
+    /// The wish may have old terms that its writer meant to remove.
+    pub(super) is_guess: bool,
     #[serde(flatten)]
     pub(super) writer: Writer,
     pub since: i64,
@@ -133,6 +135,7 @@ impl Entry {
             self.plan.iter_mut().for_each(|plan| (plan.movers, plan.narrows) = (Vec::new(), false));
         }
         if self.goal != Goal::Written(wish.clone()) {
+            self.is_guess = self.is_crossed_by(writer, clock) && *writer != self.writer;
             self.aim(Goal::Written(wish.clone()), clock);
             self.writer = writer.clone();
         }
@@ -150,6 +153,9 @@ impl Entry {
     pub(super) fn follow(&mut self, members: Vec<Selector>) {
         if self.plan.is_none() {
             self.add_members(members);
+        }
+        if let (true, Goal::Written(wish)) = (self.is_guess, &self.goal) {
+            self.goal = Goal::Written(self.lasting(wish));
         }
     }
 

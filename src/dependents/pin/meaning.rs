@@ -1,8 +1,6 @@
 //! What a user means by a write to a selector that we have changed. A patch lands on our terms, not on theirs.
 
-use std::collections::BTreeSet;
-
-use super::entry::{Carrier, Clock, Entry, Writer};
+use super::entry::{Carrier, Clock, Entry, Goal, Writer};
 use super::state::Pinned;
 use crate::api::keys;
 use crate::dependents::kinds::site_at;
@@ -36,10 +34,16 @@ impl Writer {
         self.program.starts_with("helm")
     }
 
-    /// For terms that a patch has put beside ours. `hidden` is what they would have landed on without us. Helm
-    /// sends every term that it misses, but to a custom kind only those that its chart changes.
-    pub(super) fn means(&self, kind: Kind, terms: &Selector, had: &Selector, hidden: &Selector) -> Selector {
-        match (terms == had, self.is_helm(), kind.is_optional()) {
+    /// For terms that a patch has put beside ours. `hidden` is what they would have landed on without us. Helm sends
+    /// every term that it misses, unless it sends only those that its chart `changes`.
+    pub(super) fn means(
+        &self,
+        changes: bool,
+        terms: &Selector,
+        had: &Selector,
+        hidden: &Selector,
+    ) -> Selector {
+        match (terms == had, self.is_helm(), changes) {
             (true, ..) | (_, true, false) => terms.clone(),
             (_, true, true) => terms.completed_by(&unchanged(had, hidden)),
             _ => terms.completed_by(hidden),
@@ -69,22 +73,30 @@ impl Entry {
         self.carrier != Carrier::Own && (self.term.is_empty() || would_revert)
     }
 
+    /// Whether Helm may have looked just before we hid the terms, and so has left out those that don't change.
+    pub(super) fn is_crossed_by(&self, writer: &Writer, clock: Clock) -> bool {
+        writer.is_helm() && self.wish().is_some() && clock.now.as_second() <= self.since.saturating_add(1)
+    }
+
+    /// Without the old terms that a migration takes off its pods. A patch can't be seen to remove a hidden one.
+    pub(super) fn lasting(&self, selector: &Selector) -> Selector {
+        let old = unchanged(&self.had, selector);
+        let lasts = |key: &String| self.members.iter().all(|one| unchanged(&old, one).has_key(key));
+        selector.only(|key| self.plan.is_some() || !old.has_key(key) || lasts(key))
+    }
+
     /// The wish in terms that a patch has put beside ours.
     pub(super) fn patched(&self, kind: Kind, terms: &Selector, writer: &Writer, clock: Clock) -> Selector {
-        let lasts = |key: &String| self.members.iter().all(|member| member.has_key(key));
-        // A patch can't be seen to remove a hidden term. One that names the pods' new labels has meant to.
-        let lasting = self.had.only(lasts);
+        let lasting = self.lasting(&self.had);
         let renames = self.members.iter().any(|m| terms.completed_by(&lasting).matches(&m.match_labels));
-        let hidden = self.wish().unwrap_or(if renames { &lasting } else { &self.had }).clone();
-        // A client that looked just before we hid them leaves out the terms that don't change.
-        let crossed = terms.completed_by(&unchanged(&self.had, &hidden));
-        let has_crossed = clock.now.as_second() <= self.since.saturating_add(1)
-            && BTreeSet::from_iter(crossed.keys()) == BTreeSet::from_iter(hidden.keys());
-        if has_crossed && self.wish().is_some() {
-            crossed
-        } else {
-            writer.means(kind, terms, &self.had, &hidden)
-        }
+        // Without us a plan's selector would not be there yet, but Helm is about to send it.
+        let wish = self.wish().filter(|_| writer.is_helm() || !matches!(self.goal, Goal::Planned(_)));
+        let hidden = wish.unwrap_or(if renames { &lasting } else { &self.had });
+        let has_crossed = self.is_crossed_by(writer, clock)
+            && unchanged(&self.had, terms).is_empty()
+            && (*writer != self.writer || hidden.narrows(terms));
+        let meant = writer.means(has_crossed || kind.is_optional(), terms, &self.had, hidden);
+        if has_crossed { self.lasting(&meant) } else { meant }
     }
 }
 
