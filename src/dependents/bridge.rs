@@ -62,6 +62,14 @@ impl<'a> Bridge<'a> {
         theirs
     }
 
+    /// What the site is to end on. A patch that no webhook saw has put only the terms that it changes beside ours.
+    pub(super) fn as_meant(&self, object: &Object, site: &Site) -> Selector {
+        let theirs = self.without_term(object, site);
+        let is_patched = |edit: &&Edit| edit.pointer == site.pointer && theirs != site.selector;
+        let edit = self.edits_of(object).into_iter().find(is_patched);
+        edit.map_or(theirs.clone(), |edit| theirs.completed_by(&edit.last))
+    }
+
     /// The writes that put these on the bridge. A Service's marker goes in the same write as its
     /// selector, so the slices can vouch for both.
     pub fn entries(&self, dependents: &[Dependent]) -> Progress<Vec<Write>> {

@@ -95,8 +95,7 @@ impl Surveyor<'_> {
             dependent: object.into(),
             pointer: site.pointer.clone(),
             selector: site.selector.clone(),
-            // A patch that no webhook saw has kept our term beside the user's.
-            wish: self.change.bridge.without_term(object, site),
+            wish: self.change.bridge.as_meant(object, site),
             suffices: had.iter().all(|pod| back.matches(&pod.labels)) && !self.change.has_replacements,
             back,
         }))
