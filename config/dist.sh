@@ -29,7 +29,7 @@ cp LICENSE "target/$target/release/reselect" "$plugin"
 sed "s/^version: .*/version: $version/" config/helm-plugin.yaml > "$plugin/plugin.yaml"
 tar --create --gzip --file "$dist/helm-$archive" --owner=0 --group=0 --directory target/helm-plugin reselect
 helm package config/chart --destination "$dist" --version "$version" --app-version "$version" > /dev/null
-cp config/install.yaml "$dist"
+cp config/install.yaml config/pod-policy.yaml "$dist"
 
 cd "$dist"
 cat > reselect.yaml << END

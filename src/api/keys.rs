@@ -56,13 +56,12 @@ pub const REQUESTED_BY: &str = "reselect.io/requested-by";
 pub const REQUESTED_VERSION: &str = "reselect.io/requested-version";
 /// Label on the record of a pin, with the value `true`, or of a refusal that pins must outlast.
 pub const PIN_RECORD: &str = "reselect.io/held-service";
-/// Start of the pod label that a pinned dependent selects. The pin's token follows.
+/// Start of the pod label that a pinned dependent selects. The pin's token follows. The pin's record has an
+/// annotation of the same key, which says which new pods get it.
 pub const PIN_PREFIX: &str = "reselect.io/hold-";
 /// Annotation on a pinned dependent: what it waits for. Also the key of the term that tags a pinned
 /// selector, which no pod has.
 pub const PIN: &str = "reselect.io/pin";
-/// Annotation on the record of a pin: the pod labels that it has used, besides the first.
-pub const PIN_LABELS: &str = "reselect.io/pin-labels";
 /// Start of an annotation on the record of a pin: since when it has waited for something that gives no evidence.
 pub const PIN_TIMER: &str = "reselect.io/since-";
 /// Annotation on the record of a refusal: which update, and when.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Labels, schema};
+use super::{Labels, is_key, is_value, schema};
 
 /// A label selector, as Kubernetes writes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -98,6 +98,11 @@ impl Selector {
 
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    /// Whether Kubernetes takes all its keys and values.
+    pub fn is_valid(&self) -> bool {
+        self.keys().all(|key| is_key(key) && self.values(key).all(|value| is_value(value)))
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {

@@ -135,11 +135,18 @@ fn the_crd_follows_the_types_and_the_manifest_follows_the_chart() {
     assert_current("config/chart/files/crd.yaml", &crd);
 
     let helm = run(Binaries::locate()).unwrap().path("helm");
-    let flags = ["--namespace", "reselect-system", "--set", "createNamespace=true"];
-    let manifest =
-        output(Command::new(helm).args(["template", "reselect"]).arg(repository("config/chart")).args(flags));
-    assert_current(
-        "config/install.yaml",
-        &format!("# Rendered from config/chart by `make generate`.\n{manifest}"),
-    );
+    let for_pods = [
+        "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy",
+        "--show-only=templates/pod-policy.yaml",
+    ];
+    for (name, flags) in
+        [("install", ["--namespace=reselect-system", "--set=createNamespace=true"]), ("pod-policy", for_pods)]
+    {
+        let chart = repository("config/chart");
+        let manifest = output(Command::new(&helm).args(["template", "reselect"]).arg(chart).args(flags));
+        assert_current(
+            &format!("config/{name}.yaml"),
+            &format!("# Rendered from config/chart by `make generate`.\n{manifest}"),
+        );
+    }
 }

@@ -25,6 +25,7 @@ mod last_checks;
 mod memory;
 mod modes;
 mod orphans;
+mod pod_policy;
 mod production;
 mod quotas;
 mod refusals;

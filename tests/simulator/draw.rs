@@ -133,6 +133,7 @@ pub fn story(seed: u64) -> Story {
         seed,
         way,
         is_automatic: way == Way::Webhook || dice.one_in(2),
+        has_pod_policy: false,
         client: Client {
             applies: dice.one_in(2),
             workloads_first: dice.one_in(3),
@@ -162,5 +163,6 @@ pub fn story(seed: u64) -> Story {
         let resource = (!dice.one_in(4)).then(|| dice.pick(&MIRRORED));
         story.troubles.push(Trouble::MirrorLag(resource, dice.pick(&[20, 200, 200, 3000])));
     }
+    story.has_pod_policy = dice.one_in(2);
     story
 }

@@ -396,3 +396,35 @@ fn pods_do_not_wait_for_the_network_once_their_policy_has_the_new_labels() {
         assert_keeps_the_laws(Story { troubles: vec![Trouble::Crash(write, 100)], ..story.clone() });
     }
 }
+
+#[test]
+fn a_pin_by_label_has_a_pod_that_is_made_while_the_operator_is_down() {
+    for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+        for act in [Act::Evict("api"), Act::Deploy("api")] {
+            let mut story = story(Way::Command, "Service").with_sibling(Twist::None);
+            (story.is_automatic, story.has_pod_policy, story.workloads[1].kind) = (false, true, kind);
+            let troubles = vec![Trouble::Crash(33, 15_000)];
+            assert_keeps_the_laws(Story { acts: vec![(3000, act)], troubles, ..story });
+        }
+    }
+}
+
+#[test]
+fn a_policy_that_has_none_of_its_pods_does_not_wait_for_the_network() {
+    let mut story = twisted(story(Way::Webhook, "NetworkPolicy"), Twist::ChangesKind);
+    (story.schemes, story.client.applies) = ([3, 6], true);
+    for write in 6..14 {
+        assert_keeps_the_laws(Story { troubles: vec![Trouble::Crash(write, 100)], ..story.clone() });
+    }
+}
+
+#[test]
+fn a_term_that_is_merged_into_the_bridge_while_the_operator_is_down_selects_no_strangers() {
+    let mut story =
+        Story { schemes: [2, 5], ..story(Way::RollingUpdate, "Service") }.with_sibling(Twist::None);
+    (story.workloads[1].group, story.client.applies) = (Group::Back, true);
+    story.acts = vec![(1000, Act::PatchTerm("front", "version", "1"))];
+    for write in 20..30 {
+        assert_keeps_the_laws(Story { troubles: vec![Trouble::Crash(write, 2000)], ..story.clone() });
+    }
+}

@@ -23,7 +23,7 @@ struct Process {
 
 impl Process {
     fn behind_by(milliseconds: u64) -> Self {
-        let server = Server::start(0, false);
+        let server = Server::start(0, false, false);
         *server.mirror_lag.lock().unwrap() = (None, Duration::from_millis(milliseconds));
         let client = model::connect(&server, Arc::new(|_, _| None));
         let cluster =

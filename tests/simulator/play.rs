@@ -81,7 +81,8 @@ struct Scene {
 
 impl Scene {
     async fn set_up(story: &Story, is_automatic: bool) -> Self {
-        let (server, conditions) = (Server::start(story.seed, is_automatic), Arc::new(Mutex::default()));
+        let (server, conditions) =
+            (Server::start(story.seed, is_automatic, story.has_pod_policy), Arc::new(Mutex::default()));
         model::start(&server, &conditions);
         let (user, first) = (User::new(&server, story, false), story.release(0));
         for objects in [story.earlier_release(), [first, story.outsiders()].concat()] {

@@ -11,6 +11,8 @@ pub struct Story {
     pub way: Way,
     /// Whether the namespace has opted in to automatic mode.
     pub is_automatic: bool,
+    /// Whether Kubernetes is new enough for the chart's policy that labels a pin's new pods.
+    pub has_pod_policy: bool,
     pub client: Client,
     /// How the group `shop` is labelled before and after. The group `back` stays as it is.
     pub schemes: [usize; 2],
@@ -161,6 +163,7 @@ impl Story {
             seed: 0,
             way,
             is_automatic: true,
+            has_pod_policy: false,
             client: Client::default(),
             schemes: [0, 1],
             workloads: vec![Workload {
@@ -262,6 +265,7 @@ impl fmt::Display for Story {
             "Way {:?}{automatic}{back}, by {:?}. Pods start in {} ms.",
             self.way, self.client, self.start_ms
         )?;
+        writeln!(f, "The pod policy is {}.", if self.has_pod_policy { "installed" } else { "lacking" })?;
         self.acts.iter().try_for_each(|(time, act)| writeln!(f, "At {time} ms: {act:?}"))?;
         self.troubles.iter().try_for_each(|trouble| writeln!(f, "Trouble: {trouble:?}"))
     }

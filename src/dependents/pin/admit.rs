@@ -202,7 +202,9 @@ impl Admission<'_> {
         pods.retain(|pod| scope.matches(&pod.labels));
         let mut movers = (self.update.movers)(view)?;
         movers.retain(|mover| pods.iter().any(|pod| mover.has(&pod.labels)));
-        if !self.must_wait(old, &pods, &movers, &written)?
+        // Hidden in a pin, it would escape the API server's validation.
+        if !written.is_valid()
+            || !self.must_wait(old, &pods, &movers, &written)?
             || old.pinned.is_none()
                 && new.site.reaches_further(view, self.object.namespace(), &[&had, &written])?
         {
@@ -267,7 +269,7 @@ impl Admission<'_> {
             if !self.update.dry_run {
                 // Even then: the record may have been swept while our labels were on their way to the pods.
                 record.create(view, dependent)?;
-                record.note_label(view, number)?;
+                record.note_label(view, number, &entry)?;
                 if is_current {
                     Tending { view, record, dependent, pin, pinned, clock: *clock }.label_pods()?;
                 }

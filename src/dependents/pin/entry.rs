@@ -6,8 +6,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::api::WorkloadRef;
-use crate::labels::{Labels, Selector};
-use crate::object::Pod;
+use crate::labels::{Labels, Operator, Requirement, Selector};
+use crate::object::{Kind, Pod};
 
 #[derive(Clone, Copy)]
 pub struct Timing {
@@ -169,8 +169,27 @@ impl Entry {
     }
 
     /// Its own pods, and those that its wish would have without us. A plan's wish may match others until they move.
-    pub(super) fn wants(&self, labels: &Labels) -> bool {
+    pub(super) fn wanted(&self) -> impl Iterator<Item = &Selector> {
         let is_due = self.plan.as_ref().is_none_or(|plan| plan.movers.is_empty());
-        self.has_member(labels) || is_due && self.wish().is_some_and(|wish| wish.matches(labels))
+        self.members.iter().chain(self.wish().filter(|_| is_due))
+    }
+
+    pub(super) fn wants(&self, labels: &Labels) -> bool {
+        self.wanted().any(|selector| selector.matches(labels))
+    }
+
+    /// The pods that are to get its label, in a syntax that the chart's pod policy can read.
+    pub(super) fn takers(&self) -> String {
+        let term = |term: Requirement| {
+            let not = if matches!(term.operator, Operator::In | Operator::Exists) { "" } else { "!" };
+            [vec![format!("{not}{}", term.key)], term.values].concat().join("=")
+        };
+        let selector = |selector: &Selector| match selector.as_expressions().match_expressions {
+            terms if terms.is_empty() => "!".into(),
+            terms => Vec::from_iter(terms.into_iter().map(term)).join(","),
+        };
+        let workloads = self.plan.iter().flat_map(|plan| &plan.workloads);
+        let workloads = workloads.map(|workload| format!("{}/{}", Kind::from(workload.kind), workload.name));
+        Vec::from_iter(self.wanted().map(selector).chain(workloads)).join(" ")
     }
 }

@@ -140,7 +140,7 @@ pub fn labels_for(view: &View, pod: &Labels, clock: Clock) -> Progress<Labels> {
                 Tending { view, record, dependent, pin, pinned, clock }.use_label()?;
             }
             if pinned.entry.carrier == Carrier::Label {
-                record.note_label(view, pinned.number)?;
+                record.note_label(view, pinned.number, pinned.entry)?;
                 labels.extend(pin.label(pinned.number).match_labels);
             }
         }

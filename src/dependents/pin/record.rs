@@ -1,20 +1,20 @@
 //! The ControllerRevision that vouches for a pin. The `edit` role can't write one, so an annotation alone
 //! makes us do nothing. It outlives the pin until the pods have lost its labels.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::entry::Clock;
+use super::entry::{Carrier, Clock, Entry};
 use super::state::{Pin, label_key};
 use crate::api::keys;
 use crate::dependents::evidence::Prober;
 use crate::engine::{Progress, View, Write, apply, until_time};
 use crate::labels::{Labels, Selector};
 use crate::object::managed_fields;
-use crate::object::{Identity, Object, RESOURCE_VERSION, digest};
+use crate::object::{ANNOTATIONS, Identity, Object, RESOURCE_VERSION, digest};
 
 const VERSION: u32 = 3;
 /// Longer than any admission request lasts. After this, an unchanged dependent will stay unchanged.
@@ -185,23 +185,36 @@ impl Record {
         apply(Write::edit(dependent, |dependent| managed_fields::give_back(dependent, &earlier)))
     }
 
-    fn label_numbers(&self, view: &View) -> Progress<BTreeSet<u32>> {
-        let noted = self.annotation(view, keys::PIN_LABELS)?.and_then(|text| serde_json::from_str(text).ok());
-        Ok(noted.unwrap_or(BTreeSet::from_iter((self.version < VERSION).then_some(0))))
-    }
-
     /// Before the first pod gets this entry's label.
-    pub(super) fn note_label(&self, view: &View, number: u32) -> Progress {
-        let mut numbers = self.label_numbers(view)?;
-        if numbers.insert(number) {
-            self.annotate(view, keys::PIN_LABELS, &json!(numbers).to_string())
+    pub(super) fn note_label(&self, view: &View, number: u32, entry: &Entry) -> Progress {
+        let key = label_key(&self.token, number);
+        if self.annotation(view, &key)?.is_none() {
+            self.annotate(view, &key, &entry.takers())
         } else {
             Ok(())
         }
     }
 
+    /// The keys of the labels that pods may have.
+    fn labels(&self, view: &View) -> Progress<BTreeSet<String>> {
+        let noted = self.stored(view)?.and_then(|stored| stored.at(ANNOTATIONS).as_object());
+        let keys = noted.into_iter().flat_map(Map::keys).filter(|key| key.starts_with(keys::PIN_PREFIX));
+        Ok(keys.cloned().chain((self.version < VERSION).then(|| label_key(&self.token, 0))).collect())
+    }
+
+    /// Keeps the notes in step with the pin. Only its own loop may, or two versions of it would write by turns.
+    pub(super) fn note_takers(&self, view: &View, pin: &Pin) -> Progress {
+        let mut takers = BTreeMap::from_iter(self.labels(view)?.into_iter().map(|key| (key, String::new())));
+        let labelled = pin.entries.iter().filter(|(_, entry)| entry.carrier == Carrier::Label);
+        takers.extend(labelled.map(|(number, entry)| (label_key(&self.token, *number), entry.takers())));
+        let note =
+            |stored: &mut Object| takers.iter().for_each(|(key, who)| stored.set_annotation(key, Some(who)));
+        apply(self.stored(view)?.and_then(|stored| Write::edit(stored, note)))
+    }
+
     pub(super) fn unlabel_pods(&self, view: &View) -> Progress {
-        for key in self.label_numbers(view)?.into_iter().map(|number| label_key(&self.token, number)) {
+        self.note_takers(view, &Pin::default())?;
+        for key in self.labels(view)? {
             let pods = view.pods(Selector::having(&key))?;
             view.confirm("the end of a pin's label")?;
             apply(pods.iter().filter_map(|pod| Write::pod_label(pod, &key, None)))?;

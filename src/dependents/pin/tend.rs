@@ -54,7 +54,7 @@ impl Tending<'_> {
 
     /// Passes once each pod that the site should have has its label, and it could select that.
     pub fn label_pods(&self) -> Progress {
-        self.record.note_label(self.view, self.pinned.number)?;
+        self.record.note_label(self.view, self.pinned.number, self.pinned.entry)?;
         let (key, pods) = (label_key(&self.record.token, self.pinned.number), self.pinned.pods(self.view)?);
         evidence::patch_pods(pods.into_iter().map(|pod| (pod, Write::pod_label(pod, &key, Some("true")))))?;
         let label = self.pin.label(self.pinned.number);
@@ -63,7 +63,6 @@ impl Tending<'_> {
 
     pub fn use_label(&self) -> Progress {
         // From here on, new pods get the label as they are created.
-        self.record.note_label(self.view, self.pinned.number)?;
         apply(self.amend(|entry| entry.carrier = Carrier::Label)?)?;
         self.label_pods()?;
         self.view.confirm("a pin's label")?;
@@ -78,7 +77,9 @@ impl Tending<'_> {
             let what = format!("the EndpointSlice controller to see the labels {selector}");
             self.record.until_waited(self.view, &what, WITHOUT_A_PROBE, self.clock)?;
         }
-        let is_new = !pods.is_empty() && selector.as_labels() != self.pinned.selector;
+        // A pod that it lacks has nothing to lose by the switch.
+        let has_pods = pods.iter().any(|pod| self.pinned.selector.matches(&pod.labels));
+        let is_new = has_pods && selector.as_labels() != self.pinned.selector;
         if is_new && is_seen_by_the_network(self.view, self.dependent)? {
             let what = format!("the network plugin to see the labels {selector}");
             self.record.until_waited(self.view, &what, self.clock.timing.network, self.clock)?;
@@ -143,6 +144,7 @@ fn tend_sites(view: &View, record: &Record, dependent: &Object, pin: &Pin, clock
     if pin.entries.keys().any(|number| !standing.contains(number)) || sites.is_empty() {
         apply(record.edit(view, dependent, pin, |pin, _| pin.entries.retain(|n, _| standing.contains(n)))?)?;
     }
+    record.note_takers(view, pin)?;
     // One site's wait must not hold up another.
     let mut soonest = Halt::Wait(format!("the pods of {dependent}"));
     for pinned in &sites {

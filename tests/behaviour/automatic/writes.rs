@@ -165,3 +165,17 @@ fn a_service_that_a_cilium_policy_names_never_selects_a_hash() {
         );
     });
 }
+
+#[test]
+fn a_selector_that_is_not_valid_is_refused_by_kubernetes_as_ever() {
+    story(async |scene| {
+        let given = [service("web", "app=web"), deployment("web", 1, "app=web")];
+        scene.given(&given).await;
+        for value in ["not valid", "site,tier=ui"] {
+            let web = service("web", "").with_spec(json!({"selector": {"app": value}}));
+            let refusal = scene.kubectl_with("apply", &[web]).await.unwrap_err();
+            assert_mentions(&refusal, &["spec.selector: Invalid value"]);
+        }
+        scene.assert_as_written(&given).await;
+    });
+}

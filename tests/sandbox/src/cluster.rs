@@ -58,6 +58,11 @@ impl Cluster {
         Self::start_with(Purpose::Restart).await
     }
 
+    /// Kubernetes serves MutatingAdmissionPolicies by itself only from 1.36.
+    pub async fn start_with_mutating_policies() -> Result<Self> {
+        Self::start_with(Purpose::MutatingPolicies).await
+    }
+
     async fn start_with(purpose: Purpose) -> Result<Self> {
         let plane = ControlPlane::prepare(Binaries::locate().await?, purpose)?;
         let etcd = plane.start_etcd().await?;

@@ -97,6 +97,32 @@ impl Server {
         }
     }
 
+    /// The chart's policy, which gives a new pod the labels that the records of the pins have for it.
+    pub(super) fn apply_pod_policy(&self, pod: &mut Value) {
+        if !self.has_pod_policy || pod["kind"] != "Pod" {
+            return;
+        }
+        let (labels, owner) = (pod.labels().clone(), &pod["metadata"]["ownerReferences"][0]);
+        let [kind, name] = ["kind", "name"].map(|field| owner[field].as_str().unwrap_or_default());
+        let hash = format!("-{}", labels["pod-template-hash"].as_str().unwrap_or_default());
+        let workload =
+            format!("{}/{}", kind.replace("ReplicaSet", "Deployment"), name.trim_end_matches(&hash));
+        let holds = |term: &str| {
+            let words = Vec::from_iter(term.trim_start_matches('!').split('='));
+            let value = labels[words[0]].as_str();
+            term.starts_with('!')
+                != value.is_some_and(|value| words.len() == 1 || words[1..].contains(&value))
+        };
+        let has_it = |selector: &str| selector == workload || selector.split(',').all(holds);
+        for record in self.list("controllerrevisions") {
+            for (key, text) in record["metadata"]["annotations"].as_object().into_iter().flatten() {
+                if key.starts_with("reselect.io/hold-") && text.as_str().unwrap().split(' ').any(has_it) {
+                    pod["metadata"]["labels"][key] = "true".into();
+                }
+            }
+        }
+    }
+
     /// With no answer, the request passes as it is.
     pub(super) async fn admit(
         &self,

@@ -36,6 +36,7 @@ pub struct Server {
     change: Notify,
     pub(super) turns: Arc<Turns>,
     pub(super) is_automatic: bool,
+    pub(super) has_pod_policy: bool,
     /// `None` while the operator is down.
     pub webhook: watch::Sender<Option<axum::Router>>,
     /// The resources of the requests that passed because the webhook gave no answer.
@@ -49,7 +50,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(seed: u64, is_automatic: bool) -> Arc<Self> {
+    pub fn start(seed: u64, is_automatic: bool, has_pod_policy: bool) -> Arc<Self> {
         let mut store = Store::default();
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace",
             "metadata": {"name": NAMESPACE, "labels": {"kubernetes.io/metadata.name": NAMESPACE}}});
@@ -66,6 +67,7 @@ impl Server {
             change: Notify::new(),
             turns,
             is_automatic,
+            has_pod_policy,
             webhook: watch::Sender::default(),
             unanswered: Mutex::default(),
             outages: Mutex::default(),
@@ -114,6 +116,7 @@ impl Server {
     pub async fn create(&self, caller: Caller, mut object: Value) -> Result<Object, Refusal> {
         let resource = resource_of(&object);
         fields::track(resource, caller.manager, &Value::Null, &mut object);
+        self.apply_pod_policy(&mut object);
         self.admit(caller, resource, None, &mut object).await?;
         self.turns.wait((caller.manager, resource, object.name(), object.controller())).await;
         let prepared = self.store().prepare(resource, object)?;

@@ -164,3 +164,15 @@ fn during_a_migration_a_peers_pin_expires_only_if_it_admits_a_pod_that_its_wish_
         assert_eq!(in_force(&cluster, kind), expected, "{:?}", old_pod.labels());
     }
 }
+
+#[test]
+fn the_pods_that_get_its_label_are_noted_in_the_syntax_of_the_pod_policy() {
+    for (had, wish, expected) in [
+        (selector("app=web,tier=ui"), "name=a", "app=web,tier=ui name=a"),
+        (selector("app in (web,site)"), "app,tier notin (db,x),!old", "app=web=site app,!tier=db=x,!old"),
+        (Selector::everything(), "app=a", "! app=a"),
+        (Selector::nothing(), "app=a", " app=a"),
+    ] {
+        assert_eq!(Entry::new(&had, Goal::Written(selector(wish)), clock(0)).takers(), expected);
+    }
+}

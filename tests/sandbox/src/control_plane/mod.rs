@@ -30,6 +30,7 @@ pub(crate) enum Purpose {
     Plain,
     Audit,
     Restart,
+    MutatingPolicies,
 }
 
 /// What the three programs are started from. Relative paths in their flags are inside `scratch`.
@@ -136,6 +137,11 @@ impl ControlPlane {
             "--enable-priority-and-fairness=false",
             "--profiling=false",
         ];
+        let mut flags = Vec::from(flags);
+        if self.purpose == Purpose::MutatingPolicies {
+            flags.push("--feature-gates=MutatingAdmissionPolicy=true");
+            flags.push("--runtime-config=admissionregistration.k8s.io/v1beta1=true");
+        }
         let api_server = self.spawn("kube-apiserver", &flags)?;
         let ready = probe::api_server_is_ready(&self.admin);
         come_up("the API server to be ready", api_server, ready).await
