@@ -22,9 +22,11 @@ spec:
       expression: >-
         object.metadata.?ownerReferences.orValue([]).map(owner, owner.kind != 'ReplicaSet' ? owner.kind + '/' + owner.name :
         'Deployment/' + (owner.name + '/').replace('-' + variables.labels[?'pod-template-hash'].orValue('') + '/', ''))
+    # A StatefulSet's revision has its annotations, but can't have the name of a pin's record.
     - name: keys
       expression: >-
         params.metadata.?annotations.orValue({}).filter(key, key.startsWith('reselect.io/hold-') &&
+        key.replace('.io/', '-').startsWith(params.metadata.name) &&
         params.metadata.annotations[key].split(' ').exists(selector, selector in variables.workloads ||
         selector.split(',').all(term, [term.replace('!', '').split('=')].all(words, term.startsWith('!') !=
         (words[0] in variables.labels && (words.size() == 1 ||

@@ -38,6 +38,7 @@ admissionPolicy:
   # Refuses a SelectorMigration from anyone who couldn't make its changes themselves, the deletion
   # of a workload or the removal of its migration's finalizer in the middle of the hand-over, the
   # workload's return with the old labels, and a write that would take a dependent off its pods.
+  # From Kubernetes 1.36, it also gives a new pod the label that a pinned selector goes by.
   enabled: true
 
 # Where the pod listens. Use "[::]" in an IPv6 cluster.

@@ -9,7 +9,7 @@ use super::change::workload;
 use super::output::{age, one_line, print, table};
 use super::{Error, Exit, traces};
 use crate::controller::Operator;
-use crate::dependents::pin::{self, Record, newborn};
+use crate::dependents::pin::{self, Record, hooks};
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, Store};
 use crate::object::{Kind, Object};
@@ -108,13 +108,13 @@ pub async fn finish(cluster: &Cluster, kind: &str, name: &str) -> Result<Exit, E
     let store = STORES.into_iter().find(|store| Some(store.records()) == kept_in).unwrap_or(cluster.store);
     // This process covers new pods while it runs, but can't answer for the webhook.
     if kept_in.is_some() {
-        keep_up_brake(cluster, newborn::lift_brake).await;
+        keep_up_brake(cluster, hooks::lift_brake).await;
     }
     let ended = async {
         let mut announced = false;
         loop {
             if record().await?.is_none() {
-                keep_up_brake(cluster, newborn::watch_and_brake).await;
+                keep_up_brake(cluster, hooks::watch_and_brake).await;
                 print(&format!("{kind} {name} is not pinned"))?;
                 return Ok(Exit::Success);
             }
@@ -138,11 +138,11 @@ pub async fn await_unpinning(cluster: &Cluster) {
     let operator = Operator::of(cluster);
     let step = |view: &_| pin::until_unpinned(view, None, operator.clock());
     Driver::new(cluster).finish(Instant::now() + PATIENCE, step).await.ok();
-    keep_up_brake(cluster, newborn::watch_and_brake).await;
+    keep_up_brake(cluster, hooks::watch_and_brake).await;
 }
 
 /// An operator that went down during a pin has left the webhook entry that refuses deploys.
-async fn keep_up_brake(cluster: &Cluster, upkeep: newborn::Upkeep) {
+async fn keep_up_brake(cluster: &Cluster, upkeep: hooks::Upkeep) {
     let hooks = if cluster.store == Store::Resources { traces::pod_hooks(cluster).await.ok() } else { None };
     for (name, namespace) in hooks.iter().flatten().filter(|(_, namespace)| *namespace == cluster.namespace) {
         let step = |view: &_| upkeep(view, name, namespace);

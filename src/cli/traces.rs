@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::output::{Format, one_line, print};
 use super::{Connection, Error, Exit, stores};
-use crate::dependents::pin::newborn;
+use crate::dependents::pin::hooks;
 use crate::engine::cluster::{Cluster, Failure};
 use crate::engine::{Driver, View, apply};
 use crate::labels::Selector;
@@ -87,7 +87,7 @@ pub async fn pod_hooks(cluster: &Cluster) -> Result<Vec<(String, String)>, Failu
         all => all?,
     };
     let hooks = all.iter().flat_map(|one| {
-        newborn::watched(one).into_iter().map(|namespace| (one.name().into(), namespace.into()))
+        hooks::watched(one).into_iter().map(|namespace| (one.name().into(), namespace.into()))
     });
     Ok(hooks.collect())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tracing::Instrument;
 
 use super::{Next, Operator, Pass};
-use crate::dependents::pin::newborn;
+use crate::dependents::pin::hooks;
 use crate::engine::cluster::Failure;
 use crate::engine::{Driver, Outcome, Refusal, View};
 
@@ -17,14 +17,14 @@ const SOON: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(600);
 
 pub async fn reconcile(pass: Pass) -> Next {
-    keep_up(&pass.operator, &pass.key.namespace, newborn::watch_and_brake).await
+    keep_up(&pass.operator, &pass.key.namespace, hooks::watch_and_brake).await
 }
 
-async fn keep_up(operator: &Operator, namespace: &str, upkeep: newborn::Upkeep) -> Next {
+async fn keep_up(operator: &Operator, namespace: &str, upkeep: hooks::Upkeep) -> Next {
     let Some(configuration) = &operator.webhook_configuration else { return Ok(None) };
     let step = |view: &View| {
         upkeep(view, configuration, namespace)?;
-        newborn::is_changing(view)
+        hooks::is_changing(view)
     };
     match Driver::new(&operator.cluster(namespace)).mirrored().ask(step).await? {
         Outcome::Blocked(blocker) | Outcome::Refused(blocker) => {
@@ -36,7 +36,7 @@ async fn keep_up(operator: &Operator, namespace: &str, upkeep: newborn::Upkeep) 
 }
 
 async fn try_to_let_go(operator: &Operator, namespace: &str) {
-    if let Err(failure) = keep_up(operator, namespace, newborn::let_go_unless_pinned).await {
+    if let Err(failure) = keep_up(operator, namespace, hooks::let_go_unless_pinned).await {
         tracing::warn!("can't change the webhook on pods: {failure}");
     }
 }
@@ -50,7 +50,7 @@ pub fn let_go(pass: Pass) {
 pub async fn sweep(operator: &Operator) {
     let Some(configuration) = &operator.webhook_configuration else { return };
     loop {
-        let step = |view: &View| newborn::namespaces(view, configuration);
+        let step = |view: &View| hooks::namespaces(view, configuration);
         if let Ok(Outcome::Done(namespaces)) = Driver::new(&operator.cluster("")).ask(step).await {
             for namespace in namespaces {
                 try_to_let_go(operator, &namespace).await;

@@ -13,7 +13,7 @@ use super::handover::revisioned::UPDATE_STRATEGY;
 use super::state::stored;
 use crate::api::{Status, keys};
 use crate::dependents::kinds::{Scaler, installed, local_sites};
-use crate::dependents::pin::{Pin, Record, newborn};
+use crate::dependents::pin::{Pin, Record, hooks};
 use crate::engine::{Progress, Propagation, Query, Store, View, Write};
 use crate::labels::Selector;
 use crate::object::managed_fields::{self, MANAGER};
@@ -379,7 +379,7 @@ pub fn find(view: &View, now: Timestamp) -> Progress<Vec<Trace>> {
 /// The entry for a namespace's pods in the webhook configuration of this name.
 pub fn of_pod_hook(view: &View, configuration: &str, namespace: &str) -> Progress<Option<Trace>> {
     let Some(found) = view.get(Kind::MutatingWebhookConfiguration, configuration)? else { return Ok(None) };
-    let fate = match newborn::removal(found, namespace) {
+    let fate = match hooks::removal(found, namespace) {
         None => return Ok(None),
         Some(removal) if view.list(Kind::ControllerRevision, Record::any())?.is_empty() => {
             Fate::Removable(removal)

@@ -6,13 +6,13 @@ use tokio::time::Instant;
 
 use super::{Admitted, Review, Verdict};
 use crate::dependents::kinds::local_sites;
-use crate::dependents::pin::{self, Pin, Update, Writer, newborn};
+use crate::dependents::pin::{self, Pin, Update, Writer, hooks};
 use crate::engine::{Driver, View};
 use crate::labels::Labels;
 use crate::migration::state::stored;
 use crate::object::{Kind, Object};
 
-async fn keep_up_pod_hook(review: &Review<'_>, upkeep: newborn::Upkeep) {
+async fn keep_up_pod_hook(review: &Review<'_>, upkeep: hooks::Upkeep) {
     let (configuration, namespace) = (&review.webhook.configuration, &review.cluster.namespace);
     // The controller sees to it too, only later.
     if let Err(why) = review.drive_on_mirrors(|view| upkeep(view, configuration, namespace)).await {
@@ -46,7 +46,7 @@ pub async fn update(review: &Review<'_>, old: &Object) -> Verdict {
     };
     let mut object = admit(false).await?;
     if begins_a_pin(&object) && !dry_run {
-        keep_up_pod_hook(review, newborn::watch_while_pinned).await;
+        keep_up_pod_hook(review, hooks::watch_while_pinned).await;
         // Pods and workloads may have come before that took effect.
         object = admit(true).await?;
     }
@@ -83,14 +83,14 @@ pub async fn create(review: &Review<'_>) -> Verdict {
 }
 
 async fn labels_for(review: &Review<'_>, labels: &Labels) -> Option<Labels> {
-    let deadline = Instant::now() + Duration::from_secs(newborn::TIMEOUT_SECONDS - 1);
+    let deadline = Instant::now() + Duration::from_secs(hooks::TIMEOUT_SECONDS - 1);
     // A release may pin one Service after another.
     let impatient_at = Instant::now() + Duration::from_secs(1);
     let step = |view: &View| {
         if Instant::now() < impatient_at {
             pin::until_pins_have_landed(view, review.clock())?;
         }
-        newborn::labels_for(view, labels, review.clock())
+        pin::labels_for(view, labels, review.clock())
     };
     let more = Driver::new(&review.cluster).finish(deadline, step).await;
     more.inspect_err(|why| tracing::warn!("can't have the pins cover a new pod: {why}")).ok()
@@ -111,7 +111,7 @@ pub async fn create_pod(review: &Review<'_>) -> Verdict {
     }
     match labels_for(review, &object.labels()).await {
         // An operator that died as the last pin ended has left the webhook in place.
-        Some(more) if more.is_empty() => keep_up_pod_hook(review, newborn::let_go_unless_pinned).await,
+        Some(more) if more.is_empty() => keep_up_pod_hook(review, hooks::let_go_unless_pinned).await,
         more => more.iter().flatten().for_each(|(key, value)| object.set_label(key, Some(value))),
     }
     Ok(Admitted { object, warning: None })

@@ -14,13 +14,15 @@ const LABEL: &str = "reselect.io/hold-0";
 /// Whether a dry run gives the pod the label of the record.
 async fn gets_label(scene: &Scene, pod: &Value) -> bool {
     let created = scene.kubectl_with("create --dry-run=server -o json", std::slice::from_ref(pod)).await;
-    created.unwrap().parse::<Value>().unwrap()["metadata"]["labels"][LABEL] == "true"
+    let labels = created.unwrap().parse::<Value>().unwrap()["metadata"]["labels"].take();
+    assert!(labels["reselect.io/hold-1"].is_null(), "it has the label of another pin");
+    labels[LABEL] == "true"
 }
 
 /// Returns a namespace with a record for these pods, once the policy gives its label to `first`.
 async fn recorded(stage: &Arc<Stage>, takers: &str, first: &Value) -> Scene {
     let scene = stage.namespace("takers").await;
-    let metadata = json!({"name": "record", "labels": {"reselect.io/held-service": "true"}, "annotations": {LABEL: takers, "other": "!"}});
+    let metadata = json!({"name": "reselect-hold-0", "labels": {"reselect.io/held-service": "true"}, "annotations": {LABEL: takers, "reselect.io/hold-1": "!"}});
     let record = json!({"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata, "revision": 1, "data": {}});
     scene.apply(&record).await;
     scene
@@ -109,12 +111,8 @@ fn a_service_that_is_pinned_by_label_gets_new_pods_while_the_operator_is_down() 
 
         operator.restart().await;
         stage.until_webhook_answers().await;
-        scene.kubectl("annotate service/web reselect.io/automatic=disabled").await;
-        scene
-            .eventually("the pin to end", async || {
-                scene.list("ControllerRevision").await.is_empty().then_some(())
-            })
-            .await;
-        scene.assert_no_traces().await;
+        scene.kubectl_with("apply", &[service("web", "app=web")]).await.unwrap();
+        scene.kubectl("delete deployment/wished").await;
+        scene.until_no_traces().await;
     });
 }

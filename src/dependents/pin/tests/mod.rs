@@ -397,8 +397,7 @@ fn a_new_pod_that_the_wish_would_have_is_covered_as_it_is_created() {
         ("name=web,track=b", true, "pinned LABEL=true"),
         ("name=web,track=a", true, "pinned LABEL=true"),
     ] {
-        let (cluster, added) =
-            settle(pinned.clone(), |view| newborn::labels_for(view, &parse(labels), clock(1)));
+        let (cluster, added) = settle(pinned.clone(), |view| labels_for(view, &parse(labels), clock(1)));
         assert_eq!(
             (!added.unwrap().is_empty(), in_force(&cluster, Kind::PodDisruptionBudget).as_str()),
             (labelled, selected)
