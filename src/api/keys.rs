@@ -62,6 +62,8 @@ pub const PIN_PREFIX: &str = "reselect.io/hold-";
 /// Annotation on a pinned dependent: what it waits for. Also the key of the term that tags a pinned
 /// selector, which no pod has.
 pub const PIN: &str = "reselect.io/pin";
+/// Annotation on a pin's record of format 2: the numbers of the pod labels that it has used.
+pub const PIN_LABELS: &str = "reselect.io/pin-labels";
 /// Start of an annotation on the record of a pin: since when it has waited for something that gives no evidence.
 pub const PIN_TIMER: &str = "reselect.io/since-";
 /// Annotation on the record of a refusal: which update, and when.

@@ -62,12 +62,25 @@ impl<'a> Bridge<'a> {
         theirs
     }
 
-    /// What the site is to end on. A patch that no webhook saw has put only the terms that it changes beside ours.
-    pub(super) fn as_meant(&self, object: &Object, site: &Site) -> Selector {
+    /// What the site gets when it leaves the bridge, unless the user has rewritten it. They may also have reordered a
+    /// list, or patched in terms that no webhook saw.
+    pub(super) fn way_off(
+        &self,
+        object: &Object,
+        site: &Site,
+        destination: fn(&Edit) -> &Selector,
+    ) -> Option<(&Edit, Selector)> {
         let theirs = self.without_term(object, site);
-        let is_patched = |edit: &&Edit| edit.pointer == site.pointer && theirs != site.selector;
-        let edit = self.edits_of(object).into_iter().find(is_patched);
-        edit.map_or(theirs.clone(), |edit| theirs.completed_by(&edit.last))
+        let is_known = |e: &Edit| {
+            is_same(&e.interim, &site.selector) || e.pointer == site.pointer && is_same(&e.original, &theirs)
+        };
+        let candidates =
+            self.edits_of(object).into_iter().filter(|edit| theirs != site.selector || is_known(edit));
+        let edit = candidates.max_by_key(|e| (is_known(e), e.pointer == site.pointer))?;
+        Some((
+            edit,
+            if is_known(edit) { destination(edit).clone() } else { theirs.completed_by(destination(edit)) },
+        ))
     }
 
     /// The writes that put these on the bridge. A Service's marker goes in the same write as its
@@ -129,25 +142,9 @@ impl<'a> Bridge<'a> {
         let mut writes = Vec::new();
         for live in self.edited()? {
             let Some(kind) = DependentKind::of(live.kind) else { continue };
-            let edits = self.edits_of(live);
             writes.extend(Write::edit(live, |object| {
                 for site in sites(live, &kind.rule, namespace) {
-                    let theirs = self.without_term(live, &site);
-                    let bridged = theirs != site.selector;
-                    // The user may have reordered a list, or merged terms into our selector.
-                    let is_known = |e: &Edit| {
-                        is_same(&e.interim, &site.selector)
-                            || e.pointer == site.pointer && is_same(&e.original, &theirs)
-                    };
-                    let candidates = edits.iter().filter(|edit| bridged || is_known(edit));
-                    let Some(edit) = candidates.max_by_key(|e| (is_known(e), e.pointer == site.pointer))
-                    else {
-                        continue;
-                    };
-                    let selector = match is_known(edit) {
-                        true => destination(edit).clone(),
-                        false => theirs.completed_by(destination(edit)),
-                    };
+                    let Some((edit, selector)) = self.way_off(live, &site, destination) else { continue };
                     Pin::write_through(object, &site, &selector);
                     if self.manifests_follow && selector != edit.original && site.tag.is_none() {
                         record_as_applied(object, &site.pointer);

@@ -43,10 +43,13 @@ pub fn is_value(text: &str) -> bool {
     text.is_empty() || is_a_name && text.len() <= 63
 }
 
-pub fn is_key(text: &str) -> bool {
+fn is_key(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').unwrap_or(("a", text));
-    let is_a_host = prefix.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c));
-    is_a_host && (1..=253).contains(&prefix.len()) && !name.is_empty() && is_value(name)
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_a_part = |part: &str| {
+        part.starts_with(plain) && part.ends_with(plain) && part.chars().all(|c| plain(c) || c == '-')
+    };
+    prefix.split('.').all(is_a_part) && prefix.len() <= 253 && !name.is_empty() && is_value(name)
 }
 
 /// Reads `a=b,c=d` in tests.

@@ -100,9 +100,17 @@ impl Selector {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
-    /// Whether Kubernetes takes all its keys and values.
-    pub fn is_valid(&self) -> bool {
-        self.keys().all(|key| is_key(key) && self.values(key).all(|value| is_value(value)))
+    /// Why Kubernetes would refuse it.
+    pub fn flaw(&self) -> Option<String> {
+        let mut terms = self.as_expressions().match_expressions.into_iter();
+        terms.find_map(|term| match term.values.iter().find(|value| !is_value(value)) {
+            _ if !is_key(&term.key) => Some(format!("{:?} is no valid label key", term.key)),
+            Some(value) => Some(format!("{value:?} is no valid value for the label {}", term.key)),
+            None if term.values.is_empty() == matches!(term.operator, Operator::In | Operator::NotIn) => {
+                Some(format!("In and NotIn need values for {}, and the other operators take none", term.key))
+            }
+            None => None,
+        })
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {

@@ -236,21 +236,30 @@ fn await_network(cx: &Context) -> Progress {
     until_time(end, cx.now, || "the network plugin to see the pods' labels".into())
 }
 
-/// A policy that has got the new labels meanwhile lacks the pods for as long as this waits.
+/// A policy that has got the new labels meanwhile lacks the pods for as long as this waits. One that has gone may be back
+/// in a moment.
+fn await_network_for(cx: &Context, is_to_move: impl Fn(&Identity) -> bool) -> Progress {
+    for policy in cx.snapshot.dependents.iter().filter(|one| one.is_seen_by_the_network()) {
+        if is_to_move(&policy.identity) || cx.view.find(&policy.identity)?.is_none() {
+            return await_network(cx);
+        }
+    }
+    Ok(())
+}
+
 pub fn await_network_on_bridge(cx: &Context) -> Progress {
-    if has_passed(await_network(cx))? || !survey(cx)?.edits.iter().any(Dependent::is_seen_by_the_network) {
+    if has_passed(await_network(cx))? {
         return Ok(());
     }
-    await_network(cx)
+    let edits = survey(cx)?.edits;
+    await_network_for(cx, |_| edits.iter().any(Dependent::is_seen_by_the_network))
 }
 
 pub fn await_network_on_labels(cx: &Context) -> Progress {
-    let mut policies = cx.snapshot.dependents.iter().filter(|one| one.is_seen_by_the_network());
     let exits = cx.bridge().exits(|edit| &edit.last)?;
-    let is_to_move = |Dependent { identity, .. }: &Dependent| {
-        exits.iter().any(|exit| exit.kind == identity.kind && exit.name == identity.name)
-    };
-    if policies.any(is_to_move) { await_network(cx) } else { Ok(()) }
+    await_network_for(cx, |policy| {
+        exits.iter().any(|exit| exit.kind == policy.kind && exit.name == policy.name)
+    })
 }
 
 #[cfg(test)]

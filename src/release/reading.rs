@@ -6,7 +6,7 @@ use super::overlay::{Manifests, is_of, title};
 use super::verdict::{Obstacle, REFUSED};
 use crate::api::Format;
 use crate::dependents::kinds::{DependentKind, selector_fields};
-use crate::labels::{self, Operator, Selector};
+use crate::labels::{self, Selector};
 use crate::object::json::{self, at, child, field};
 use crate::object::{Kind, LABELS, Object, SELECTOR, TEMPLATE_LABELS};
 use crate::workload::{ROLLING_UPDATE, WORKLOADS};
@@ -69,18 +69,6 @@ fn mend_values(manifest: &mut Value, pointer: &str, selects: bool) -> Vec<Fault>
     values.into_iter().filter_map(mend).collect()
 }
 
-fn malformed(selector: &Selector) -> Option<String> {
-    let mut terms = selector.as_expressions().match_expressions.into_iter();
-    terms.find_map(|term| match term.values.iter().find(|value| !labels::is_value(value)) {
-        _ if !labels::is_key(&term.key) => Some(format!("{:?} is no valid label key", term.key)),
-        Some(value) => Some(format!("{value:?} is no valid value for the label {}", term.key)),
-        None if term.values.is_empty() == matches!(term.operator, Operator::In | Operator::NotIn) => {
-            Some(format!("In and NotIn need values for {}, and the other operators take none", term.key))
-        }
-        None => None,
-    })
-}
-
 fn unreadable(manifest: &Value, pointer: &str, format: Format, is_built_in: bool) -> Option<String> {
     let mut value = at(manifest, pointer).clone();
     value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, inner| !inner.is_null()));
@@ -90,8 +78,7 @@ fn unreadable(manifest: &Value, pointer: &str, format: Format, is_built_in: bool
         Format::Map => serde_json::from_value::<labels::Labels>(value).map(Selector::from),
         Format::LabelSelector => serde_json::from_value(value),
     };
-    let why =
-        read.map_or_else(|why| Some(why.to_string()), |read| malformed(&read).filter(|_| is_built_in))?;
+    let why = read.map_or_else(|why| Some(why.to_string()), |read| read.flaw().filter(|_| is_built_in))?;
     Some(format!("has a {} that can't be used: {why}. Correct it", field(pointer)))
 }
 

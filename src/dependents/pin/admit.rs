@@ -170,7 +170,8 @@ impl Admission<'_> {
 
     fn site(&mut self, old: &Version, new: &Version) -> Progress {
         let (view, pointer) = (self.view, &new.site.pointer);
-        let meant = self.meaning(old, new)?;
+        let (meant, sent) =
+            (self.meaning(old, new)?, new.pinned.as_ref().and_then(|pinned| pinned.merged.as_ref()));
         if self.has_new_subjects && old.site.is_peer() {
             let wish = old
                 .pinned
@@ -192,7 +193,7 @@ impl Admission<'_> {
             (Some((had, written)), _) if !is_repeated(&written) => (had, written),
             (meant, Some(pinned)) => {
                 let mut entry = pinned.entry.clone();
-                meant.inspect(|(_, wish)| entry.rewrite(wish, &self.update.writer, self.clock));
+                meant.inspect(|(_, wish)| entry.rewrite(wish, sent, &self.update.writer, self.clock));
                 return self.keep(old, new, entry, &pinned.selector);
             }
             _ => return Ok(()),
@@ -203,7 +204,7 @@ impl Admission<'_> {
         let mut movers = (self.update.movers)(view)?;
         movers.retain(|mover| pods.iter().any(|pod| mover.has(&pod.labels)));
         // Hidden in a pin, it would escape the API server's validation.
-        if !written.is_valid()
+        if written.flaw().is_some()
             || !self.must_wait(old, &pods, &movers, &written)?
             || old.pinned.is_none()
                 && new.site.reaches_further(view, self.object.namespace(), &[&had, &written])?
@@ -213,7 +214,7 @@ impl Admission<'_> {
         }
         let begun = || Entry::new(&had, Goal::Follow, self.clock);
         let mut entry = old.pinned.as_ref().map_or_else(begun, |pinned| pinned.entry.clone());
-        entry.rewrite(&written, &self.update.writer, self.clock);
+        entry.rewrite(&written, sent, &self.update.writer, self.clock);
         for mover in &movers {
             let own: Vec<_> = pods.iter().map(|pod| &pod.labels).filter(|pod| mover.has(pod)).collect();
             entry.follow(mover.members(&had, &own));

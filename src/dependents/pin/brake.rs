@@ -1,4 +1,4 @@
-//! With the operator down nothing covers a new pod, so a rollout would take a pinned Service's pods away one by one.
+//! With the operator down a pin can miss new pods, so a rollout could take a pinned Service's pods away one by one.
 //! This entry of the webhook configuration then refuses the write that would start it.
 
 use std::collections::BTreeSet;

@@ -102,8 +102,8 @@ pub struct Entry {
     pub(super) pointer: String,
     /// The site is in a rule that we added, because its user's rule grants more than the old pods had.
     pub(super) is_spare: bool,
-    /// The wish may have old terms that its writer meant to remove.
-    pub(super) is_guess: bool,
+    /// The terms of the wish that a patch left out, and may have meant to remove.
+    pub(super) guessed: Selector,
     #[serde(flatten)]
     pub(super) writer: Writer,
     pub since: i64,
@@ -129,15 +129,23 @@ impl Entry {
         self.expires = self.since.saturating_add_unsigned(clock.timing.pin.as_secs());
     }
 
-    /// Any write by a user makes the goal theirs. One that repeats it gains no time.
-    pub(super) fn rewrite(&mut self, wish: &Selector, writer: &Writer, clock: Clock) {
+    /// Any write by a user makes the goal theirs. One that repeats it gains no time. `sent` is what a patch had of it.
+    pub(super) fn rewrite(
+        &mut self,
+        wish: &Selector,
+        sent: Option<&Selector>,
+        writer: &Writer,
+        clock: Clock,
+    ) {
         if self.wish() != Some(wish) {
             self.plan.iter_mut().for_each(|plan| (plan.movers, plan.narrows) = (Vec::new(), false));
         }
+        let sent = sent.filter(|sent| self.is_crossed_by(sent, writer, clock)).unwrap_or(wish);
+        self.guessed = wish.only(|key| !sent.has_key(key));
         if self.goal != Goal::Written(wish.clone()) {
-            self.is_guess = self.is_crossed_by(writer, clock) && *writer != self.writer;
             self.aim(Goal::Written(wish.clone()), clock);
             self.writer = writer.clone();
+            self.follow(Vec::new());
         }
     }
 
@@ -149,13 +157,17 @@ impl Entry {
         }
     }
 
-    /// Takes in the labels that a migration gives its pods. Under a plan, other pods may have those too.
+    /// Takes in the labels that a migration gives its pods, and drops the guesses that those refute. Under a plan, other
+    /// pods may have those labels too.
     pub(super) fn follow(&mut self, members: Vec<Selector>) {
         if self.plan.is_none() {
             self.add_members(members);
-        }
-        if let (true, Goal::Written(wish)) = (self.is_guess, &self.goal) {
-            self.goal = Goal::Written(self.lasting(wish));
+            let is_kept = |key: &String| {
+                self.members.iter().all(|one| one.narrows(&self.guessed.only(|own| own == key)))
+            };
+            if let Goal::Written(wish) = &self.goal {
+                self.goal = Goal::Written(wish.only(is_kept));
+            }
         }
     }
 

@@ -74,29 +74,22 @@ impl Entry {
     }
 
     /// Whether Helm may have looked just before we hid the terms, and so has left out those that don't change.
-    pub(super) fn is_crossed_by(&self, writer: &Writer, clock: Clock) -> bool {
-        writer.is_helm() && self.wish().is_some() && clock.now.as_second() <= self.since.saturating_add(1)
-    }
-
-    /// Without the old terms that a migration takes off its pods. A patch can't be seen to remove a hidden one.
-    pub(super) fn lasting(&self, selector: &Selector) -> Selector {
-        let old = unchanged(&self.had, selector);
-        let lasts = |key: &String| self.members.iter().all(|one| unchanged(&old, one).has_key(key));
-        selector.only(|key| self.plan.is_some() || !old.has_key(key) || lasts(key))
+    pub(super) fn is_crossed_by(&self, terms: &Selector, writer: &Writer, clock: Clock) -> bool {
+        writer.is_helm()
+            && clock.now.as_second() <= self.since.saturating_add(1)
+            && unchanged(&self.had, terms).is_empty()
+            && self.wish().is_some_and(|wish| *writer != self.writer || wish.narrows(terms))
     }
 
     /// The wish in terms that a patch has put beside ours.
     pub(super) fn patched(&self, kind: Kind, terms: &Selector, writer: &Writer, clock: Clock) -> Selector {
-        let lasting = self.lasting(&self.had);
+        // A patch can't be seen to remove a hidden term. One that names the pods' new labels has meant to.
+        let lasting = self.had.only(|key| self.members.iter().all(|member| member.has_key(key)));
         let renames = self.members.iter().any(|m| terms.completed_by(&lasting).matches(&m.match_labels));
         // Without us a plan's selector would not be there yet, but Helm is about to send it.
         let wish = self.wish().filter(|_| writer.is_helm() || !matches!(self.goal, Goal::Planned(_)));
         let hidden = wish.unwrap_or(if renames { &lasting } else { &self.had });
-        let has_crossed = self.is_crossed_by(writer, clock)
-            && unchanged(&self.had, terms).is_empty()
-            && (*writer != self.writer || hidden.narrows(terms));
-        let meant = writer.means(has_crossed || kind.is_optional(), terms, &self.had, hidden);
-        if has_crossed { self.lasting(&meant) } else { meant }
+        writer.means(kind.is_optional() || self.is_crossed_by(terms, writer, clock), terms, &self.had, hidden)
     }
 }
 

@@ -1,13 +1,13 @@
 //! The ControllerRevision that vouches for a pin. The `edit` role can't write one, so an annotation alone
 //! makes us do nothing. It outlives the pin until the pods have lost its labels.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::entry::{Carrier, Clock, Entry};
+use super::entry::{Clock, Entry};
 use super::state::{Pin, label_key};
 use crate::api::keys;
 use crate::dependents::evidence::Prober;
@@ -195,25 +195,29 @@ impl Record {
         }
     }
 
-    /// The keys of the labels that pods may have.
+    /// The keys of the labels that pods may have. Earlier formats listed their numbers, or had only the first.
     fn labels(&self, view: &View) -> Progress<BTreeSet<String>> {
+        let listed =
+            self.annotation(view, keys::PIN_LABELS)?.and_then(|text| serde_json::from_str(text).ok());
+        let numbers = listed.unwrap_or(Vec::from_iter((self.version < VERSION).then_some(0)));
         let noted = self.stored(view)?.and_then(|stored| stored.at(ANNOTATIONS).as_object());
         let keys = noted.into_iter().flat_map(Map::keys).filter(|key| key.starts_with(keys::PIN_PREFIX));
-        Ok(keys.cloned().chain((self.version < VERSION).then(|| label_key(&self.token, 0))).collect())
+        Ok(keys.cloned().chain(numbers.into_iter().map(|number| label_key(&self.token, number))).collect())
     }
 
     /// Keeps the notes in step with the pin. Only its own loop may, or two versions of it would write by turns.
     pub(super) fn note_takers(&self, view: &View, pin: &Pin) -> Progress {
-        let mut takers = BTreeMap::from_iter(self.labels(view)?.into_iter().map(|key| (key, String::new())));
-        let labelled = pin.entries.iter().filter(|(_, entry)| entry.carrier == Carrier::Label);
-        takers.extend(labelled.map(|(number, entry)| (label_key(&self.token, *number), entry.takers())));
-        let note =
-            |stored: &mut Object| takers.iter().for_each(|(key, who)| stored.set_annotation(key, Some(who)));
-        apply(self.stored(view)?.and_then(|stored| Write::edit(stored, note)))
+        pin.entries.iter().try_for_each(|(number, entry)| {
+            let key = label_key(&self.token, *number);
+            self.annotation(view, &key)?.map_or(Ok(()), |_| self.annotate(view, &key, &entry.takers()))
+        })
+    }
+
+    pub(super) fn end_labelling(&self, view: &View) -> Progress {
+        self.labels(view)?.iter().try_for_each(|key| self.annotate(view, key, ""))
     }
 
     pub(super) fn unlabel_pods(&self, view: &View) -> Progress {
-        self.note_takers(view, &Pin::default())?;
         for key in self.labels(view)? {
             let pods = view.pods(Selector::having(&key))?;
             view.confirm("the end of a pin's label")?;

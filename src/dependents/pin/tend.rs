@@ -95,7 +95,12 @@ impl Tending<'_> {
         let (pinned, entry, dependent) = (self.pinned, self.pinned.entry, self.dependent);
         if let Some((wish, writer)) = merged_unseen(dependent, pinned, self.clock) {
             apply(self.edit(|pin, dependent| {
-                pin.entries.entry(pinned.number).or_default().rewrite(&wish, &writer, self.clock);
+                pin.entries.entry(pinned.number).or_default().rewrite(
+                    &wish,
+                    pinned.merged.as_ref(),
+                    &writer,
+                    self.clock,
+                );
                 pin.select(dependent, &pinned.site.pointer, pinned.number, &pinned.selector);
             })?)?;
         }
@@ -181,11 +186,13 @@ pub fn tend(view: &View, record: &Record, clock: Clock) -> Telling {
             return tend_sites(view, record, dependent, &pin.with_new_revisions(view)?, clock);
         }
         record.until_too_late(dependent, clock)?;
-        until_selector_seen(view, dependent)?;
     } else {
         record.until_waited(view, "its dependent to be created again", TIME_TO_RETURN, clock)?;
         view.confirm("a dependent that has gone")?;
     }
+    // First, so that the last pod that got a label is stored by the time that it is looked for.
+    record.end_labelling(view)?;
+    dependent.map_or(Ok(()), |dependent| until_selector_seen(view, dependent))?;
     record.unlabel_pods(view)?;
     Ok(sweep(view, &record.token)?)
 }

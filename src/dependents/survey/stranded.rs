@@ -91,11 +91,12 @@ impl Surveyor<'_> {
                 return Ok(None);
             }
         }
+        let way_off = self.change.bridge.way_off(object, site, |edit| &edit.last);
         Ok(self.way_back(site, wish, &left_out)?.map(|back| Stranded {
             dependent: object.into(),
             pointer: site.pointer.clone(),
             selector: site.selector.clone(),
-            wish: self.change.bridge.as_meant(object, site),
+            wish: way_off.map_or(site.selector.clone(), |(_, selector)| selector),
             suffices: had.iter().all(|pod| back.matches(&pod.labels)) && !self.change.has_replacements,
             back,
         }))

@@ -176,3 +176,46 @@ fn the_pods_that_get_its_label_are_noted_in_the_syntax_of_the_pod_policy() {
         assert_eq!(Entry::new(&had, Goal::Written(selector(wish)), clock(0)).takers(), expected);
     }
 }
+
+#[test]
+fn a_migration_takes_out_of_a_wish_only_the_terms_that_were_added_to_a_crossing_patch() {
+    for (sent, expected) in [("app=web,tier=ui", "app=web,tier=ui"), ("tier=ui", "tier=ui")] {
+        let patch = |cluster, program, text| {
+            patched(cluster, Kind::Service, program, json!({"selector": parse(text)}))
+        };
+        let pinned = patch(shop().and([service("app=web,track=a")]), "kubectl-patch", "track=b");
+        let crossed = patch(pinned, "helm", sent);
+        assert_eq!(wish(&crossed, Kind::Service), "app=web,tier=ui");
+        let mut entry = Pin::of(&crossed.get(Kind::Service, "d")).unwrap().entries.remove(&0).unwrap();
+        entry.follow(vec![selector("name=web,tier=ui")]);
+        assert_eq!(entry.wish(), Some(&selector(expected)));
+    }
+}
+
+#[test]
+fn a_selector_that_kubernetes_refuses_is_not_hidden_in_a_pin() {
+    for terms in [
+        json!({"matchLabels": {"app": "a,b=c"}}),
+        json!({"matchLabels": {"a..b/app": "site"}}),
+        json!({"matchExpressions": [{"key": "app", "operator": "In", "values": []}]}),
+        json!({"matchExpressions": [{"key": "name", "operator": "Exists", "values": ["a"]}]}),
+    ] {
+        let new = object(Kind::PodDisruptionBudget, "d", "", json!({"spec": {"selector": terms}}));
+        assert_eq!(
+            Pin::of(&after(shop(), &[budget("app=web"), new.clone()]).get(new.kind, "d")),
+            None,
+            "{terms}"
+        );
+    }
+}
+
+#[test]
+fn the_labels_that_a_record_of_format_2_lists_come_off() {
+    let pinned = after(shop(), &[service("app=web"), service("app=site")]);
+    let record = record_of(&pinned, Kind::Service);
+    let mut stored = pinned.get(Kind::ControllerRevision, &format!("reselect-hold-{}", record.token));
+    stored.set_annotation("reselect.io/pin-labels", Some("[0,1]"));
+    let labelled = pod("web", &format!("app=site,reselect.io/hold-{}-1=true", record.token));
+    let cluster = settle(pinned.and([stored, labelled]), |view| record.unlabel_pods(view)).0;
+    assert_eq!(cluster.get(Kind::Pod, "web").labels(), parse("app=site"));
+}
