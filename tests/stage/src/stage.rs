@@ -52,6 +52,12 @@ impl Stage {
     pub async fn install(cluster: Cluster, binary: impl AsRef<Path>) -> Arc<Self> {
         let manifest = repository("config/install.yaml");
         cluster.kubectl(&["apply", "-f", manifest.to_str().unwrap()]).await.unwrap();
+        let served =
+            cluster.kubectl(&["get", "--raw", "/apis/admissionregistration.k8s.io/v1"]).await.unwrap();
+        if served.contains("mutatingadmissionpolicies") {
+            let policy = repository("config/pod-policy.yaml");
+            cluster.kubectl(&["apply", "-f", policy.to_str().unwrap()]).await.unwrap();
+        }
         cluster.kubectl(&["wait", "--for=condition=Established", "crd", "--all"]).await.unwrap();
         let token = cluster.service_account_token("reselect-system", "reselect").await.unwrap();
         Arc::new(Self { cluster, binary: binary.as_ref().into(), token })
