@@ -24,8 +24,9 @@ pub async fn assert_arrived(scene: &Scene, case: &Case) {
     assert_eq!(own.len(), case.pods(), "{}", scene.namespace);
     for pod in own {
         let mut labels = pod["metadata"]["labels"].as_object().unwrap().clone();
+        // Kubernetes adds these itself, from 1.35 also the node's zone.
         labels.retain(|key, _| {
-            !["-hash", "-generation", "pod-name", "pod-index"]
+            !["-hash", "-generation", "pod-name", "pod-index", "topology.kubernetes.io/zone"]
                 .iter()
                 .any(|end| key.ends_with(end) && !key.contains("example"))
         });

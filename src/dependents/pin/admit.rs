@@ -239,8 +239,10 @@ impl Admission<'_> {
         let hash =
             Selector::from(labels::common(pods.iter().map(|pod| &pod.labels))).only(|key| is_hash(key));
         // A selector that tells one pod of a revision from the next must not gain the next.
-        let is_per_pod =
-            |key: &String| is_ours_or_a_hash(key) || key.contains("pod-name") || key.contains("pod-index");
+        let is_per_pod = |key: &String| {
+            is_ours_or_a_hash(key)
+                || ["pod-name", "pod-index", "topology."].iter().any(|part| key.contains(part))
+        };
         let suits = !hash.is_empty()
             && self.pin.migrations.is_empty()
             && !avoiding.iter().flat_map(|s| s.keys()).any(is_per_pod);

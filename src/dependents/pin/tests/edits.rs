@@ -219,3 +219,11 @@ fn the_labels_that_a_record_of_format_2_lists_come_off() {
     let cluster = settle(pinned.and([stored, labelled]), |view| record.unlabel_pods(view)).0;
     assert_eq!(cluster.get(Kind::Pod, "web").labels(), parse("app=site"));
 }
+
+#[test]
+fn a_service_of_one_zone_does_not_wait_on_a_hash_that_the_next_pod_may_have_in_another() {
+    let zone = "topology.kubernetes.io/zone=a";
+    let cluster = shop().and([pod("web", &format!("app=web,pod-template-hash=1,{zone}"))]);
+    let pinned = after(cluster, &["web", "site"].map(|app| service(&format!("app={app},{zone}"))));
+    assert_eq!(in_force(&pinned, Kind::Service), "pinned LABEL=true");
+}
