@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Admitted, Review, Verdict};
+use crate::api::keys;
 use crate::dependents::kinds::local_sites;
 use crate::dependents::pin::{self, Pin, Update, Writer, hooks};
 use crate::engine::{Driver, View};
@@ -109,10 +110,14 @@ pub async fn create_pod(review: &Review<'_>) -> Verdict {
     if review.dry_run {
         return review.unchanged();
     }
-    match labels_for(review, &object.labels()).await {
+    let Some(more) = labels_for(review, &object.labels()).await else { return review.unchanged() };
+    if more.is_empty() {
         // An operator that died as the last pin ended has left the webhook in place.
-        Some(more) if more.is_empty() => keep_up_pod_hook(review, hooks::let_go_unless_pinned).await,
-        more => more.iter().flatten().for_each(|(key, value)| object.set_label(key, Some(value))),
+        keep_up_pod_hook(review, hooks::let_go_unless_pinned).await;
     }
+    // A pin whose label the pod policy gave it may have ended since. That policy runs again after a change.
+    let given = review.new.labels().into_keys().filter(|key| key.starts_with(keys::PIN_PREFIX));
+    given.for_each(|key| object.set_label(&key, None));
+    more.iter().for_each(|(key, value)| object.set_label(key, Some(value)));
     Ok(Admitted { object, warning: None })
 }

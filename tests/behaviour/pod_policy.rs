@@ -116,3 +116,19 @@ fn a_service_that_is_pinned_by_label_gets_new_pods_while_the_operator_is_down() 
         scene.until_no_traces().await;
     });
 }
+
+#[test]
+fn the_webhook_takes_off_the_label_of_a_pin_that_has_ended_and_the_policy_then_runs_again() {
+    run(async {
+        let stage = stage().await;
+        let _operator = stage.webhook_operator("again", &["--service-hold-seconds=300"]).await;
+        let scene = recorded(&stage, "app=new", &pod("new", "app=new")).await;
+        scene.kubectl(&format!("label namespace {} reselect.io/automatic=enabled", scene.namespace)).await;
+        scene.given(&[service("web", "app=web"), deployment("web", 1, "app=web")]).await;
+        scene.kubectl_with("apply", &[service("web", "app=site")]).await.unwrap();
+
+        let new = [pod("new", "app=new,reselect.io/hold-ended=true")];
+        let created = scene.kubectl_with("create -o jsonpath={.metadata.labels}", &new).await.unwrap();
+        assert_eq!(created.parse::<Value>().unwrap(), labels(&format!("app=new,{LABEL}=true")));
+    });
+}

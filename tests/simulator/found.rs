@@ -428,3 +428,33 @@ fn a_term_that_is_merged_into_the_bridge_while_the_operator_is_down_selects_no_s
         assert_keeps_the_laws(Story { troubles: vec![Trouble::Crash(write, 2000)], ..story.clone() });
     }
 }
+
+#[test]
+fn a_pod_that_waits_in_the_webhook_keeps_no_label_of_a_pin_that_has_ended_meanwhile() {
+    let mut story =
+        Story::plain(Way::Webhook, &["Service", "Service", "NetworkPolicy"]).with_sibling(Twist::None);
+    story.workloads.push(Workload { name: "db", twist: Twist::Renamed, ..story.workloads[0].clone() });
+    (story.workloads[0].has_history, story.workloads[1].replicas, story.dependents[1].name) =
+        (true, 1, "side");
+    let client = Client { applies: true, workloads_first: true, at_once: true, habit: Habit::None };
+    let troubles = vec![Trouble::Lag("pods", 300)];
+    assert_keeps_the_laws(Story {
+        seed: 18811,
+        has_pod_policy: true,
+        schemes: [5, 6],
+        client,
+        troubles,
+        ..story
+    });
+}
+
+#[test]
+fn an_admission_that_is_overtaken_does_not_make_its_record_again_and_again() {
+    let mut story = Story::plain(Way::Webhook, &["Service", "NetworkPolicy"]).with_sibling(Twist::None);
+    story.workloads.iter_mut().for_each(|workload| workload.replicas = 1);
+    (story.dependents[1].scope, story.dependents[1].peer) =
+        (Scope::One(Group::Shop, "web"), Some(Scope::All(Group::Shop)));
+    story.acts = vec![(604, Act::SendDependents), (840, Act::PatchTerm("front", "version", "2"))];
+    story.troubles = vec![Trouble::Quota("replicasets", 5), Trouble::MirrorLag(None, 200)];
+    assert_keeps_the_laws(Story { seed: 21852, has_pod_policy: true, schemes: [0, 6], ..story });
+}

@@ -15,7 +15,7 @@ use crate::dependents::kinds::{
 use crate::dependents::makers;
 use crate::engine::{Progress, View};
 use crate::labels::{self, Cohort, Form, Labels, Selector, Stage, effect};
-use crate::object::{Kind, Object, Pod, RESOURCE_VERSION, SELECTOR};
+use crate::object::{Kind, Object, Pod, SELECTOR};
 
 pub struct Update<'a> {
     pub old: &'a Object,
@@ -27,6 +27,13 @@ pub struct Update<'a> {
     pub temporary_labels: &'a Labels,
     /// The migrations that are running.
     pub movers: fn(&View) -> Progress<Vec<Mover>>,
+}
+
+impl Update<'_> {
+    /// The API server then drops our answer, and asks again.
+    fn is_overtaken(&self, view: &View) -> Progress<bool> {
+        Ok(view.get(self.old.kind, self.old.name())?.is_none_or(|now| now.version() > self.old.version()))
+    }
 }
 
 /// A site before or after the update.
@@ -266,14 +273,11 @@ impl Admission<'_> {
         if entry.carrier == Carrier::Label && old.pinned.iter().all(|pinned| !pinned.is_labelled) {
             let (Self { view, record, pin, clock, .. }, dependent) = (&*self, self.update.new);
             let pinned = &pin.pinned(number, &entry, &old.site, selector);
-            // If it has changed meanwhile, the API server drops this answer and asks again.
-            let present = view.get(dependent.kind, dependent.name())?.map(|now| now.text(RESOURCE_VERSION));
-            let is_current = present == Some(self.update.old.text(RESOURCE_VERSION));
             if !self.update.dry_run {
                 // Even then: the record may have been swept while our labels were on their way to the pods.
                 record.create(view, dependent)?;
                 record.note_label(view, number, &entry)?;
-                if is_current {
+                if !self.update.is_overtaken(view)? {
                     Tending { view, record, dependent, pin, pinned, clock: *clock }.label_pods()?;
                 }
             }
@@ -340,7 +344,7 @@ pub fn admit(view: &View, update: &Update, clock: Clock) -> Progress<Object> {
         admission.site(old, new)?;
     }
     let Admission { record, pin, mut object, .. } = admission;
-    if !pin.entries.is_empty() && !update.dry_run {
+    if !pin.entries.is_empty() && !update.dry_run && !update.is_overtaken(view)? {
         record.create(view, update.new)?;
     }
     if !pin.entries.is_empty() || !before.entries.is_empty() {

@@ -117,7 +117,11 @@ impl Server {
         let resource = resource_of(&object);
         fields::track(resource, caller.manager, &Value::Null, &mut object);
         self.apply_pod_policy(&mut object);
+        let sent = object.clone();
         self.admit(caller, resource, None, &mut object).await?;
+        if object != sent {
+            self.apply_pod_policy(&mut object);
+        }
         self.turns.wait((caller.manager, resource, object.name(), object.controller())).await;
         let prepared = self.store().prepare(resource, object)?;
         Ok(self.put(caller, resource, prepared, false))
