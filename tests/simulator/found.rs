@@ -458,3 +458,15 @@ fn an_admission_that_is_overtaken_does_not_make_its_record_again_and_again() {
     story.troubles = vec![Trouble::Quota("replicasets", 5), Trouble::MirrorLag(None, 200)];
     assert_keeps_the_laws(Story { seed: 21852, has_pod_policy: true, schemes: [0, 6], ..story });
 }
+
+#[test]
+fn a_stray_pod_of_an_earlier_wish_keeps_no_pin() {
+    let mut story = Story { schemes: [5, 6], rolls_back: true, ..story(Way::Webhook, "Service") }
+        .with_sibling(Twist::Dropped);
+    story.workloads[0] =
+        Workload { kind: "StatefulSet", has_history: true, replicas: 1, ..story.workloads[0].clone() };
+    (story.workloads[1].name, story.workloads[1].replicas) = ("db", 1);
+    let (acts, troubles) =
+        (vec![(0, Act::StartStuckPod("db", "unready"))], vec![Trouble::QuotaFills("controllerrevisions")]);
+    assert_keeps_the_laws(Story { seed: 38329, acts, troubles, ..story });
+}

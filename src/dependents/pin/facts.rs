@@ -88,13 +88,14 @@ impl Tending<'_> {
         Ok(fit.keeps_some && (narrows || !fit.loses_pods) || plan.is_some() && pods.is_empty())
     }
 
-    fn old_fits(&self, pods: &[&Pod]) -> Progress<bool> {
-        let had = &self.pinned.entry.had;
-        // A stranger that came with a migration's labels, and serves nobody, is no reason to stay.
-        let selectors = Vec::from_iter(workloads(self.view)?.into_iter().map(Object::selector));
-        let counts =
-            |pod: &&Pod| pod.is_ready || selectors.iter().chain([had]).any(|s| s.matches(&pod.labels));
-        Ok(self.fit(had, &Vec::from_iter(pods.iter().copied().filter(counts)))?.is_exact)
+    /// A stranger that came with a wish's or a migration's labels, and serves nobody, is no reason to stay.
+    fn without_idle_strangers<'p>(&self, mut pods: Vec<&'p Pod>) -> Progress<Vec<&'p Pod>> {
+        let counts = |pod: &&Pod| pod.is_ready || self.pinned.entry.had.matches(&pod.labels);
+        if !pods.iter().all(counts) {
+            let selectors = Vec::from_iter(workloads(self.view)?.into_iter().map(Object::selector));
+            pods.retain(|pod| counts(pod) || selectors.iter().any(|s| s.matches(&pod.labels)));
+        }
+        Ok(pods)
     }
 
     /// What still holds of the old selector, and what the workloads' selectors share.
@@ -144,10 +145,11 @@ impl Tending<'_> {
             && (pods.iter().any(|pod| !pinned.selector.matches(&pod.labels))
                 || !pinned.is_labelled && !pinned.strays(view)?.is_empty());
         let straggler = entry.plan.as_ref().map(|plan| plan.straggler(view)).transpose()?.flatten();
-        (facts.wish_fits, facts.is_early) = (self.wish_fits(&pods)?, straggler.is_some());
+        let own = self.without_idle_strangers(pods.clone())?;
+        (facts.wish_fits, facts.is_early) = (self.wish_fits(&own)?, straggler.is_some());
         let may_go_back =
             facts.is_early || entry.wish().is_none() || entry.stay.iter().any(|stay| stay.for_good);
-        facts.old_fits = may_go_back && self.old_fits(&pods)?;
+        facts.old_fits = may_go_back && self.fit(&entry.had, &own)?.is_exact;
         if has_expired {
             let for_good = entry.stay.clone().filter(|stay| stay.for_good);
             facts.reason = match &entry.goal {
