@@ -274,7 +274,7 @@ impl Admission<'_> {
             let (Self { view, record, pin, clock, .. }, dependent) = (&*self, self.update.new);
             let pinned = &pin.pinned(number, &entry, &old.site, selector);
             if !self.update.dry_run {
-                // Even then: the record may have been swept while our labels were on their way to the pods.
+                // Even if overtaken: the record may have been swept while our labels were on their way to the pods.
                 record.create(view, dependent)?;
                 record.note_label(view, number, &entry)?;
                 if !self.update.is_overtaken(view)? {
