@@ -20,6 +20,7 @@ mod handover;
 pub mod manifest;
 mod merge;
 mod need;
+mod network;
 mod orphans;
 pub mod outcome;
 pub mod preflight;

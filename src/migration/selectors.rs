@@ -9,7 +9,7 @@ use crate::api::{OrphanPolicy, Reason, keys};
 use crate::dependents::edits::Dependent;
 use crate::dependents::evidence::Prober;
 use crate::dependents::{self, Origin, Relabelling, Survey, evidence, pin};
-use crate::engine::{Progress, Write, apply, apply_then, has_passed, until_time};
+use crate::engine::{Progress, Write, apply, apply_then};
 use crate::object::{Identity, Kind, Object, Pod, SELECTOR};
 
 pub fn survey(cx: &Context) -> Progress<Survey> {
@@ -227,48 +227,11 @@ pub fn release_pins(cx: &Context) -> Progress {
     targets.try_for_each(|target| pin::until_unpinned(cx.view, Some(&target.change.new), cx.clock()))
 }
 
-/// A network plugin sees a label later than the API server does, and gives no evidence.
-fn await_network(cx: &Context) -> Progress {
-    let delay = i64::try_from(cx.timing.network.as_secs()).unwrap_or_default();
-    // That is when this step began, rounded down.
-    let began = cx.status.last_progress_time.as_ref().map_or(0, |time| time.0.as_second() + 1);
-    let end = if delay == 0 { 0 } else { (began + delay).saturating_mul(1000) };
-    until_time(end, cx.now, || "the network plugin to see the pods' labels".into())
-}
-
-/// A policy that has got the new labels meanwhile lacks the pods for as long as this waits. One that has gone may be back
-/// in a moment.
-fn await_network_for(cx: &Context, is_to_move: impl Fn(&Identity) -> bool) -> Progress {
-    for policy in cx.snapshot.dependents.iter().filter(|one| one.is_seen_by_the_network()) {
-        if is_to_move(&policy.identity) || cx.view.find(&policy.identity)?.is_none() {
-            return await_network(cx);
-        }
-    }
-    Ok(())
-}
-
-pub fn await_network_on_bridge(cx: &Context) -> Progress {
-    if has_passed(await_network(cx))? {
-        return Ok(());
-    }
-    let edits = survey(cx)?.edits;
-    await_network_for(cx, |_| edits.iter().any(Dependent::is_seen_by_the_network))
-}
-
-pub fn await_network_on_labels(cx: &Context) -> Progress {
-    let exits = cx.bridge().exits(|edit| &edit.last)?;
-    await_network_for(cx, |policy| {
-        exits.iter().any(|exit| exit.kind == policy.kind && exit.name == policy.name)
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::jiff::Timestamp;
     use serde_json::json;
 
     use super::*;
-    use crate::api::stored_time;
     use crate::dependents::kinds::selector_of;
     use crate::dependents::kinds::tests::with_custom;
     use crate::engine::memory::object;
@@ -483,15 +446,6 @@ mod tests {
             let story = Story::in_place("app=site").without(Kind::Service, "web").and(objects.clone());
             let found = story.assessment().stranded.into_iter().map(|stranded| stranded.back.to_string());
             assert_eq!(found.collect::<String>(), expected, "{objects:?}");
-        }
-    }
-
-    #[test]
-    fn a_policy_waits_for_the_network_from_the_end_of_the_second_in_which_the_step_began() {
-        for (ago, expected) in [(0, "sleep 7s"), (6, "sleep 1s"), (7, "done")] {
-            let mut story = Story::in_place("app=site");
-            story.status.last_progress_time = Some(stored_time(Timestamp::from_second(-ago).unwrap()));
-            assert_eq!(story.outcome(await_network), expected);
         }
     }
 

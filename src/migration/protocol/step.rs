@@ -5,7 +5,7 @@ use crate::migration::handover::deployment::{hash_bridge, history, park, replica
 use crate::migration::handover::{canary, hold, ownership, revisioned, swap};
 use crate::migration::state::{Ending, Recording};
 use crate::migration::{
-    abort, autoscalers, bridge, claims, guard, merge, orphans, roll, selectors, siblings,
+    abort, autoscalers, bridge, claims, guard, merge, network, orphans, roll, selectors, siblings,
 };
 
 /// What a pause does when this step is next.
@@ -85,9 +85,9 @@ steps! {
         "see that each Service, budget and policy that waits for the new labels will keep the pods";
     AwaitLastChecks: TurnBack, hold::await_last_checks,
         "wait until the old workload can be deleted safely";
-    AwaitNetworkOnBridge: GoOn, selectors::await_network_on_bridge,
+    AwaitNetworkOnBridge: GoOn, network::await_on_bridge,
         "give the network plugin time to see the temporary label";
-    AwaitNetworkOnLabels: GoOn, selectors::await_network_on_labels,
+    AwaitNetworkOnLabels: GoOn, network::await_on_labels,
         "give the network plugin time to see the new labels";
     AwaitRollout: Rest, roll::await_rollout,
         "let a rollout that is under way finish";
