@@ -15,30 +15,29 @@ fn await_network(cx: &Context) -> Progress {
     until_time(end, cx.now, || "the network plugin to see the pods' labels".into())
 }
 
+fn policies<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a Identity> + Clone {
+    cx.snapshot.dependents.iter().filter(|one| one.is_seen_by_the_network()).map(|one| &one.identity)
+}
+
 /// A policy that has got the new labels meanwhile lacks the pods for as long as this waits. One that has gone may be back
 /// in a moment.
-fn await_network_for(cx: &Context, is_to_move: impl Fn(&Identity) -> bool) -> Progress {
-    for policy in cx.snapshot.dependents.iter().filter(|one| one.is_seen_by_the_network()) {
-        if is_to_move(&policy.identity) || cx.view.find(&policy.identity)?.is_none() {
-            return await_network(cx);
-        }
-    }
-    Ok(())
+fn await_network_if(cx: &Context, is_any_to_move: bool) -> Progress {
+    let is_needed = is_any_to_move || cx.view.find_all(policies(cx))?.len() < policies(cx).count();
+    if is_needed { await_network(cx) } else { Ok(()) }
 }
 
 pub fn await_on_bridge(cx: &Context) -> Progress {
     if has_passed(await_network(cx))? {
         return Ok(());
     }
-    let edits = survey(cx)?.edits;
-    await_network_for(cx, |_| edits.iter().any(Dependent::is_seen_by_the_network))
+    await_network_if(cx, survey(cx)?.edits.iter().any(Dependent::is_seen_by_the_network))
 }
 
 pub fn await_on_labels(cx: &Context) -> Progress {
     let exits = cx.bridge().exits(|edit| &edit.last)?;
-    await_network_for(cx, |policy| {
-        exits.iter().any(|exit| exit.kind == policy.kind && exit.name == policy.name)
-    })
+    let is_to_move =
+        |policy: &Identity| exits.iter().any(|exit| exit.kind == policy.kind && exit.name == policy.name);
+    await_network_if(cx, policies(cx).any(is_to_move))
 }
 
 #[cfg(test)]

@@ -181,7 +181,7 @@ impl Entry {
     }
 
     /// Its own pods, and those that its wish would have without us. A plan's wish may match others until they move.
-    pub(super) fn wanted(&self) -> impl Iterator<Item = &Selector> {
+    fn wanted(&self) -> impl Iterator<Item = &Selector> {
         let is_due = self.plan.as_ref().is_none_or(|plan| plan.movers.is_empty());
         self.members.iter().chain(self.wish().filter(|_| is_due))
     }
